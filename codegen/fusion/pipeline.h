@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "codegen/ir/graph.h"
+
+namespace ks {
+
+struct Kernel;
+
+// Memory that kernels read or write.
+struct Buffer {
+  enum class Role : std::uint8_t { Input, Output, Constant, Workspace };
+
+  Role role = Role::Workspace;
+  // By role: an entry of Graph::inputs, of Graph::outputs, of Graph::nodes (whose `data` the
+  // runtime keeps on the device), or of Pipeline::slots.
+  int index = 0;
+  DType dtype = DType::Float32;
+  Shape shape;
+  Strides strides;
+};
+
+// A kernel's pointer argument.
+struct Binding {
+  int buffer = 0;
+  NodeId before = kNoNode;  // The value that the buffer must hold when the step starts, if any.
+  NodeId after = kNoNode;   // The value that it holds when the step ends, if the step writes it.
+};
+
+struct Step {
+  std::shared_ptr<const Kernel> kernel;
+  // The kernel with all names erased. Steps with equal signatures can share a config.
+  std::string signature;
+  std::vector<Binding> bindings;
+  std::vector<std::string> faults;  // The message for each fault that the kernel can report.
+  std::vector<int> origins;         // The descriptor's ops that it computes, ascending.
+  std::string boundary;  // Why it is not part of an earlier step. Empty if it reads none's result.
+};
+
+// A graph as kernels that run one after another.
+struct Pipeline {
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  // The bytes in each part of the workspace. Buffers that are never live together share a slot.
+  std::vector<Expr> slots;
+};
+
+// The result holds for any target, provided that no buffer that it writes overlaps another.
+Pipeline fuse(const Graph& graph);
+
+}  // namespace ks

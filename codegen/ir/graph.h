@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "codegen/ir/dtype.h"
+#include "codegen/ir/host_tensor.h"
+#include "codegen/ir/op.h"
+#include "codegen/ir/scalar.h"
+#include "codegen/ir/shape.h"
+
+namespace ks {
+
+using NodeId = int;
+inline constexpr NodeId kNoNode = -1;
+
+// In `index`, Expr::axis(k) is the position along axis k, and Expr::indirect(k) is the value there
+// of the k-th index operand: an int32 or int64 tensor. A value outside [0, limits[k]) is a fault.
+enum class NodeKind : std::uint8_t {
+  Input,
+  Empty,     // Contents that will all be overwritten. Reads as zero.
+  Fill,      // `value` everywhere.
+  Constant,  // `data`.
+  Iota,      // index[0], as int64.
+  Map,       // `op` of the operands, which have this node's shape.
+  View,      // operands[0][index]. Further operands are index operands, which make it a gather.
+  Concat,    // The operands, joined along axes[0].
+  Reduce,    // `op` over `axes` of operands[0], which keep size 1.
+  Scan,      // The running `op` along axes[0] of operands[0], each element included.
+  Scatter,   // operands[0], with each element of operands[1] combined by `op` into place `index`.
+             // Axes are those of operands[1], and further operands are index operands.
+};
+
+// An immutable tensor. Nodes have no layout and no aliases: a descriptor's in-place updates have
+// already become new values.
+struct Node {
+  NodeKind kind = NodeKind::Input;
+  DType dtype = DType::Float32;
+  Shape shape;
+  std::vector<NodeId> operands;  // All earlier in the graph.
+  Op op = Op::Copy;
+  std::vector<int> axes;  // Ascending.
+  Index index;
+  Shape limits;
+  Scalar value;
+  std::shared_ptr<const HostTensor> data;
+  int origin = -1;  // The entry of Graph::origins that first made this node.
+};
+
+struct Dim {
+  std::string name;
+  std::int64_t min = 0;
+  std::int64_t opt = 0;
+  std::int64_t max = 0;
+};
+
+struct Input {
+  std::string name;
+  NodeId node = kNoNode;  // For a vector dtype, its shape ends in the lanes.
+  Strides strides;
+  int lanes = 1;
+  // Not empty for a shape tensor: what each element equals. The host reads it, and no kernel does.
+  std::vector<Expr> values;
+  std::optional<std::pair<double, double>> range;  // For generated test data, ends included.
+  NodeId updated = kNoNode;                        // What it holds after a call, if that differs.
+};
+
+struct Output {
+  std::string name;
+  NodeId node = kNoNode;
+  Strides strides;  // No two elements share a place.
+};
+
+// A condition on the dims that their bounds do not prove, so that each call checks it.
+struct Requirement {
+  Expr must_be_zero;
+  std::string message;  // Names the op and what it needs.
+};
+
+// An op as the user wrote it, for messages.
+struct Origin {
+  std::string path;  // "ops[3]"
+  std::string op;
+  std::string out;
+};
+
+struct Graph {
+  std::string name;
+  std::vector<Dim> dims;
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+  std::vector<Node> nodes;
+  std::vector<Requirement> requirements;
+  std::vector<Origin> origins;
+
+  const Node& operator[](NodeId id) const { return nodes[id]; }
+
+  DimValues opt_dims() const {
+    DimValues values;
+    for (const Dim& dim : dims) values.push_back(dim.opt);
+    return values;
+  }
+};
+
+}  // namespace ks

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "codegen/ir/graph.h"
+
+namespace ks {
+
+// Adds nodes to a graph, which must outlive it. Equal nodes are made once, and a step that changes
+// nothing returns its operand. Types and shapes must already agree: there is no promotion or
+// broadcasting here, and a mismatch throws std::logic_error.
+class GraphBuilder {
+ public:
+  explicit GraphBuilder(Graph& graph) : graph_(graph) {}
+
+  // New nodes are credited to this entry of Graph::origins.
+  void set_origin(int origin) { origin_ = origin; }
+
+  NodeId input(DType dtype, Shape shape);
+  NodeId empty(DType dtype, Shape shape);
+  NodeId fill(Scalar value, Shape shape);
+  NodeId constant(HostTensor data);
+  NodeId iota(Expr value, Shape shape);
+
+  NodeId map(Op op, std::vector<NodeId> operands);
+  NodeId cast(NodeId source, DType dtype);     // Through float32, where a storage type needs it.
+  NodeId bitcast(NodeId source, DType dtype);  // To a type of the same size.
+
+  // `index` must stay within the source.
+  NodeId view(NodeId source, Shape shape, Index index, std::vector<NodeId> index_operands = {},
+              Shape limits = {});
+  // Few pieces are read in place by their consumers; many are scattered into one buffer.
+  NodeId concat(std::vector<NodeId> pieces, int axis);
+
+  // `op` is Add, Mul, Minimum or Maximum, on an integer type, float32 or float64.
+  NodeId reduce(Op op, NodeId source, std::vector<int> axes);
+  NodeId scan(Op op, NodeId source, int axis);
+  // `op` is Copy, which keeps one of the values that meet in a place, or one that reduce() takes,
+  // on a type of at least 32 bits.
+  NodeId scatter(Op op, NodeId base, NodeId source, Index index,
+                 std::vector<NodeId> index_operands = {}, Shape limits = {});
+
+ private:
+  NodeId append(Node node);
+  NodeId intern(Node node);
+  void check_index_operands(const std::vector<NodeId>& operands, const Shape& limits,
+                            const Shape& shape) const;
+
+  Graph& graph_;
+  int origin_ = -1;
+  std::unordered_multimap<std::uint64_t, NodeId> by_hash_;
+};
+
+}  // namespace ks

@@ -1,0 +1,70 @@
+#pragma once
+
+// From a fused kernel and a config to source code and launches. Pure, and so thread-safe.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/fusion/pipeline.h"
+#include "codegen/render/config.h"
+#include "codegen/render/target.h"
+
+namespace ks {
+
+// A kernel, and the device and sizes that it should be fast on.
+struct Problem {
+  const Kernel& kernel;
+  Target target;
+  DimValues sizes;
+};
+
+// Every kernel's entry point takes one block of 8-byte slots:
+//
+//   a pointer for each of Step::bindings | scratch | fault word | first fault | Launch::scalars
+//
+// `scratch` is uninitialised memory that lasts through the step's launches. To report its fault k,
+// a kernel stores `first fault + k` in the int32 that `fault word` points to.
+//
+// CUDA:  __global__ void kernel(Args)                       on `tasks` blocks of `threads` threads
+// CPU:   void kernel(const Args*, int64 begin, int64 end)   on ranges that cover [0, tasks)
+inline constexpr const char* kEntryPoint = "kernsmith_kernel";
+
+struct Launch {
+  Expr tasks;       // With none, the launch is skipped.
+  int threads = 1;  // CUDA: in a block. CPU: the most to use, where 0 means all.
+  Expr tile = 1;    // CPU: the tasks that a thread takes at a time. At least 1.
+  std::vector<Expr> scalars;
+};
+
+struct RenderedKernel {
+  std::string source;  // Needs no header.
+  std::vector<Launch> launches;
+  Expr scratch_bytes;
+
+  // It may run only if each binding's address is a multiple of its entry here,
+  std::vector<int> alignments;
+  // and each of these sizes is zero, as they are at Problem::sizes.
+  std::vector<Expr> guards;
+
+  std::string vector_type;  // How its largest input is read, such as "uint8x16".
+};
+
+std::string_view skeleton_name(const Kernel& kernel);  // "map", "row", ...
+// The dims that the kernel depends on, in the order in which its signature names them.
+std::vector<int> dims_of(const Kernel& kernel);
+// The least traffic that the kernel needs: all that it reads and writes, once.
+std::int64_t bytes_moved(const Problem& problem);
+
+SearchSpace search_space(const Problem& problem);
+Config default_config(const Problem& problem);  // Legal, and in the space.
+// Why the config cannot be rendered, or is not in the space. Empty if it is legal.
+std::string objection_to(const Problem& problem, const Config& config);
+
+// Throws std::invalid_argument for a config that is not legal.
+RenderedKernel render(const Problem& problem, const Config& config);
+// The variant behind the guards: it runs at all sizes, and needs only each element's own alignment.
+RenderedKernel render_general(const Problem& problem);
+
+}  // namespace ks
