@@ -1,0 +1,173 @@
+// The AVX2 and AVX-512 instructions that vector extensions cannot express, or that g++ does not
+// find. Assembly serves every width and both compilers, whose builtins differ by version.
+#pragma once
+
+#include "cpu/packet/register.h"
+
+#if !KS_X86_BYTES
+#define KS_X86(...) __builtin_trap()
+#else
+#define KS_X86(...) __asm__(__VA_ARGS__)
+#endif
+
+// Offered the choice of memory, clang always takes it.
+#ifdef __clang__
+#define KS_X86_SOURCE "v"
+#else
+#define KS_X86_SOURCE "vm"
+#endif
+
+#if KS_X86_BYTES == 64
+#define KS_X86_ROUND "vrndscale"
+#else
+#define KS_X86_ROUND "vround"
+#endif
+
+#define KS_X86_UNARY(instruction) KS_X86(instruction " %1, %0" : "=v"(out) : KS_X86_SOURCE(a))
+#define KS_X86_BINARY(instruction) \
+  KS_X86(instruction " %2, %1, %0" : "=v"(out) : "v"(a), KS_X86_SOURCE(b))
+#define KS_X86_FLOAT(form, stem)     \
+  if constexpr (sizeof(a[0]) == 4) { \
+    form(stem "ps");                 \
+  } else {                           \
+    form(stem "pd");                 \
+  }
+
+namespace ks::x86 {
+
+constexpr int kBytes = KS_X86_BYTES;
+
+// Whether R can be an operand.
+template <class R>
+constexpr bool kFits = sizeof(R) >= 16 && sizeof(R) <= kBytes;
+
+template <class R>
+KS_INLINE R min(R a, R b) {
+  R out;
+  KS_X86_FLOAT(KS_X86_BINARY, "vmin")
+  return out;
+}
+
+template <class R>
+KS_INLINE R max(R a, R b) {
+  R out;
+  KS_X86_FLOAT(KS_X86_BINARY, "vmax")
+  return out;
+}
+
+template <class R>
+KS_INLINE R sqrt(R a) {
+  R out;
+  KS_X86_FLOAT(KS_X86_UNARY, "vsqrt")
+  return out;
+}
+
+// Mode is 0 for nearest, 1 for down, 2 for up and 3 for toward zero.
+template <int Mode, class R>
+KS_INLINE R round(R a) {
+  R out;
+  if constexpr (sizeof(a[0]) == 4) {
+    KS_X86(KS_X86_ROUND "ps %2, %1, %0" : "=v"(out) : KS_X86_SOURCE(a), "n"(Mode | 8));
+  } else {
+    KS_X86(KS_X86_ROUND "pd %2, %1, %0" : "=v"(out) : KS_X86_SOURCE(a), "n"(Mode | 8));
+  }
+  return out;
+}
+
+// Builtins here, since only the compiler can choose which operand to overwrite.
+template <class R>
+KS_INLINE R fma(R a, R b, R c) {
+#if __has_builtin(__builtin_elementwise_fma)
+  return __builtin_elementwise_fma(a, b, c);
+#elif KS_X86_BYTES
+  constexpr bool kSingle = sizeof(a[0]) == 4;
+  if constexpr (sizeof(R) == 16 && kSingle) return __builtin_ia32_vfmaddps(a, b, c);
+  if constexpr (sizeof(R) == 16 && !kSingle) return __builtin_ia32_vfmaddpd(a, b, c);
+  if constexpr (sizeof(R) == 32 && kSingle) return __builtin_ia32_vfmaddps256(a, b, c);
+  if constexpr (sizeof(R) == 32 && !kSingle) return __builtin_ia32_vfmaddpd256(a, b, c);
+#if KS_X86_BYTES == 64
+  if constexpr (sizeof(R) == 64 && kSingle) return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4);
+  if constexpr (sizeof(R) == 64 && !kSingle) return __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, 4);
+#endif
+#else
+  __builtin_trap();
+#endif
+}
+
+// Gives the least int32 for NaN and for whatever is out of range.
+template <class R>
+KS_INLINE auto truncate_to_int32(R a) {
+  reg::Register<int32, sizeof(R)> out;
+  KS_X86_UNARY("vcvttps2dq");
+  return out;
+}
+
+template <class Out, class R>
+KS_INLINE Out half_to_float(R a) {
+  Out out;
+  KS_X86_UNARY("vcvtph2ps");
+  return out;
+}
+
+template <class Out, class R>
+KS_INLINE Out float_to_half(R a) {
+  Out out;
+  KS_X86("vcvtps2ph $0, %1, %0" : "=v"(out) : "v"(a));
+  return out;
+}
+
+// Widens as many of the first lanes as fill Out.
+template <class Out, bool IsSigned, class R>
+KS_INLINE Out extend(R a) {
+  Out out;
+#define KS_X86_EXTEND(from, to, suffix)                         \
+  if constexpr (sizeof(a[0]) == from && sizeof(out[0]) == to) { \
+    if constexpr (IsSigned) KS_X86_UNARY("vpmovsx" suffix);     \
+    if constexpr (!IsSigned) KS_X86_UNARY("vpmovzx" suffix);    \
+  }
+  KS_X86_EXTEND(1, 2, "bw")
+  KS_X86_EXTEND(1, 4, "bd")
+  KS_X86_EXTEND(1, 8, "bq")
+  KS_X86_EXTEND(2, 4, "wd")
+  KS_X86_EXTEND(2, 8, "wq")
+  KS_X86_EXTEND(4, 8, "dq")
+#undef KS_X86_EXTEND
+  return out;
+}
+
+// The next two work within each 16-byte block, so a register too wide for them is done by halves.
+
+// Halves the width of lanes whose values fit: a's block, then b's block.
+template <class R>
+KS_INLINE reg::Register<Unsigned<sizeof(R{}[0]) / 2>, sizeof(R)> pack(R a, R b) {
+  if constexpr (kFits<R>) {
+    reg::Register<Unsigned<sizeof(a[0]) / 2>, sizeof(R)> out;
+    if constexpr (sizeof(a[0]) == 4) KS_X86_BINARY("vpackusdw");
+    if constexpr (sizeof(a[0]) == 2) KS_X86_BINARY("vpackuswb");
+    return out;
+  } else {
+    return reg::concat(pack(reg::half<0>(a), reg::half<0>(b)),
+                       pack(reg::half<1>(a), reg::half<1>(b)));
+  }
+}
+
+// Byte i is byte b[i] of a's block, or zero if b[i] has its top bit set.
+template <class R>
+KS_INLINE R look_up(R a, R b) {
+  if constexpr (kFits<R>) {
+    R out;
+    KS_X86_BINARY("vpshufb");
+    return out;
+  } else {
+    return reg::concat(look_up(reg::half<0>(a), reg::half<0>(b)),
+                       look_up(reg::half<1>(a), reg::half<1>(b)));
+  }
+}
+
+// p must be aligned to the size of R.
+template <class R>
+KS_INLINE void store_streaming(void* p, R a) {
+  KS_X86("vmovntdq %1, %0" : "=m"(*static_cast<R*>(p)) : "v"(a));
+}
+
+}  // namespace ks::x86
