@@ -1,0 +1,49 @@
+# Each target installs what it lacks. See docs/development.md.
+
+BUILD ?= build
+export JOBS ?= $(shell nproc)
+# Downloads live outside the checkout, so that every clone shares them.
+export KERNSMITH_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kernsmith-tools
+export KERNSMITH_VENV ?= $(KERNSMITH_TOOLS)/venv
+export CMAKE_GENERATOR ?= Ninja
+
+COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
+CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error --progress
+
+.PHONY: all demo test test-full lint format gpu-kit clean configure test-tools
+.NOTPARALLEL:
+
+all: configure
+	$(COMPILE)
+
+demo: configure
+	$(COMPILE) --target kernsmith
+	@scripts/demo.sh $(BUILD)
+
+test: lint all
+	$(CTEST) --exclude-regex '^[^.]*Slow'
+
+test-full: lint all
+	$(CTEST)
+
+# FILES limits these two to some files or folders.
+lint: test-tools configure
+	@scripts/lint.sh check $(BUILD) $(FILES)
+
+format: test-tools
+	@scripts/lint.sh format $(BUILD) $(FILES)
+
+gpu-kit: all
+	@scripts/pack-gpu-kit.sh $(BUILD) $(BUILD)/gpu-kit
+
+clean:
+	cmake --build $(BUILD) --target clean
+
+configure:
+	@scripts/install.sh compilers
+	@nvrtc=$$(scripts/install.sh nvrtc) && python="$(KERNSMITH_VENV)/bin/python" && \
+	  { [ -x "$$python" ] || python=; } && \
+	  cmake -B $(BUILD) --log-level=WARNING -DKERNSMITH_NVRTC_DIR="$$nvrtc" -DKERNSMITH_PYTHON="$$python"
+
+test-tools:
+	@scripts/install.sh test-tools

@@ -1,0 +1,121 @@
+#!/usr/bin/env bash
+# Installs whatever is missing of one group of dependencies. The Makefile sets KERNSMITH_TOOLS and
+# KERNSMITH_VENV.
+#
+#   compilers    the C++ toolchain and libraries
+#   nvrtc        NVRTC; prints its folder
+#   test-tools   the Python environment and the linters
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# The linters' verdicts change between major versions. From 21, clang-tidy skips system headers.
+readonly llvm=22
+
+die() {
+  echo "install.sh: $*" >&2
+  exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+apt_get() {
+  local sudo=()
+  if ((EUID != 0)); then
+    have sudo || die "this needs root or sudo: apt-get $*"
+    sudo=(sudo)
+  fi
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get --quiet=2 "$@" >&2
+}
+
+refresh_apt() {
+  [[ -v refreshed ]] || apt_get update
+  refreshed=1
+}
+
+need_packages() {
+  # On other distributions, CMake names whatever is missing.
+  have apt-get || return 0
+  local package missing=()
+  for package; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>&1) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}" >&2
+  refresh_apt
+  apt_get install --yes --no-install-recommends "${missing[@]}"
+}
+
+make_venv() {
+  [[ -x $1/bin/pip ]] && return
+  need_packages python3-venv ca-certificates
+  python3 -m venv "$1" >&2
+}
+
+install_compilers() {
+  need_packages g++ cmake ninja-build ccache libcli11-dev libfmt-dev libsqlite3-dev libxxhash-dev \
+    nlohmann-json3-dev libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
+}
+
+# Prints the folder of the first NVRTC that is of the given major version or, from 12, older.
+find_nvrtc() {
+  local folder major
+  for folder in "${KERNSMITH_NVRTC_DIR:-}" "${CUDA_HOME:-/usr/local/cuda}/lib64" \
+    "/usr/lib/$(uname -m)-linux-gnu" "$KERNSMITH_TOOLS"/nvrtc/lib/python*/site-packages/nvidia/*/lib; do
+    for ((major = $1; major >= 12; major--)); do
+      [[ -e $folder/libnvrtc.so.$major ]] && echo "$folder" && return
+    done
+  done
+  return 1
+}
+
+install_nvrtc() {
+  # A driver before 580 cannot load what CUDA 13 compiles.
+  local driver major=13 wheel='nvidia-cuda-nvrtc==13.*'
+  if driver=$(cat /sys/module/nvidia/version 2>/dev/null) && ((${driver%%.*} < 580)); then
+    major=12 wheel=nvidia-cuda-nvrtc-cu12
+  fi
+  find_nvrtc $major && return
+  echo "Installing NVRTC from NVIDIA's wheel, in $KERNSMITH_TOOLS/nvrtc" >&2
+  make_venv "$KERNSMITH_TOOLS/nvrtc"
+  "$KERNSMITH_TOOLS/nvrtc/bin/pip" install --quiet "$wheel" >&2
+  find_nvrtc $major || die "$wheel holds no libnvrtc.so.$major"
+}
+
+install_python() {
+  local installed=$KERNSMITH_VENV/installed-requirements.txt
+  cmp --silent tests/requirements.txt "$installed" && return
+  echo "Installing the tests' Python packages, in $KERNSMITH_VENV" >&2
+  make_venv "$KERNSMITH_VENV"
+  "$KERNSMITH_VENV/bin/pip" install --quiet --requirement tests/requirements.txt
+  cp tests/requirements.txt "$installed"
+}
+
+# Leaves clang-format and clang-tidy in the Python environment's bin folder: links to the
+# distribution's where it has this version, and wheels elsewhere.
+install_linters() {
+  local tool
+  for tool in clang-format clang-tidy; do
+    [[ $("$KERNSMITH_VENV/bin/$tool" --version 2>&1) == *"version $llvm."* ]] && continue
+    if ! have "$tool-$llvm" && have apt-get; then
+      refresh_apt
+      apt-cache show "$tool-$llvm" &>/dev/null && need_packages "$tool-$llvm"
+    fi
+    rm -f "$KERNSMITH_VENV/bin/$tool"
+    if have "$tool-$llvm"; then
+      ln -s "$(command -v "$tool-$llvm")" "$KERNSMITH_VENV/bin/$tool"
+    else
+      "$KERNSMITH_VENV/bin/pip" install --quiet --force-reinstall "$tool==$llvm.*"
+    fi
+  done
+}
+
+case ${1:-} in
+  compilers) install_compilers ;;
+  nvrtc) install_nvrtc ;;
+  test-tools)
+    install_python
+    install_linters
+    ;;
+  *) die "usage: install.sh compilers|nvrtc|test-tools" ;;
+esac
