@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/ir/graph.h"
+
+namespace ks {
+
+// Works out dims from what is known of a call. The dims must outlive it. What cannot be so throws
+// std::invalid_argument, which names the dim and its bounds or the place that disagrees.
+class DimSolver {
+ public:
+  explicit DimSolver(std::span<const Dim> dims) : dims_(dims) {}
+
+  // Says that `size` equals `value` at a place, such as "axis 0 of input 'x'".
+  void equate(const Expr& size, std::int64_t value, std::string place);
+  void set(std::string_view dim, std::int64_t value);
+  // Says that the dims in `size` may have any value that nothing else rules out.
+  void leave_free(const Expr& size);
+
+  // A dim that is neither settled nor free is an error.
+  DimValues solve() const;
+  // Such a dim takes the value nearest its opt.
+  DimValues solve_or_opt() const;
+
+ private:
+  struct Equation {
+    Expr size;
+    std::int64_t value = 0;
+    std::string place;
+  };
+
+  DimValues solve(bool all_free) const;
+  void narrow(std::vector<Range>& ranges) const;
+  [[noreturn]] void reject(const Equation& equation, const std::vector<Range>& ranges) const;
+
+  std::span<const Dim> dims_;
+  std::vector<Equation> equations_;
+  std::vector<int> free_;
+};
+
+}  // namespace ks

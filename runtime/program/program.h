@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "codegen/fusion/pipeline.h"
+#include "codegen/render/render.h"
+#include "runtime/device/device.h"
+#include "runtime/program/call.h"
+#include "runtime/program/options.h"
+
+namespace ks {
+
+struct ProgramCounters {
+  int kernels = 0;     // Steps.
+  int compiles = 0;    // Binaries that a compiler made.
+  int cache_hits = 0;  // Binaries that came from the store.
+  int tuned = 0;  // Steps with a tuned config in the latest call, or before any at the opt sizes.
+  std::int64_t calls = 0;
+  std::int64_t launches = 0;
+};
+
+// How a step runs at some sizes, on aligned tensors.
+struct StepReport {
+  ConfigSource source = ConfigSource::Default;
+  Config config;
+  RenderedKernel rendered;
+  std::shared_ptr<const Binary> binary;
+};
+
+// A descriptor compiled for a device. Thread-safe. Bad input throws std::invalid_argument.
+class Program {
+ public:
+  Program(std::string descriptor, std::shared_ptr<Device> device, ProgramOptions options = {});
+  // With no descriptor to put in them, it leaves no jobs.
+  Program(Graph graph, std::shared_ptr<Device> device, ProgramOptions options = {});
+  Program(Program&&) noexcept;
+  Program& operator=(Program&&) noexcept;
+  ~Program();
+
+  const Graph& graph() const;
+  const Pipeline& pipeline() const;
+  Device& device() const;
+
+  // The dims that these inputs mean, from which the outputs' shapes and strides follow.
+  DimValues infer_dims(std::span<const TensorView> inputs,
+                       std::span<const NamedDim> dims = {}) const;
+
+  // Checks everything before it writes anything. On the CPU it returns when the work is done, and
+  // throws for a kernel's fault. On CUDA it queues the work, and the next run() or synchronize()
+  // throws. With shapes that it has met lately, it takes no lock and allocates nothing.
+  void run(const Call& call) const;
+  void synchronize(Stream stream = nullptr) const;
+
+  // Adopts the store's winners now, as the background thread soon would. Frozen, it does nothing.
+  void refresh() const;
+
+  ProgramCounters counters() const;
+  std::vector<StepReport> report(const DimValues& dims) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// Writes the jobs that programs have left, which otherwise happens within moments, or at exit.
+void flush_jobs();
+
+}  // namespace ks

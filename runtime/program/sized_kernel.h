@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "codegen/render/render.h"
+#include "runtime/device/device.h"
+
+namespace ks {
+
+// Whether the kernel's guards on sizes hold.
+bool accepts(const RenderedKernel& kernel, const DimValues& dims);
+
+// The addresses, on the device, that a step works on.
+struct StepMemory {
+  std::span<void* const> bindings;  // One for each of Step::bindings.
+  void* scratch = nullptr;
+  void* fault_word = nullptr;  // FaultWord::device. A step with no faults needs none.
+  int first_fault = 1;
+};
+
+// A loaded kernel with every size worked out, so that launching it evaluates and allocates nothing.
+// Programs and the tuner both launch through this:
+//
+//   RenderedKernel rendered = render(problem, config);
+//   auto module = device.load(device.compiler().compile(rendered.source));
+//   SizedKernel(rendered, *module, dims).launch(memory, stream);
+//
+// The module must outlive it. For one thread at a time.
+class SizedKernel {
+ public:
+  SizedKernel(const RenderedKernel& kernel, const Module& module, const DimValues& dims);
+
+  std::size_t scratch_bytes() const { return scratch_bytes_; }
+  int launch_count() const { return static_cast<int>(launches_.size()); }
+  // Whether the addresses pass the kernel's guards on alignment.
+  bool is_aligned(std::span<void* const> bindings) const;
+
+  void launch(const StepMemory& memory, Stream stream);
+
+ private:
+  struct SizedLaunch {
+    Grid grid;
+    std::vector<std::uint64_t> arguments;
+  };
+
+  const Module* module_;
+  std::vector<int> alignments_;
+  std::vector<SizedLaunch> launches_;  // Without the empty ones.
+  std::size_t scratch_bytes_;
+};
+
+}  // namespace ks

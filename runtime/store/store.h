@@ -1,0 +1,72 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/compile/compiler.h"
+#include "runtime/store/records.h"
+
+namespace ks {
+
+class Connection;
+
+// One SQLite file of binaries, measurements, winners and jobs (docs/store.md). Safe to share
+// between threads and processes, and across fork.
+//
+// Nothing here throws for a fault of the file: a read then finds nothing, a write returns false,
+// and the first fault is logged as a warning.
+class Store {
+ public:
+  // KERNSMITH_DB, else $XDG_CACHE_HOME/kernsmith/kernels.db, else the same under ~/.cache.
+  static std::string default_path();
+  // The empty path means default_path(). Those who open one path at once share one Store.
+  static std::shared_ptr<Store> open(std::string path = {});
+
+  // A connection of its own. The file is opened, or made, on first use.
+  explicit Store(std::string path);
+  ~Store();
+
+  const std::string& path() const;
+  // The latest fault, if there has been one.
+  std::string problem() const;
+  // Differs from its last value if a winner may have changed, in any process.
+  std::int64_t revision();
+  StoreTotals totals();
+
+  // A binary whose checksum does not match is not found.
+  std::optional<Binary> find_binary(const std::string& key);
+  bool put_binaries(std::span<const std::pair<std::string, const Binary*>> binaries);
+
+  // Replaces an earlier measurement of the same config.
+  bool put_measurement(const TuningKey& key, const Measurement& measurement);
+  std::vector<Measurement> measurements(const TuningKey& key);  // Oldest first.
+
+  // Also ends the key's job. A pinned winner stays, unless this one is pinned too.
+  bool put_winner(const Winner& winner);
+  std::optional<Winner> find_winner(const TuningKey& key);
+  std::vector<Winner> winners_of(const std::string& kernel);  // For all buckets and devices.
+  std::vector<Winner> winners();
+
+  // Leaves out jobs that have a winner. For one that is already there, adds to its uses.
+  bool put_jobs(std::span<const Job> jobs);
+  std::vector<Job> jobs();  // Most used first.
+  // Takes the most used job for a device model, among those under no lease that have been claimed
+  // fewer than `max_attempts` times. It is free again when the lease ends.
+  std::optional<Job> claim_job(const std::string& model, std::chrono::seconds lease,
+                               int max_attempts = 3);
+  bool renew_job(const TuningKey& key, std::chrono::seconds lease);
+  // Ends the lease. With no error, the attempt does not count.
+  bool release_job(const TuningKey& key, const std::string& error = {});
+  bool remove_job(const TuningKey& key);
+
+ private:
+  std::unique_ptr<Connection> connection_;
+};
+
+}  // namespace ks

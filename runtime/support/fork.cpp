@@ -1,0 +1,38 @@
+#include "runtime/support/fork.h"
+
+#include <pthread.h>
+
+#include <atomic>
+
+namespace ks {
+namespace {
+
+// Every holder of a ForkSafeMutex is a reader, and fork() is the writer.
+pthread_rwlock_t gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+thread_local int mutexes_held = 0;
+std::atomic<int> forks = 0;
+
+[[gnu::constructor]] void watch_for_forks() {
+  pthread_atfork([] { pthread_rwlock_wrlock(&gate); }, [] { pthread_rwlock_unlock(&gate); },
+                 [] {
+                   // The child's thread has another id, so it cannot unlock the parent's lock.
+                   gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+                   ++forks;
+                 });
+}
+
+}  // namespace
+
+int fork_count() { return forks.load(std::memory_order_relaxed); }
+
+void ForkSafeMutex::lock() {
+  if (mutexes_held++ == 0) pthread_rwlock_rdlock(&gate);
+  mutex_.lock();
+}
+
+void ForkSafeMutex::unlock() {
+  mutex_.unlock();
+  if (--mutexes_held == 0) pthread_rwlock_unlock(&gate);
+}
+
+}  // namespace ks
