@@ -5,12 +5,6 @@
 
 namespace ks {
 
-template <class T, class... Values>
-KS_INLINE Vec<T, sizeof...(Values)> vec_of(Values... values) {
-  const T lanes[] = {static_cast<T>(values)...};
-  return generate<T, sizeof...(Values)>([&](int i) KS_LAMBDA { return lanes[i]; });
-}
-
 template <int N, class T>
 KS_INLINE Vec<T, N> broadcast(Vec<T, 1> v) {
   return splat<T, N>(lane(v, 0));

@@ -37,7 +37,7 @@ KS_INLINE Vec<int32, N> add_rounding_bias(Vec<int32, N> bits) {
 // The bfloat16 code is the upper half of each lane; the lower half is unspecified.
 template <int N>
 KS_INLINE Vec<int32, N> encode_bfloat16(Vec<float32, N> x) {
-  return where(ne(x, x), splat<int32, N>(0x7fc00000), add_rounding_bias<16>(bitcast<int32>(x)));
+  return where(ne(x, x), splat<int32, N>(-1), add_rounding_bias<16>(bitcast<int32>(x)));
 }
 
 template <class To, int N>

@@ -11,9 +11,11 @@ using Wrapping = If<sizeof(T) == 8, uint64, uint32>;
 
 template <class T>
 KS_INLINE T div(T a, T b) {
-  if (b == 0) return 0;
-  if (kIsSignedInteger<T> && b == T(-1)) return T(0 - Wrapping<T>(a));
-  return T(a / b);
+  if constexpr (!kIsFloat<T>) {
+    if (b == 0) return 0;
+    if (kIsSignedInteger<T> && b == T(-1)) return T(0 - Wrapping<T>(a));
+  }
+  return a / b;
 }
 
 template <class T>

@@ -86,6 +86,7 @@ constexpr T kMaxInteger = T(~kMinInteger<T>);
 // Indices<N> is Sequence<0, 1, ..., N - 1>.
 template <int... I>
 struct Sequence {
+  static constexpr int kSize = sizeof...(I);
   using Doubled = Sequence<I..., (int{sizeof...(I)} + I)...>;
   using DoubledPlusOne = Sequence<I..., (int{sizeof...(I)} + I)..., 2 * sizeof...(I)>;
 };

@@ -37,10 +37,10 @@ KS_INLINE T float_pow(T base, T exponent) {
 
 }  // namespace scalar
 
-#define KS_FLOAT_BINARY(T, name, function)                           \
-  template <int N>                                                   \
-  KS_INLINE Vec<T, N> name(const Vec<T, N>& a, const Vec<T, N>& b) { \
-    KS_RETURN_REGISTERS(T, N, function(a.regs[r], b.regs[r]));       \
+#define KS_FLOAT_BINARY(T, name, function)                              \
+  template <int N, int... R>                                            \
+  KS_INLINE Vec<T, N> name(Operand<T, N, R...> a, const Vec<T, N>& b) { \
+    return {{function(a.regs[R], b.regs[R])...}};                       \
   }
 KS_FLOAT_BINARY(float32, atan2, ::atan2f)
 KS_FLOAT_BINARY(float64, atan2, ::atan2)

@@ -1,4 +1,5 @@
 // Packets for CUDA kernels: everything but the math functions. docs/packets.md has the interface.
+// Generic lambdas in kernels need NVRTC's --device-as-default-execution-space.
 #pragma once
 
 #include "cuda/packet/arithmetic.h"

@@ -46,8 +46,13 @@ KS_INLINE Vec<float32, N> from_storage(const Vec<From, N>& v) {
     return join(from_storage(low_half(v)), from_storage(high_half(v)));
   } else if constexpr (kIsSame<From, bfloat16>) {
     return {(RegisterOf<float32, N>)(resize<uint32>(bitcast<uint16>(v)).reg << 16)};
-  } else if constexpr (x86::kBytes == 0 || kIsSame<From, float8_e4m3fn>) {
+  } else if constexpr (x86::kBytes == 0) {
     return decode<From>(resize<int32>(bitcast<Lane<From>>(v)));
+  } else if constexpr (kIsSame<From, float8_e4m3fn>) {
+    // Moved into a float16's fields, a code stands for its value over 2^8, subnormals included.
+    const auto code = resize<int16>(bitcast<int8>(v)).reg;
+    const auto half = (code << 7 & int16(0xbfff)) | ((code & 0x7f) == 0x7f);
+    return {from_storage(Vec<float16, N>{(RegisterOf<float16, N>)half}).reg * 256};
   } else if constexpr (kIsSame<From, float8_e5m2>) {  // The upper byte of a float16.
     return from_storage(Vec<float16, N>{resize<uint16>(bitcast<uint8>(v)).reg << 8});
   } else if constexpr (N == 1) {
@@ -62,9 +67,9 @@ KS_INLINE Vec<To, N> to_storage(const Vec<float32, N>& v) {
   if constexpr (kIsSame<To, bfloat16>) {
     const auto codes =
         bitwise_right_shift(bitcast<uint32>(encode_bfloat16(v)), splat<uint32, N>(16));
-    return bitcast<To>(resize<uint16>(codes));
+    return bitcast<To>(resize<uint16, true>(codes));
   } else if constexpr (x86::kBytes == 0 || !kIsSame<To, float16>) {
-    return bitcast<To>(resize<Lane<To>>(encode<To>(v)));
+    return bitcast<To>(resize<Lane<To>, true>(encode<To>(v)));
   } else if constexpr (Vec<float32, N>::kSplit || N * 4 > x86::kBytes) {
     return join(to_storage<To>(low_half(v)), to_storage<To>(high_half(v)));
   } else if constexpr (N == 1) {

@@ -59,18 +59,30 @@ KS_INLINE Vec<T, N> load_prefix(const T* p) {
   }
 }
 
+namespace detail {
+
+// The first count % N elements and then zeros, with one load for each set bit of the count.
+template <int N, class T>
+KS_INLINE Vec<T, N> load_part(const T* p, int count) {
+  if constexpr (N == 1) {
+    return Vec<T, 1>{};
+  } else {
+    const auto rest = load_part<N / 2>(p + (count & N / 2), count);
+    return count & N / 2 ? join(load<N / 2>(p), rest) : join(rest, Vec<T, N / 2>{});
+  }
+}
+
+}  // namespace detail
+
 // Reads only lanes first <= i < last. The others are zero.
 template <int N, class T>
 KS_INLINE Vec<T, N> load_lanes(const T* p, int first, int last) {
-  if constexpr (N == 1) {
-    return first <= 0 && last > 0 ? load<1>(p) : Vec<T, 1>{};
-  } else {
-    T lanes[N] = {};
-    if (first < 0) first = 0;
-    if (last > N) last = N;
-    if (first < last) __builtin_memmove(lanes + first, p + first, (last - first) * sizeof(T));
-    return load<N>(lanes);
-  }
+  if (last > N) last = N;
+  if (last <= 0 || last <= first) return Vec<T, N>{};
+  if (first <= 0) return last == N ? load<N>(p) : detail::load_part<N>(p, last);
+  T lanes[N] = {};
+  __builtin_memcpy(lanes + first, p + first, (last - first) * sizeof(T));
+  return load<N>(lanes);
 }
 
 template <int Align = 1, class T, class V, int N>
@@ -90,15 +102,20 @@ KS_INLINE void store(T* p, const Vec<V, N>& v) {
   }
 }
 
-// Writes only lanes i < count.
-template <class T, class V, int N>
-KS_INLINE void store_first(T* p, const Vec<V, N>& v, int count) {
-  T lanes[N];
-  store(lanes, v);
-  if (count > 0) __builtin_memmove(p, lanes, (count < N ? count : N) * sizeof(T));
-}
-
 namespace detail {
+
+// The first count % N lanes, with one store for each set bit of the count.
+template <class T, int N>
+KS_INLINE void store_part(T* p, const Vec<T, N>& v, int count) {
+  if constexpr (N > 1) {
+    auto rest = low_half(v);
+    if (count & N / 2) {
+      store(p, rest);
+      rest = high_half(v);
+    }
+    store_part(p + (count & N / 2), rest, count);
+  }
+}
 
 template <class T, int N>
 KS_INLINE void stream(T* p, const Vec<T, N>& v) {
@@ -111,6 +128,16 @@ KS_INLINE void stream(T* p, const Vec<T, N>& v) {
 }
 
 }  // namespace detail
+
+// Writes only lanes i < count.
+template <class T, class V, int N>
+KS_INLINE void store_first(T* p, const Vec<V, N>& v, int count) {
+  if (count >= N) {
+    store(p, v);
+  } else if (count > 0) {
+    detail::store_part(p, cast<T>(v), count);
+  }
+}
 
 // Bypasses the caches where it can. Call stream_fence() before another thread may read the data.
 template <int Align = 1, class T, class V, int N>

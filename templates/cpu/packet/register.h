@@ -31,8 +31,10 @@ struct Declare {
 template <class Lane, int Bytes>
 using Register = typename Declare<Lane, Bytes>::Type;
 
+template <class Lane>
+Lane by_value(Lane);
 template <class R>
-using LaneOf = decltype(+R{}[0]);  // Promoted, if narrower than int.
+using LaneOf = decltype(by_value(R{}[0]));
 template <class R>
 constexpr int kWidth = sizeof(R) / sizeof(R{}[0]);
 
@@ -55,14 +57,22 @@ KS_INLINE R interleave(R a, R b, Sequence<I...>) {
       a, b, (I / Group * Group + First + I % Group / 2 + I % 2 * sizeof...(I))...);
 }
 
-// Half 0 or 1 of a register of 32 bytes or more.
+// Half 0 or 1 of a register of 32 bytes or more. g++ sees through these forms of half and concat:
+// they cancel each other, and half of a load is a narrower load.
 template <int Half, class R>
-KS_INLINE auto half(R r) {
-  return slice<Half * kWidth<R> / 2, 1>(r, r, Indices<kWidth<R> / 2>{});
+KS_INLINE Register<LaneOf<R>, sizeof(R) / 2> half(R r) {
+  Register<LaneOf<R>, sizeof(R) / 2> part;
+  __builtin_memcpy(&part, reinterpret_cast<char*>(&r) + Half * sizeof(part), sizeof(part));
+  return part;
 }
 
 template <class R>
-KS_INLINE auto concat(R low, R high) {
+KS_INLINE Register<LaneOf<R>, 2 * sizeof(R)> concat(R low, R high) {
+#if KS_X86_BYTES && !defined(__clang__)
+  if constexpr (sizeof(R) == 16) {
+    return (Register<LaneOf<R>, 32>)Register<__int128, 32>{(__int128)low, (__int128)high};
+  }
+#endif
   return slice<0, 1>(low, high, Indices<2 * kWidth<R>>{});
 }
 

@@ -24,10 +24,12 @@ KS_INLINE Vec<To, N> widen(const Vec<From, N>& v) {
 }
 
 // Packs all of v's registers into one. Each block holds the same block of every source in turn.
-template <class To, class From, int N>
+template <class To, bool InRange, class From, int N>
 KS_INLINE auto pack_blocks(const Vec<From, N>& v) {
   if constexpr (Vec<From, N>::kSplit) {
-    return x86::pack(pack_blocks<To>(v.low), pack_blocks<To>(v.high));
+    return x86::pack(pack_blocks<To, InRange>(v.low), pack_blocks<To, InRange>(v.high));
+  } else if constexpr (InRange) {
+    return v.reg;
   } else {
     return v.reg & From(kMaxInteger<Unsigned<sizeof(To)>>);
   }
@@ -41,16 +43,19 @@ KS_INLINE auto order_blocks(R packed, Sequence<I...>) {
   return __builtin_shufflevector(pieces, pieces, (I % kBlocks * Sources + I / kBlocks)...);
 }
 
-template <class To, class From, int N>
+template <class To, bool InRange, class From, int N>
 KS_INLINE Vec<To, N> narrow(const Vec<From, N>& v) {
   constexpr int kRatio = sizeof(From) / sizeof(To);
   if constexpr (Vec<To, N>::kSplit) {
-    return {narrow<To>(v.low), narrow<To>(v.high)};
+    return {narrow<To, InRange>(v.low), narrow<To, InRange>(v.high)};
   } else if constexpr (x86::kBytes > 0 && sizeof(From) <= 4 && N * sizeof(To) == kRegisterBytes) {
-    return {(RegisterOf<To, N>)order_blocks<kRatio>(pack_blocks<To>(v),
+    return {(RegisterOf<To, N>)order_blocks<kRatio>(pack_blocks<To, InRange>(v),
                                                     Indices<kRatio * kRegisterBytes / 16>{})};
+  } else if constexpr (x86::kBytes > 0 && kRatio == 2 && sizeof(From) <= 4 && sizeof(v) == 32) {
+    const auto kept = pack_blocks<To, InRange>(v);
+    return {(RegisterOf<To, N>)x86::pack(reg::half<0>(kept), reg::half<1>(kept))};
   } else if constexpr (kRatio > 2) {
-    return narrow<To>(narrow<Unsigned<sizeof(From) / 2>>(v));
+    return narrow<To, InRange>(narrow<Unsigned<sizeof(From) / 2>, InRange>(v));
   } else if constexpr (N * sizeof(From) > 16) {
     return {reg::slice<0, 2>(reg::as<To>(low_half(v).reg), reg::as<To>(high_half(v).reg),
                              Indices<N>{})};
@@ -60,14 +65,15 @@ KS_INLINE Vec<To, N> narrow(const Vec<From, N>& v) {
 }
 
 // As a C++ conversion between integers: extends by the sign of From, or wraps.
-template <class To, class From, int N>
+// InRange promises that narrowing would drop only zeros.
+template <class To, bool InRange = false, class From, int N>
 KS_INLINE Vec<To, N> resize(const Vec<From, N>& v) {
   if constexpr (N == 1) {
     return {RegisterOf<To, 1>{To(v.reg[0])}};
   } else if constexpr (sizeof(To) > sizeof(From)) {
     return widen<To>(v);
   } else if constexpr (sizeof(To) < sizeof(From)) {
-    return narrow<To>(v);
+    return narrow<To, InRange>(v);
   } else {
     return bitcast<To>(v);
   }

@@ -11,44 +11,73 @@ KS_INLINE Vec<T, sizeof...(I)> shuffle(const Vec<T, N>& v);
 
 namespace detail {
 
-// x86 moves bytes only within 16-byte blocks. A route first brings to each block the four 32-bit
-// words that it draws on, and then picks bytes within blocks.
+// x86 moves bytes only within 16-byte blocks, and 32-bit words anywhere. A route is one move of
+// each kind. Spreading moves words first, and gathering moves bytes first.
 struct Route {
-  bool exists = true;
+  enum Kind { None, Spread, Gather } kind = None;
   int word[16] = {};
   uint8 byte[64] = {};
 };
 
-// `sources` has a lane index or -1 for each of `count` lanes of `size` bytes.
-constexpr Route plan_route(const int* sources, int count, int size) {
-  Route route;
-  const int per_block = 16 / size;
-  for (int block = 0; block * per_block < count; ++block) {
-    const int first = block * per_block;
-    const int last = first + per_block < count ? first + per_block : count;
+constexpr uint8 kZeroByte = 0x80;
+
+// Brings to each block the four words it draws on. `from` has a source byte, or -1, per byte.
+constexpr Route plan_spread(const int* from, int bytes) {
+  Route route{Route::Spread};
+  for (int first = 0; first < bytes; first += 16) {
     // Whole blocks move more cheaply than words, and shuffles of one source share that move.
     int home = -1;
     bool one_home = true;
-    for (int i = first; i < last; ++i) {
-      if (sources[i] < 0) continue;
-      one_home &= home < 0 || home == sources[i] / per_block;
-      home = sources[i] / per_block;
+    for (int at = first; at < first + 16; ++at) {
+      if (from[at] < 0) continue;
+      one_home &= home < 0 || home == from[at] / 16;
+      home = from[at] / 16;
     }
-    int* words = route.word + 4 * block;
+    int* words = route.word + first / 4;
     int used = 0;
     for (; one_home && used < 4; ++used) words[used] = 4 * (home < 0 ? 0 : home) + used;
-    for (int at = first * size; at < last * size; ++at) {
-      route.byte[at] = 0x80;
-      if (sources[at / size] < 0) continue;
-      const int from = sources[at / size] * size + at % size;
+    for (int at = first; at < first + 16; ++at) {
+      route.byte[at] = kZeroByte;
+      if (from[at] < 0) continue;
       int slot = 0;
-      while (slot < used && words[slot] != from / 4) ++slot;
-      if (slot == 4) return {false};
-      if (slot == used) words[used++] = from / 4;
-      route.byte[at] = 4 * slot + from % 4;
+      while (slot < used && words[slot] != from[at] / 4) ++slot;
+      if (slot == 4) return {};
+      if (slot == used) words[used++] = from[at] / 4;
+      route.byte[at] = 4 * slot + from[at] % 4;
     }
   }
   return route;
+}
+
+// Builds each word of the result in the block that has its bytes. Word 3 is left zero.
+constexpr Route plan_gather(const int* from, int bytes) {
+  Route route{Route::Gather};
+  for (uint8& byte : route.byte) byte = kZeroByte;
+  int used[4] = {};
+  for (int first = 0; first < bytes; first += 4) {
+    int& word = route.word[first / 4] = 3;
+    for (int at = first; at < first + 4; ++at) {
+      if (from[at] < 0) continue;
+      const int block = from[at] / 16;
+      if (word == 3 && used[block] == 3) return {};
+      if (word == 3) word = 4 * block + used[block]++;
+      if (word / 4 != block) return {};
+      route.byte[4 * word + at % 4] = from[at] % 16;
+    }
+  }
+  return route;
+}
+
+// `lanes` has a source lane, or -1, for each of `count` lanes of `size` bytes.
+constexpr Route plan_route(const int* lanes, int count, int size) {
+  const int bytes = count * size < 16 ? 16 : count * size;
+  int from[64] = {};
+  for (int at = 0; at < bytes; ++at) {
+    const int lane = at < count * size ? lanes[at / size] : -1;
+    from[at] = lane < 0 ? -1 : lane * size + at % size;
+  }
+  const Route spread = plan_spread(from, bytes);
+  return spread.kind != Route::None ? spread : plan_gather(from, bytes);
 }
 
 template <int... I>
@@ -56,13 +85,30 @@ constexpr int kList[sizeof...(I)] = {I...};
 template <int Size, int... I>
 constexpr Route kRoute = plan_route(kList<I...>, sizeof...(I), Size);
 
-// Follows a route. Lanes with no source are zero.
-template <const Route& Way, class R, int... W, int... B>
-KS_INLINE auto follow(R source, Sequence<W...>, Sequence<B...>) {
-  const auto words = reg::as<uint32>(source);
-  const auto moved = reg::as<uint8>(__builtin_shufflevector(words, words, Way.word[W]...));
-  constexpr decltype(moved) kBytes = {Way.byte[B]...};
-  return x86::look_up(moved, kBytes);
+template <const Route& Way, class R, int... W>
+KS_INLINE auto move_words(R source, Sequence<W...>) {
+  if constexpr (sizeof(R) == 16 && sizeof...(W) == 8) {
+    return reg::as<uint32>(reg::concat(source, source));
+  } else {
+    return __builtin_shufflevector(reg::as<uint32>(source), reg::as<uint32>(source),
+                                   Way.word[W]...);
+  }
+}
+
+template <const Route& Way, class R, int... B>
+KS_INLINE auto move_bytes(R source, Sequence<B...>) {
+  return x86::look_up(reg::as<uint8>(source), reg::Register<uint8, sizeof(R)>{Way.byte[B]...});
+}
+
+// Lanes with no source come out zero.
+template <class Out, const Route& Way, class R>
+KS_INLINE Out follow(R source) {
+  constexpr Indices<sizeof(Out) / 4> kWords;
+  if constexpr (Way.kind == Route::Spread) {
+    return (Out)move_bytes<Way>(move_words<Way>(source, kWords), Indices<sizeof(Out)>{});
+  } else {
+    return (Out)move_words<Way>(move_bytes<Way>(source, Indices<sizeof(R)>{}), kWords);
+  }
 }
 
 template <int First, int... I, class T, int N, int... J>
@@ -89,7 +135,8 @@ KS_INLINE RegisterOf<T, sizeof...(I)> shuffle_register(const Vec<T, N>& v) {
   using R = RegisterOf<T, sizeof...(I)>;
   constexpr bool kByBytes = x86::kBytes > 0 && sizeof(T) < 4;
   constexpr bool kHalve = [] {
-    if constexpr (kByBytes && !Vec<T, N>::kSplit) return !kRoute<sizeof(T), I...>.exists;
+    if constexpr (kByBytes && !Vec<T, N>::kSplit)
+      return kRoute<sizeof(T), I...>.kind == Route::None;
     return Vec<T, N>::kSplit;
   }();
   if constexpr (N * sizeof(T) > 16 && ((I < N / 2) && ...) && (kHalve || sizeof(R) < sizeof(v))) {
@@ -104,8 +151,7 @@ KS_INLINE RegisterOf<T, sizeof...(I)> shuffle_register(const Vec<T, N>& v) {
       return blend<(I >= N / 2)...>(low, high, Indices<reg::kWidth<R>>{});
     }
   } else if constexpr (kByBytes) {
-    return (R)follow<kRoute<sizeof(T), I...>>(v.reg, Indices<sizeof(R) / 4>{},
-                                              Indices<sizeof(R)>{});
+    return follow<R, kRoute<sizeof(T), I...>>(v.reg);
   } else {
     return permute<I...>(v.reg, Indices<reg::kWidth<R>>{});
   }

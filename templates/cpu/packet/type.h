@@ -40,13 +40,14 @@ KS_INLINE Lane<T> to_lane(Value value) {
 
 }  // namespace detail
 
+// The members are mutable only because g++ 12 keeps a struct that is wholly const in memory.
 template <class T, int N, bool Split = (N * sizeof(T) > kRegisterBytes)>
 struct Vec {
   using Element = If<kIsFlag<T>, bool, T>;
   static constexpr int kLanes = N;
   static constexpr bool kSplit = true;
 
-  Vec<T, N / 2> low, high;
+  mutable Vec<T, N / 2> low, high;
 };
 
 // Compilers handle short vectors poorly, so a small packet lies at the start of a 16-byte register
@@ -59,7 +60,7 @@ struct Vec<T, N, false> {
   using Register =
       reg::Register<detail::Lane<T>, (N > 1 && N * sizeof(T) < 16 ? 16 : N * sizeof(T))>;
 
-  Register reg;
+  mutable Register reg;
 };
 
 template <class T, int N>
@@ -105,6 +106,12 @@ template <class T, int N, class F>
 KS_INLINE Vec<T, N> generate(F f) {
   constexpr int kPerRegister = Vec<T, N>::kSplit ? kRegisterBytes / sizeof(T) : N;
   return detail::generate_from<T, N>(0, f, Indices<kPerRegister>{});
+}
+
+template <class T, class... Values>
+KS_INLINE Vec<T, sizeof...(Values)> vec_of(Values... values) {
+  const T lanes[] = {static_cast<T>(values)...};
+  return generate<T, sizeof...(Values)>([&](int i) KS_LAMBDA { return lanes[i]; });
 }
 
 template <class To, class T, int N>

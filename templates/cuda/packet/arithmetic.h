@@ -1,27 +1,27 @@
-// Pointwise arithmetic. Packed lanes are worked on a word at a time where that is cheaper.
+// Pointwise arithmetic. Packed lanes are worked on a word at a time where that is cheaper, and
+// otherwise as 32-bit integers.
 #pragma once
 
 #include "common/scalar.h"
-#include "cuda/packet/type.h"
+#include "cuda/packet/mask.h"
 
 namespace ks {
 namespace scalar {
 
-// A type in which arithmetic on T neither overflows nor promotes.
+// A type in which arithmetic on T does not overflow.
 template <class T>
 using Arithmetic = If<kIsFloat<T>, T, Wrapping<T>>;
 
 // A negative or oversized count shifts every bit out.
 template <class T>
 KS_INLINE T shift_left(T a, T count) {
-  return Wrapping<T>(count) < 8 * sizeof(T) ? T(Wrapping<T>(a) << count) : T(0);
+  return Wrapping<T>(count) < 8 * sizeof(T) ? Wrapping<T>(a) << count : 0;
 }
 
 template <class T>
 KS_INLINE T shift_right(T a, T count) {
   constexpr int kLast = 8 * sizeof(T) - 1;
-  if (Wrapping<T>(count) <= kLast) return T(a >> count);
-  return kIsSignedInteger<T> ? T(a >> kLast) : T(0);
+  return Wrapping<T>(count) <= kLast ? a >> count : a >> kLast >> 1;
 }
 
 template <bool Greater, class T>
@@ -34,7 +34,7 @@ KS_INLINE T extreme(T a, T b) {
     return out;
   }
 #endif
-  return (Greater ? a > b : a < b) || a != a ? a : b;
+  return (Greater ? a > b : a < b) | (a != a) ? a : b;
 }
 
 }  // namespace scalar
@@ -55,88 +55,71 @@ KS_INLINE uint32 sub_packed(uint32 a, uint32 b) {
   return ((a | kTops<T>)-(b & ~kTops<T>)) ^ ((a ^ ~b) & kTops<T>);
 }
 
-// Lanes that share a count shift as one word. With constant counts only one branch is left.
-template <bool Left, class T, int Lanes>
-KS_INLINE uint32 shift_packed(RegisterOf<T, Lanes> a, RegisterOf<T, Lanes> counts) {
+// Lanes that share a count shift as words. With constant counts only one branch is left.
+template <bool Left, class T, int N, int... R>
+KS_INLINE Vec<T, N> shift_packed(Operand<T, N, R...> a, const Vec<T, N>& counts) {
+  using Register = RegisterOf<T, N>;
   constexpr uint32 kBits = 8 * sizeof(T), kLane = (1u << kBits) - 1;
-  const uint32 count = counts & kLane;
-  if (count < kBits && counts == RegisterOf<T, Lanes>(count * kOnes<T>)) {
+  const uint32 count = counts.regs[0] & kLane;
+  if (N > 1 && count < kBits && (... & (counts.regs[R] == Register(count * kOnes<T>)))) {
     const uint32 kept = (kLane >> count) * kOnes<T>;
-    if constexpr (Left) {
-      return (a & kept) << count;
-    } else {
-      const uint32 signs = kIsSignedInteger<T> ? (a & kTops<T>) >> (kBits - 1) : 0;
-      return (a >> count & kept) | signs * (kLane & ~kept);
-    }
+    const uint32 fill = kIsSignedInteger<T> ? kLane & ~kept : 0;
+    if constexpr (Left) return {{Register((a.regs[R] & kept) << count)...}};
+    return {
+        {Register((a.regs[R] >> count & kept) | (a.regs[R] >> (kBits - 1) & kOnes<T>)*fill)...}};
   }
-  uint32 word = 0;
-  KS_UNROLL
-  for (int at = 0; at < Lanes * kBits; at += kBits) {
-    const T value = T(a >> at), by = T(counts >> at);
-    word |= narrow_bits(Left ? scalar::shift_left(value, by) : scalar::shift_right(value, by))
-            << at;
-  }
-  return word;
+  if constexpr (Left) return narrow<T>(bitwise_left_shift(widen(a), widen(counts)));
+  return narrow<T>(bitwise_right_shift(widen(a), widen(counts)));
 }
 
 }  // namespace detail
 
-// Defines `name` by what it does to lanes a and b.
-#define KS_BINARY(name, ...)                                         \
-  template <class T, int N>                                          \
-  KS_INLINE Vec<T, N> name(const Vec<T, N>& a, const Vec<T, N>& b) { \
-    KS_RETURN_LANES(T, N, T(__VA_ARGS__));                           \
+// Defines `name` by a whole packed result, and otherwise by register R of the result.
+#define KS_BINARY(name, packed, ...)                                    \
+  template <class T, int N, int... R>                                   \
+  KS_INLINE Vec<T, N> name(Operand<T, N, R...> a, const Vec<T, N>& b) { \
+    if constexpr (kIsPacked<T>) {                                       \
+      return packed;                                                    \
+    } else {                                                            \
+      return {{T(__VA_ARGS__)...}};                                     \
+    }                                                                   \
   }
-
-// The same, with another form for registers that hold several lanes.
-#define KS_PACKED_BINARY(name, on_words, on_lanes)                   \
-  template <class T, int N>                                          \
-  KS_INLINE Vec<T, N> name(const Vec<T, N>& a, const Vec<T, N>& b) { \
-    if constexpr (Vec<T, N>::kPerRegister > 1) {                     \
-      KS_RETURN_REGISTERS(T, N, on_words(a.regs[r], b.regs[r]));     \
-    } else {                                                         \
-      KS_RETURN_REGISTERS(T, N, on_lanes);                           \
-    }                                                                \
+#define KS_BY_WORDS(function)                                          \
+  {                                                                    \
+    { RegisterOf<T, N>(detail::function<T>(a.regs[R], b.regs[R]))... } \
   }
+#define KS_WIDENED(name) detail::narrow<T>(name(detail::widen(a), detail::widen(b)))
 
-KS_PACKED_BINARY(add, detail::add_packed<T>, scalar::Arithmetic<T>(a.regs[r]) + b.regs[r])
-KS_PACKED_BINARY(sub, detail::sub_packed<T>, scalar::Arithmetic<T>(a.regs[r]) - b.regs[r])
-KS_PACKED_BINARY(bitwise_left_shift, (detail::shift_packed<true, T, Vec<T, N>::kPerRegister>),
-                 scalar::shift_left<T>(a.regs[r], b.regs[r]))
-KS_PACKED_BINARY(bitwise_right_shift, (detail::shift_packed<false, T, Vec<T, N>::kPerRegister>),
-                 scalar::shift_right<T>(a.regs[r], b.regs[r]))
-KS_BINARY(mul, scalar::Arithmetic<T>(lane(a, i)) * lane(b, i))
-KS_BINARY(minimum, scalar::extreme<false>(lane(a, i), lane(b, i)))
-KS_BINARY(maximum, scalar::extreme<true>(lane(a, i), lane(b, i)))
-KS_BINARY(copysign, ::copysign(a.regs[i], b.regs[i]))
+KS_BINARY(add, KS_BY_WORDS(add_packed), scalar::Arithmetic<T>(a.regs[R]) + b.regs[R])
+KS_BINARY(sub, KS_BY_WORDS(sub_packed), scalar::Arithmetic<T>(a.regs[R]) - b.regs[R])
+KS_BINARY(mul, KS_WIDENED(mul), scalar::Arithmetic<T>(a.regs[R]) * b.regs[R])
+KS_BINARY(div, KS_WIDENED(div), scalar::div(a.regs[R], b.regs[R]))
+KS_BINARY(minimum, KS_WIDENED(minimum), scalar::extreme<false>(a.regs[R], b.regs[R]))
+KS_BINARY(maximum, KS_WIDENED(maximum), scalar::extreme<true>(a.regs[R], b.regs[R]))
+KS_BINARY(bitwise_left_shift, detail::shift_packed<true>(a, b),
+          scalar::shift_left(a.regs[R], b.regs[R]))
+KS_BINARY(bitwise_right_shift, detail::shift_packed<false>(a, b),
+          scalar::shift_right(a.regs[R], b.regs[R]))
 // For integers; math.h has these two for floats.
-KS_BINARY(fmod, scalar::fmod(lane(a, i), lane(b, i)))
-KS_BINARY(pow, scalar::pow(lane(a, i), lane(b, i)))
+KS_BINARY(fmod, KS_WIDENED(fmod), scalar::fmod(a.regs[R], b.regs[R]))
+KS_BINARY(pow, KS_WIDENED(pow), scalar::pow(a.regs[R], b.regs[R]))
+#undef KS_WIDENED
+#undef KS_BY_WORDS
 #undef KS_BINARY
-#undef KS_PACKED_BINARY
 
-template <class T, int N>
-KS_INLINE Vec<T, N> div(const Vec<T, N>& a, const Vec<T, N>& b) {
+template <class T, int N, int... R>
+KS_INLINE Vec<T, N> neg(Operand<T, N, R...> a) {
   if constexpr (kIsFloat<T>) {
-    KS_RETURN_REGISTERS(T, N, a.regs[r] / b.regs[r]);
-  } else {
-    KS_RETURN_LANES(T, N, scalar::div(lane(a, i), lane(b, i)));
-  }
-}
-
-template <class T, int N>
-KS_INLINE Vec<T, N> neg(const Vec<T, N>& a) {
-  if constexpr (kIsFloat<T>) {
-    KS_RETURN_REGISTERS(T, N, -a.regs[r]);
+    return {{-a.regs[R]...}};
   } else {
     return sub(Vec<T, N>{}, a);
   }
 }
 
-template <class T, int N>
-KS_INLINE Vec<T, N> abs(const Vec<T, N>& a) {
+template <class T, int N, int... R>
+KS_INLINE Vec<T, N> abs(Operand<T, N, R...> a) {
   if constexpr (kIsFloat<T>) {
-    KS_RETURN_REGISTERS(T, N, ::fabs(a.regs[r]));
+    return {{::fabs(a.regs[R])...}};
   } else if constexpr (kIsSignedInteger<T>) {
     return maximum(a, neg(a));
   } else {
@@ -145,10 +128,10 @@ KS_INLINE Vec<T, N> abs(const Vec<T, N>& a) {
 }
 
 // Defines `name` for floats as a built-in function on each lane.
-#define KS_FLOAT_FUNCTION(name, function)             \
-  template <class T, int N>                           \
-  KS_INLINE Vec<T, N> name(const Vec<T, N>& a) {      \
-    KS_RETURN_REGISTERS(T, N, ::function(a.regs[r])); \
+#define KS_FLOAT_FUNCTION(name, function)           \
+  template <class T, int N, int... R>               \
+  KS_INLINE Vec<T, N> name(Operand<T, N, R...> a) { \
+    return {{::function(a.regs[R])...}};            \
   }
 KS_FLOAT_FUNCTION(floor, floor)
 KS_FLOAT_FUNCTION(ceil, ceil)
@@ -156,9 +139,14 @@ KS_FLOAT_FUNCTION(trunc, trunc)
 KS_FLOAT_FUNCTION(round, rint)
 KS_FLOAT_FUNCTION(sqrt, sqrt)
 
-template <class T, int N>
-KS_INLINE Vec<T, N> fma(const Vec<T, N>& a, const Vec<T, N>& b, const Vec<T, N>& c) {
-  KS_RETURN_REGISTERS(T, N, ::fma(a.regs[r], b.regs[r], c.regs[r]));
+template <class T, int N, int... R>
+KS_INLINE Vec<T, N> copysign(Operand<T, N, R...> magnitude, const Vec<T, N>& sign) {
+  return {{::copysign(magnitude.regs[R], sign.regs[R])...}};
+}
+
+template <class T, int N, int... R>
+KS_INLINE Vec<T, N> fma(Operand<T, N, R...> a, const Vec<T, N>& b, const Vec<T, N>& c) {
+  return {{::fma(a.regs[R], b.regs[R], c.regs[R])...}};
 }
 
 }  // namespace ks

@@ -12,28 +12,17 @@ namespace detail {
 // The hardware truncates and saturates, but gives 0 for NaN only from float32 to 32 bits.
 template <class To>
 KS_INLINE To saturate(float32 x) {
-  if constexpr (kIsSame<To, int64>) {
-    return x == x ? __float2ll_rz(x) : 0;
-  } else if constexpr (kIsSame<To, uint64>) {
-    return x == x ? __float2ull_rz(x) : 0;
-  } else if constexpr (kIsSame<To, uint32>) {
-    return __float2uint_rz(x);
-  } else {
-    return To(__float2int_rz(x));
-  }
+  if constexpr (kIsSame<To, int32>) return __float2int_rz(x);
+  if constexpr (kIsSame<To, uint32>) return __float2uint_rz(x);
+  return x != x ? 0 : kIsSame<To, int64> ? __float2ll_rz(x) : __float2ull_rz(x);
 }
 
 template <class To>
 KS_INLINE To saturate(float64 x) {
-  if constexpr (kIsSame<To, int64>) {
-    return x == x ? __double2ll_rz(x) : 0;
-  } else if constexpr (kIsSame<To, uint64>) {
-    return x == x ? __double2ull_rz(x) : 0;
-  } else if constexpr (kIsSame<To, uint32>) {
-    return x == x ? __double2uint_rz(x) : 0;
-  } else {
-    return To(x == x ? __double2int_rz(x) : 0);
-  }
+  if (x != x) return 0;
+  if constexpr (kIsSame<To, int32>) return __double2int_rz(x);
+  if constexpr (kIsSame<To, uint32>) return __double2uint_rz(x);
+  return kIsSame<To, int64> ? __double2ll_rz(x) : __double2ull_rz(x);
 }
 
 // Lane k of a word of 8- or 16-bit integers. The conversion unit is several times slower than
@@ -50,6 +39,12 @@ KS_INLINE float32 half_to_float(uint16 bits) {
   float32 out;
   asm("cvt.f32.f16 %0, %1;" : "=f"(out) : "h"(bits));
   return out;
+}
+
+// Moved into a float16's fields, the code stands for its own value over 2^8, subnormals included.
+KS_INLINE float32 e4m3_to_float(uint32 code) {
+  const uint32 magnitude = code & 0x7f;
+  return half_to_float((code & 0x80) << 8 | (magnitude == 0x7f ? 0x7e00 : magnitude << 7)) * 256;
 }
 
 // Two float16 or bfloat16 codes in a word.
@@ -75,60 +70,64 @@ KS_INLINE uint32 round_pair(float32 low, float32 high) {
   return out;
 }
 
-template <class From, int N>
-KS_INLINE Vec<float32, N> from_storage(const Vec<From, N>& v) {
+template <class From, int N, int... I>
+KS_INLINE Vec<float32, N> to_float32(const Vec<From, N>& v, Sequence<I...>) {
   if constexpr (kIsSame<From, float16>) {
-    KS_RETURN_REGISTERS(float32, N, half_to_float(uint16(v.regs[r / 2] >> r % 2 * 16)));
+    return {{half_to_float(v.regs[I / 2] >> I % 2 * 16)...}};
   } else if constexpr (kIsSame<From, bfloat16>) {
-    KS_RETURN_REGISTERS(
-        float32, N,
-        __uint_as_float(r % 2 ? v.regs[r / 2] & 0xffff0000 : uint32(v.regs[r / 2]) << 16));
+    return {{__uint_as_float(I % 2 ? v.regs[I / 2] & 0xffff0000 : uint32(v.regs[I / 2]) << 16)...}};
   } else if constexpr (kIsSame<From, float8_e5m2>) {  // The upper byte of a float16.
-    KS_RETURN_REGISTERS(float32, N, half_to_float(uint16(lane(v, r).bits << 8)));
+    return {{half_to_float(lane(v, I).bits << 8)...}};
+  } else if constexpr (kIsSame<From, float8_e4m3fn>) {
+    return {{e4m3_to_float(lane(v, I).bits)...}};
   } else {
-    return decode<From>(generate<int32, N>([&](int i) KS_LAMBDA { return lane(v, i).bits; }));
+    constexpr int kPer = 4 / sizeof(From);
+    return {{packed_to_float<From>(v.regs[I / kPer], I % kPer)...}};
   }
 }
 
-template <class To, int N>
-KS_INLINE Vec<To, N> to_storage(const Vec<float32, N>& v) {
-  if constexpr (sizeof(To) == 2) {
-    KS_RETURN_REGISTERS(To, N,
-                        round_pair<To>(v.regs[2 * r], N == 1 ? 0.0f : v.regs[(2 * r + 1) % N]));
+template <class To, int N, int... R>
+KS_INLINE Vec<To, N> to_storage(const Vec<float32, N>& v, Sequence<R...>) {
+  if constexpr (sizeof(To) == 1) {
+    return narrow<To>(encode<To>(v));
+  } else if constexpr (N == 1) {
+    return {{uint16(round_pair<To>(v.regs[0], 0))}};
   } else {
-    const auto codes = encode<To>(v);
-    KS_RETURN_LANES(To, N, To{uint8(codes.regs[i])});
+    return {{round_pair<To>(v.regs[2 * R], v.regs[2 * R + 1])...}};
   }
 }
 
 }  // namespace detail
 
-template <class To, class From, int N>
-KS_INLINE Vec<To, N> cast(const Vec<From, N>& v) {
-  constexpr int kPer = Vec<From, N>::kPerRegister;
+template <class To, class From, int N, int... R>
+KS_INLINE Vec<To, N> cast(Operand<From, N, R...> v) {
   if constexpr (kIsSame<To, From>) {
     return v;
-  } else if constexpr (kIsStorage<From>) {
-    return cast<To>(detail::from_storage(v));
-  } else if constexpr (kIsStorage<To>) {
-    return detail::to_storage<To>(cast<float32>(v));
-  } else if constexpr (kIsFlag<From> || kIsSame<To, bool>) {
-    KS_RETURN_LANES(To, N, To(lane(v, i)));
+  } else if constexpr (kIsSame<To, float32> && kIsPacked<From>) {
+    return detail::to_float32(v, Indices<N>{});
+  } else if constexpr (kIsStorage<To> && kIsSame<From, float32>) {
+    return detail::to_storage<To>(v, typename Vec<To, N>::Registers{});
+  } else if constexpr (kIsStorage<To> || kIsStorage<From>) {
+    return cast<To>(cast<float32>(v));
+  } else if constexpr (kIsSame<To, bool> || kIsFlag<From>) {
+    return generate<To, N>([&](int i) KS_LAMBDA { return To(lane(v, i)); });
+  } else if constexpr (kIsPacked<From> && sizeof(To) == sizeof(From)) {
+    return {{v.regs[R]...}};
+  } else if constexpr (kIsPacked<From>) {
+    return cast<To>(detail::widen(v));
+  } else if constexpr (kIsPacked<To>) {
+    return detail::narrow<To>(cast<int32>(v));
   } else if constexpr (kIsFloat<From> && !kIsFloat<To>) {
-    KS_RETURN_LANES(To, N, detail::saturate<To>(v.regs[i]));
-  } else if constexpr (kIsSame<To, float32> && sizeof(From) < 4) {
-    KS_RETURN_REGISTERS(To, N, detail::packed_to_float<From>(v.regs[r / kPer], r % kPer));
-  } else if constexpr (sizeof(To) == sizeof(From) && !kIsFloat<To>) {
-    KS_RETURN_REGISTERS(To, N, v.regs[r]);
+    return {{detail::saturate<To>(v.regs[R])...}};
   } else {
-    KS_RETURN_LANES(To, N, To(lane(v, i)));
+    return {{To(v.regs[R])...}};
   }
 }
 
 // cast<float32>(cast<Storage>(v)).
 template <class Storage, int N>
 KS_INLINE Vec<float32, N> round_to(const Vec<float32, N>& v) {
-  return detail::from_storage(detail::to_storage<Storage>(v));
+  return cast<float32>(cast<Storage>(v));
 }
 
 }  // namespace ks

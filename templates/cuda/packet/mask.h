@@ -8,10 +8,14 @@ namespace ks {
 template <class T, int N>
 using MaskFor = Vec<Predicate, N>;
 
-#define KS_COMPARISON(name, op)                                              \
-  template <class T, int N>                                                  \
-  KS_INLINE Vec<Predicate, N> name(const Vec<T, N>& a, const Vec<T, N>& b) { \
-    KS_RETURN_REGISTERS(Predicate, N, lane(a, r) op lane(b, r));             \
+#define KS_COMPARISON(name, op)                                                 \
+  template <class T, int N, int... R>                                           \
+  KS_INLINE Vec<Predicate, N> name(Operand<T, N, R...> a, const Vec<T, N>& b) { \
+    if constexpr (kIsPacked<T>) {                                               \
+      return name(detail::widen(a), detail::widen(b));                          \
+    } else {                                                                    \
+      return {{(a.regs[R] op b.regs[R])...}};                                   \
+    }                                                                           \
   }
 KS_COMPARISON(eq, ==)
 KS_COMPARISON(ne, !=)
@@ -19,16 +23,30 @@ KS_COMPARISON(lt, <)
 KS_COMPARISON(le, <=)
 #undef KS_COMPARISON
 
-// Operands of different types are a mask and a Vec of bool.
-#define KS_LOGIC(name, op)                                         \
-  template <class A, class B, int N>                               \
-  KS_INLINE auto name(const Vec<A, N>& a, const Vec<B, N>& b) {    \
-    if constexpr (kIsSame<A, B>) {                                 \
-      KS_RETURN_REGISTERS(A, N, a.regs[r] op b.regs[r]);           \
-    } else {                                                       \
-      static_assert(kIsBoolean<A> && kIsBoolean<B>);               \
-      KS_RETURN_REGISTERS(Predicate, N, lane(a, r) op lane(b, r)); \
-    }                                                              \
+namespace detail {
+
+template <class B, int N>
+KS_INLINE Vec<Predicate, N> to_mask(const Vec<B, N>& v) {
+  static_assert(kIsBoolean<B>, "a mask or a Vec of bool is needed");
+  return generate<Predicate, N>([&](int i) KS_LAMBDA { return lane(v, i); });
+}
+
+// All ones where the mask is true, in lanes as wide as the packed type T.
+template <class T, class B, int N>
+KS_INLINE auto spread(const Vec<B, N>& mask) {
+  return generate<Signed<sizeof(T)>, N>([&](int i) KS_LAMBDA { return lane(mask, i) ? -1 : 0; });
+}
+
+}  // namespace detail
+
+#define KS_LOGIC(name, op)                                             \
+  template <class A, class B, int N, int... R>                         \
+  KS_INLINE auto name(Operand<A, N, R...> a, const Vec<B, N>& b) {     \
+    if constexpr (kIsSame<A, B>) {                                     \
+      return Vec<A, N>{{RegisterOf<A, N>(a.regs[R] op b.regs[R])...}}; \
+    } else {                                                           \
+      return name(detail::to_mask(a), detail::to_mask(b));             \
+    }                                                                  \
   }
 KS_LOGIC(bitwise_and, &)
 KS_LOGIC(bitwise_or, |)
@@ -37,45 +55,26 @@ KS_LOGIC(bitwise_xor, ^)
 
 template <class T, int N>
 KS_INLINE Vec<T, N> bitwise_not(const Vec<T, N>& v) {
-  return bitwise_xor(v, splat<T, N>(static_cast<typename Vec<T, N>::Element>(-1)));
+  return bitwise_xor(v, splat<T, N>(typename Vec<T, N>::Element(-1)));
 }
 
-namespace detail {
-
-// Register r of a packed Vec<T, N> that is all ones where the mask is true.
-template <class T, class M, int N>
-KS_INLINE uint32 mask_word(const Vec<M, N>& mask, int r) {
-  if constexpr (kIsSame<M, bool> && sizeof(T) == 1) return mask.regs[r] * 0xffu;
-  constexpr int kPer = Vec<T, N>::kPerRegister;
-  constexpr uint32 kLane = kMaxInteger<Unsigned<sizeof(T)>>;
-  uint32 bits = 0;
-  KS_UNROLL
-  for (int k = 0; k < kPer; ++k) bits |= lane(mask, r * kPer + k) ? kLane << k * 8 * sizeof(T) : 0;
-  return bits;
-}
-
-}  // namespace detail
-
-template <class M, class A, class B, int N>
-KS_INLINE auto where(const Vec<M, N>& mask, const Vec<A, N>& a, const Vec<B, N>& b) {
+template <class M, class A, class B, int N, int... R>
+KS_INLINE auto where(const Vec<M, N>& mask, Operand<A, N, R...> a, const Vec<B, N>& b) {
   static_assert(kIsBoolean<M>);
+  using Register = RegisterOf<A, N>;
   if constexpr (!kIsSame<A, B>) {
-    static_assert(kIsBoolean<A> && kIsBoolean<B>);
-    KS_RETURN_REGISTERS(Predicate, N, lane(mask, r) ? lane(a, r) : lane(b, r));
-  } else if constexpr (Vec<A, N>::kPerRegister == 1) {
-    KS_RETURN_REGISTERS(A, N, lane(mask, r) ? +a.regs[r] : +b.regs[r]);
+    return where(mask, detail::to_mask(a), detail::to_mask(b));
+  } else if constexpr (sizeof...(R) == N) {
+    return Vec<A, N>{{(lane(mask, R) ? Register(a.regs[R]) : Register(b.regs[R]))...}};
   } else {
-    KS_RETURN_REGISTERS(A, N,
-                        b.regs[r] ^ ((a.regs[r] ^ b.regs[r]) & detail::mask_word<A>(mask, r)));
+    const auto bits = detail::spread<A>(mask);
+    return Vec<A, N>{{Register((a.regs[R] & bits.regs[R]) | (b.regs[R] & ~bits.regs[R]))...}};
   }
 }
 
-template <class B, int N>
-KS_INLINE bool any(const Vec<B, N>& mask) {
-  uint32 bits = 0;
-  KS_UNROLL
-  for (int r = 0; r < Vec<B, N>::kRegisters; ++r) bits |= mask.regs[r];
-  return bits != 0;
+template <class B, int N, int... R>
+KS_INLINE bool any(Operand<B, N, R...> mask) {
+  return (mask.regs[R] | ...) != 0;
 }
 
 template <class B, int N>

@@ -52,24 +52,24 @@ template <int... I, class T, int N>
 KS_INLINE Vec<T, sizeof...(I)> shuffle(const Vec<T, N>& v) {
   using Result = Vec<T, sizeof...(I)>;
   static_assert(((I < N) && ...));
-  if constexpr (Result::kPacked) {
+  if constexpr (kIsPacked<T>) {
     return detail::shuffle_packed<Result, detail::ByteMap<sizeof(T), I...>>(
-        v, Indices<Result::kRegisters>{});
+        v, typename Result::Registers{});
   } else {
     return {{v.regs[I < 0 ? 0 : I]...}};
   }
 }
 
-template <int N>
-KS_INLINE Vec<uint32, N> reverse_bits(const Vec<uint32, N>& v) {
-  KS_RETURN_REGISTERS(uint32, N, __brev(v.regs[r]));
+template <int N, int... R>
+KS_INLINE Vec<uint32, N> reverse_bits(Operand<uint32, N, R...> v) {
+  return {{__brev(v.regs[R])...}};
 }
 
 // All 32 threads of the warp must make the call.
-#define KS_WARP_SHUFFLE(name, builtin)                                 \
-  template <class T, int N>                                            \
-  KS_INLINE Vec<T, N> name(const Vec<T, N>& v, int other) {            \
-    KS_RETURN_REGISTERS(T, N, builtin(0xffffffff, +v.regs[r], other)); \
+#define KS_WARP_SHUFFLE(name, builtin)                                      \
+  template <class T, int N, int... R>                                       \
+  KS_INLINE Vec<T, N> name(Operand<T, N, R...> v, int other) {              \
+    return {{RegisterOf<T, N>(builtin(0xffffffff, +v.regs[R], other))...}}; \
   }
 KS_WARP_SHUFFLE(shuffle_xor, __shfl_xor_sync)  // From thread `this ^ other`.
 KS_WARP_SHUFFLE(shuffle_up, __shfl_up_sync)    // From thread `this - other`, if there is one.

@@ -1,5 +1,7 @@
 // Vec<T, N> on CUDA: one thread's registers. Lanes narrower than 32 bits share a register.
-// Every index is a constant once loops are unrolled; any other would move the packet to memory.
+//
+// The type carries its register numbers as a parameter pack, so that an operation is one pack
+// expansion. Each loop that NVRTC must unroll instead would cost most of a millisecond.
 #pragma once
 
 #include "common/types.h"
@@ -13,37 +15,39 @@ struct Flag {
 };
 using Predicate = Flag<1>;
 
-template <class T, int N>
+template <class T>
+constexpr bool kIsPacked = sizeof(T) < 4 && !kIsFlag<T>;
+
+template <class T, int N, class Numbers = Indices<kIsPacked<T> ? (N * sizeof(T) + 3) / 4 : N>>
 struct Vec {
   using Element = If<kIsFlag<T>, bool, T>;
+  using Register = If<kIsPacked<T>, Unsigned<(N * sizeof(T) < 4 ? N * sizeof(T) : 4)>, Element>;
+  using Registers = Numbers;
   static constexpr int kLanes = N;
-  static constexpr int kBytes = N * sizeof(T);
-  static constexpr bool kPacked = sizeof(T) < 4 && !kIsFlag<T>;
-  using Register = If<kPacked, Unsigned<(kBytes < 4 ? kBytes : 4)>, Element>;
-  static constexpr int kRegisters = kBytes / sizeof(Register);
+  static constexpr int kRegisters = Numbers::kSize;
   static constexpr int kPerRegister = N / kRegisters;
 
   Register regs[kRegisters];
 };
 
+// A parameter of this type deduces R, the register numbers of a Vec<T, N>.
+template <class T, int N, int... R>
+using Operand = const Vec<T, N, Sequence<R...>>&;
+
 template <class T, int N>
 using RegisterOf = typename Vec<T, N>::Register;
 
-// Returns the Vec<T, N> whose register r is the expression.
-#define KS_RETURN_REGISTERS(T, N, ...)              \
-  Vec<T, N> result;                                 \
-  KS_UNROLL                                         \
-  for (int r = 0; r < Vec<T, N>::kRegisters; ++r) { \
-    result.regs[r] = RegisterOf<T, N>(__VA_ARGS__); \
-  }                                                 \
-  return result
-
-// Returns the Vec<T, N> whose lane i is the expression.
-#define KS_RETURN_LANES(T, N, ...)                                    \
-  Vec<T, N> result;                                                   \
-  KS_UNROLL                                                           \
-  for (int i = 0; i < N; ++i) detail::append(result, i, __VA_ARGS__); \
-  return result
+// i must be a constant once loops are unrolled, or the packet moves to local memory.
+template <class T, int N>
+KS_INLINE typename Vec<T, N>::Element lane(const Vec<T, N>& v, int i) {
+  if constexpr (!kIsPacked<T>) {
+    return v.regs[i];
+  } else {
+    constexpr int kPer = 4 / sizeof(T);
+    const auto bits = Unsigned<sizeof(T)>(v.regs[i / kPer] >> i % kPer * 8 * sizeof(T));
+    return T{If<kIsStorage<T>, Unsigned<sizeof(T)>, T>(bits)};
+  }
+}
 
 namespace detail {
 
@@ -60,103 +64,146 @@ KS_INLINE uint32 narrow_bits(T value) {
   }
 }
 
-// Sets lane i, after all the lanes before it.
-template <class T, int N>
-KS_INLINE void append(Vec<T, N>& v, int i, typename Vec<T, N>::Element value) {
-  if constexpr (Vec<T, N>::kPacked) {
-    constexpr int kPer = Vec<T, N>::kPerRegister;
-    const uint32 bits = narrow_bits(value) << i % kPer * 8 * sizeof(T);
-    v.regs[i / kPer] = i % kPer == 0 ? bits : v.regs[i / kPer] | bits;
-  } else {
-    v.regs[i] = value;
-  }
-}
-
 // 32-bit word w of the packet's bytes.
 template <class T, int N>
 KS_INLINE uint32 word(const Vec<T, N>& v, int w) {
   if constexpr (kIsSame<T, float32>) {
     return __float_as_uint(v.regs[w]);
   } else if constexpr (kIsSame<T, float64>) {
-    return uint32(uint64(__double_as_longlong(v.regs[w / 2])) >> w % 2 * 32);
+    return uint64(__double_as_longlong(v.regs[w / 2])) >> w % 2 * 32;
   } else if constexpr (sizeof(T) == 8) {
-    return uint32(uint64(v.regs[w / 2]) >> w % 2 * 32);
+    return uint64(v.regs[w / 2]) >> w % 2 * 32;
   } else {
     return v.regs[w];
   }
 }
 
-}  // namespace detail
+template <class V, int... R>
+KS_INLINE V repeat(typename V::Register value, Sequence<R...>) {
+  return {{((void)R, value)...}};
+}
 
-template <class T, int N>
-KS_INLINE typename Vec<T, N>::Element lane(const Vec<T, N>& v, int i) {
-  if constexpr (Vec<T, N>::kPacked) {
+template <class T, class F, int... K>
+KS_INLINE uint32 generate_word(F& f, int first, Sequence<K...>) {
+  return (... | (narrow_bits<T>(f(first + K)) << K * 8 * sizeof(T)));
+}
+
+template <class T, int N, class F, int... R>
+KS_INLINE Vec<T, N> generate_registers(F& f, Sequence<R...>) {
+  if constexpr (kIsPacked<T>) {
     constexpr int kPer = Vec<T, N>::kPerRegister;
-    const auto bits = Unsigned<sizeof(T)>(v.regs[i / kPer] >> i % kPer * 8 * sizeof(T));
-    if constexpr (kIsStorage<T>) {
-      return {bits};
-    } else {
-      return T(bits);
-    }
+    return {{RegisterOf<T, N>(generate_word<T>(f, R * kPer, Indices<kPer>{}))...}};
   } else {
-    return v.regs[i];
+    return {{RegisterOf<T, N>(f(R))...}};
+  }
+}
+
+template <class To, int Lanes, class V, int... R>
+KS_INLINE Vec<To, Lanes> from_words(const V& v, Sequence<R...>) {
+  if constexpr (kIsSame<To, float32>) {
+    return {{__uint_as_float(word(v, R))...}};
+  } else if constexpr (kIsSame<To, float64>) {
+    return {{__hiloint2double(word(v, 2 * R + 1), word(v, 2 * R))...}};
+  } else if constexpr (sizeof(To) == 8) {
+    return {{To(uint64(word(v, 2 * R + 1)) << 32 | word(v, 2 * R))...}};
+  } else {
+    return {{RegisterOf<To, Lanes>(word(v, R))...}};
+  }
+}
+
+// Half 0 or 1.
+template <int Half, class T, int N, int... R>
+KS_INLINE Vec<T, N / 2> half(const Vec<T, N>& v, Sequence<R...>) {
+  if constexpr (Vec<T, N>::kRegisters == 1) {
+    return {{RegisterOf<T, N / 2>(v.regs[0] >> Half * 4 * sizeof(v))}};
+  } else {
+    return {{v.regs[Half * sizeof...(R) + R]...}};
+  }
+}
+
+// Each packed integer lane in a register of its own.
+template <class T, int N, int... I>
+KS_INLINE Vec<int32, N> widen(const Vec<T, N>& v, Sequence<I...>) {
+  return {{lane(v, I)...}};
+}
+
+// Packs the low bits of each lane.
+template <class To, int N, int... R>
+KS_INLINE Vec<To, N> narrow(const Vec<int32, N>& v, Sequence<R...>) {
+  using Register = RegisterOf<To, N>;
+  if constexpr (N == 1) {
+    return {{Register(v.regs[0])}};
+  } else if constexpr (Vec<To, N>::kPerRegister == 2) {
+    return {{Register(
+        __byte_perm(v.regs[2 * R], v.regs[2 * R + 1], sizeof(To) == 2 ? 0x5410 : 0x40))...}};
+  } else {
+    return {{__byte_perm(__byte_perm(v.regs[4 * R], v.regs[4 * R + 1], 0x40),
+                         __byte_perm(v.regs[4 * R + 2], v.regs[4 * R + 3], 0x40), 0x5410)...}};
   }
 }
 
 template <class T, int N>
+KS_INLINE Vec<int32, N> widen(const Vec<T, N>& v) {
+  return widen(v, Indices<N>{});
+}
+
+template <class To, int N>
+KS_INLINE Vec<To, N> narrow(const Vec<int32, N>& v) {
+  return narrow<To>(v, typename Vec<To, N>::Registers{});
+}
+
+}  // namespace detail
+
+template <class T, int N>
 KS_INLINE Vec<T, N> splat(typename Vec<T, N>::Element value) {
-  if constexpr (Vec<T, N>::kPacked) {
-    KS_RETURN_REGISTERS(T, N, detail::narrow_bits(value) * detail::kOnes<T>);
+  using V = Vec<T, N>;
+  if constexpr (kIsPacked<T>) {
+    return detail::repeat<V>(detail::narrow_bits(value) * detail::kOnes<T>,
+                             typename V::Registers{});
   } else {
-    KS_RETURN_REGISTERS(T, N, value);
+    return detail::repeat<V>(value, typename V::Registers{});
   }
 }
 
 // Lane i is f(i).
 template <class T, int N, class F>
 KS_INLINE Vec<T, N> generate(F f) {
-  KS_RETURN_LANES(T, N, f(i));
+  return detail::generate_registers<T, N>(f, typename Vec<T, N>::Registers{});
+}
+
+template <class T, class... Values>
+KS_INLINE Vec<T, sizeof...(Values)> vec_of(Values... values) {
+  if constexpr (kIsPacked<T>) {
+    const T lanes[] = {T(values)...};
+    return generate<T, sizeof...(Values)>([&](int i) KS_LAMBDA { return lanes[i]; });
+  } else {
+    return {{T(values)...}};
+  }
 }
 
 template <class To, class T, int N>
 KS_INLINE Vec<To, N * sizeof(T) / sizeof(To)> bitcast(const Vec<T, N>& v) {
   static_assert(!kIsFlag<T>, "a mask has no fixed bits: cast<bool> it first");
   constexpr int kLanes = N * sizeof(T) / sizeof(To);
-  using detail::word;
-  if constexpr (kIsSame<To, T>) {
-    return v;
-  } else if constexpr (kIsSame<To, float32>) {
-    KS_RETURN_REGISTERS(To, kLanes, __uint_as_float(word(v, r)));
-  } else if constexpr (kIsSame<To, float64>) {
-    KS_RETURN_REGISTERS(To, kLanes, __hiloint2double(word(v, 2 * r + 1), word(v, 2 * r)));
-  } else if constexpr (sizeof(To) == 8) {
-    KS_RETURN_REGISTERS(To, kLanes, uint64(word(v, 2 * r + 1)) << 32 | word(v, 2 * r));
-  } else {
-    KS_RETURN_REGISTERS(To, kLanes, word(v, r));
-  }
+  return detail::from_words<To, kLanes>(v, typename Vec<To, kLanes>::Registers{});
 }
 
 template <class T, int N>
 KS_INLINE Vec<T, N / 2> low_half(const Vec<T, N>& v) {
-  KS_RETURN_REGISTERS(T, N / 2, v.regs[r]);
+  return detail::half<0>(v, typename Vec<T, N / 2>::Registers{});
 }
 
 template <class T, int N>
 KS_INLINE Vec<T, N / 2> high_half(const Vec<T, N>& v) {
-  if constexpr (Vec<T, N>::kRegisters == 1) {
-    return {{RegisterOf<T, N / 2>(v.regs[0] >> 4 * Vec<T, N>::kBytes)}};
-  } else {
-    KS_RETURN_REGISTERS(T, N / 2, v.regs[Vec<T, N>::kRegisters / 2 + r]);
-  }
+  return detail::half<1>(v, typename Vec<T, N / 2>::Registers{});
 }
 
-template <class T, int N>
-KS_INLINE Vec<T, 2 * N> join(const Vec<T, N>& low, const Vec<T, N>& high) {
-  constexpr int kEach = Vec<T, N>::kRegisters;
+template <class T, int N, int... R>
+KS_INLINE Vec<T, 2 * N> join(Operand<T, N, R...> low, const Vec<T, N>& high) {
   if constexpr (Vec<T, 2 * N>::kRegisters == 1) {
-    return {{RegisterOf<T, 2 * N>(low.regs[0] | uint32(high.regs[0]) << 8 * Vec<T, N>::kBytes)}};
+    return {{RegisterOf<T, 2 * N>(low.regs[0] | uint32(high.regs[0]) << 8 * sizeof(low))}};
   } else {
-    KS_RETURN_REGISTERS(T, 2 * N, r < kEach ? low.regs[r % kEach] : high.regs[r % kEach]);
+    return {{low.regs[R]..., high.regs[R]...}};
   }
 }
 
