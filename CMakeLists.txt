@@ -3,7 +3,6 @@ project(kernsmith VERSION 0.1.0 LANGUAGES CXX)
 
 option(KERNSMITH_TESTS "Build the tests" ON)
 option(KERNSMITH_BENCHMARKS "Build the benchmarks" ON)
-set(KERNSMITH_NVRTC_DIR "" CACHE PATH "A folder in which to look for NVRTC at run time")
 
 include(cmake/settings.cmake)
 include(cmake/layers.cmake)

@@ -54,7 +54,7 @@ make_venv() {
 
 install_compilers() {
   need_packages g++ cmake ninja-build ccache libcli11-dev libfmt-dev libsqlite3-dev libxxhash-dev \
-    nlohmann-json3-dev libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
+    libeigen3-dev nlohmann-json3-dev libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
 }
 
 # Prints the folder of the first NVRTC that is of the given major version or, from 12, older.

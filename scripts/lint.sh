@@ -13,9 +13,10 @@ while IFS= read -r -d '' file; do
   [[ -f $file ]] || continue
   case $file in *.cpp | *.h | *.cu | *.cuh) cpp+=("$file") ;; *.py | *.pyi) python+=("$file") ;; esac
   case $file in
-    tests/*.py) ;;
+    # The common templates need a target's packets, and are checked through both targets' files.
+    tests/*.py | scripts/*.h | templates/common/*) ;;
     *.py) typed+=("$file") ;;
-    *.cpp | templates/*/*) tidy+=("$file") ;;
+    *.cpp | templates/*/*.h) tidy+=("$file") ;;
     # In a whole run, a header is checked through the files that include it.
     *.h) (($#)) && tidy+=("$file") ;;
   esac
@@ -36,10 +37,17 @@ on() {
 }
 
 tidy_one() {
-  local report flags=(-p "$build" --extra-arg=-Wno-unknown-warning-option)
-  # Kernel templates belong to no target: each folder's compile_flags.txt says how to read them.
-  [[ $1 == templates/*/* ]] && flags=()
-  report=$(clang-tidy --quiet "${flags[@]}" "$1" 2>&1) && return
+  # Kernel templates belong to no target, so their flags are here.
+  local report flags=(-- -std=c++17 -Itemplates -Wno-pragma-once-outside-header)
+  case $1 in
+    templates/cuda/*)
+      flags+=(-x cuda --cuda-device-only --cuda-gpu-arch=sm_80 --cuda-feature=+ptx80
+        -nocudainc -nocudalib -include scripts/nvrtc_builtins.h)
+      ;;
+    templates/*/*) flags+=(-x c++ -march=native) ;;
+    *) flags=(-p "$build" --extra-arg=-Wno-unknown-warning-option) ;;
+  esac
+  report=$(clang-tidy --quiet "$1" "${flags[@]}" 2>&1) && return
   echo "$report"
   return 1
 }
