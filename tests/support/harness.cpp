@@ -1,0 +1,175 @@
+#include "support/harness.h"
+
+#include <algorithm>
+#include <random>
+#include <stdexcept>
+#include <utility>
+
+#include "codegen/ir/hash.h"
+#include "codegen/reference/inputs.h"
+#include "codegen/reference/interpreter.h"
+#include "support/guarded_tensor.h"
+
+namespace ks::test {
+namespace {
+
+using Access = GuardedTensor::Access;
+
+constexpr int kMostConfigDraws = 200;
+
+ProgramOptions with_store(ProgramOptions options) {
+  if (!options.store) {
+    options.store = private_store();
+    options.frozen = true;
+  }
+  return options;
+}
+
+struct Result {
+  std::string name;
+  NodeId node;
+};
+
+std::vector<Result> results_of(const Graph& graph) {
+  std::vector<Result> results;
+  for (const Output& output : graph.outputs) results.push_back({output.name, output.node});
+  for (const Input& input : graph.inputs) {
+    if (input.updated != kNoNode) results.push_back({input.name, input.updated});
+  }
+  return results;
+}
+
+}  // namespace
+
+Harness::Harness(std::string descriptor, const std::string& device, ProgramOptions options)
+    : program_(std::move(descriptor), shared_device(device), with_store(std::move(options))) {}
+
+Harness::Harness(Graph graph, const std::string& device, ProgramOptions options)
+    : program_(std::move(graph), shared_device(device), with_store(std::move(options))) {}
+
+DimValues Harness::dims_of(const Trial& trial) const {
+  const std::vector<Dim>& dims = program_.graph().dims;
+  DimValues values = program_.graph().opt_dims();
+  for (const auto& setting : trial.dims) {
+    const auto dim = std::find_if(dims.begin(), dims.end(),
+                                  [&](const Dim& each) { return each.name == setting.first; });
+    if (dim == dims.end()) throw std::logic_error("there is no dim " + setting.first);
+    values[dim - dims.begin()] = setting.second;
+  }
+  return values;
+}
+
+std::vector<HostTensor> Harness::inputs_of(const Trial& trial) const {
+  if (!trial.inputs.empty()) return trial.inputs;
+  return reference::generate_inputs(program_.graph(), dims_of(trial),
+                                    {trial.seed, trial.special_values});
+}
+
+std::vector<HostTensor> Harness::run(const Trial& trial) const {
+  const Graph& graph = program_.graph();
+  const DimValues dims = dims_of(trial);
+  const std::vector<HostTensor> values = inputs_of(trial);
+  const auto place = [&](Device& device, NodeId node, const Strides& strides, int lanes,
+                         Access access) {
+    return GuardedTensor(device, graph[node].dtype, evaluate(graph[node].shape, dims),
+                         evaluate(strides, dims), trial.offset * lanes, access);
+  };
+
+  std::vector<GuardedTensor> tensors;
+  for (const Input& input : graph.inputs) {
+    const HostTensor& value = values.at(tensors.size());
+    Device& home = input.values.empty() ? program_.device() : *shared_device("cpu");
+    tensors.push_back(place(home, input.node, input.strides, input.lanes,
+                            input.updated == kNoNode ? Access::Read : Access::ReadWrite));
+    tensors.back().write(value);
+  }
+  for (const Output& output : graph.outputs) {
+    tensors.push_back(place(program_.device(), output.node, output.strides, 1, Access::ReadWrite));
+  }
+
+  std::vector<TensorView> views;
+  for (const GuardedTensor& tensor : tensors) views.push_back(tensor.view());
+  std::vector<NamedDim> named;
+  for (const Dim& dim : graph.dims) named.push_back({dim.name, dims[named.size()]});
+  const std::size_t inputs = graph.inputs.size();
+  program_.run({std::span(views).first(inputs), std::span(views).subspan(inputs), named});
+  program_.synchronize();
+
+  std::vector<HostTensor> results;
+  for (const Output& output : graph.outputs) {
+    results.push_back(tensors[inputs + results.size()].read(output.name));
+  }
+  for (std::size_t k = 0; k < inputs; ++k) {
+    HostTensor after = tensors[k].read(graph.inputs[k].name);
+    if (graph.inputs[k].updated != kNoNode) results.push_back(std::move(after));
+  }
+  return results;
+}
+
+std::vector<reference::Estimate> Harness::expect(const Trial& trial) const {
+  const Graph& graph = program_.graph();
+  std::vector<NodeId> wanted;
+  for (const Result& result : results_of(graph)) wanted.push_back(result.node);
+  return reference::interpret(graph, dims_of(trial),
+                              reference::bind_inputs(graph, inputs_of(trial)), wanted);
+}
+
+testing::AssertionResult Harness::check(Trial trial) const {
+  try {
+    trial.inputs = inputs_of(trial);
+    const std::vector<reference::Estimate> expected = expect(trial);
+    const std::vector<HostTensor> got = run(trial);
+    const std::vector<Result> results = results_of(program_.graph());
+    for (std::size_t k = 0; k < results.size(); ++k) {
+      if (const auto wrong = reference::mismatch(got[k], expected[k])) {
+        return testing::AssertionFailure() << "'" << results[k].name << "' " << *wrong;
+      }
+    }
+  } catch (const std::exception& error) {
+    return testing::AssertionFailure() << error.what();
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult matches_reference(std::string descriptor, const std::string& device,
+                                           Trial trial, ProgramOptions options) {
+  try {
+    return Harness(std::move(descriptor), device, std::move(options)).check(std::move(trial));
+  } catch (const std::exception& error) {
+    return testing::AssertionFailure() << error.what();
+  }
+}
+
+testing::AssertionResult same_values(const HostTensor& got, const HostTensor& expected) {
+  if (const auto wrong = reference::mismatch(got, {expected, {}})) {
+    return testing::AssertionFailure() << *wrong;
+  }
+  return testing::AssertionSuccess();
+}
+
+ProgramOptions forcing(Config settings) {
+  return {.force = [settings = std::move(settings)](std::size_t, const Problem&, Config config) {
+    for (const auto& [name, value] : settings) {
+      if (config.contains(name)) config[name] = value;
+    }
+    return std::optional(config);
+  }};
+}
+
+ProgramOptions random_configs(std::uint64_t seed) {
+  return {.force = [seed](std::size_t step, const Problem& problem,
+                          const Config&) -> std::optional<Config> {
+    std::mt19937_64 random(mix(seed, step));
+    const SearchSpace space = search_space(problem);
+    for (int draw = 0; draw < kMostConfigDraws; ++draw) {
+      Config config;
+      for (const Parameter& parameter : space) {
+        config[parameter.name] = parameter.values[random() % parameter.values.size()];
+      }
+      if (objection_to(problem, config).empty()) return config;
+    }
+    return std::nullopt;
+  }};
+}
+
+}  // namespace ks::test
