@@ -1,55 +1,67 @@
-// Math functions for CPU kernels.
+// Math functions for CPU kernels. The common ones are vectorised for float32. The others, and all
+// of float64, call the C library on each lane.
 #pragma once
 
+#include "cpu/packet/elementary.h"
 #include "cpu/vec.h"
 
 namespace ks {
 
-#define KS_LIBM(name)                                                                          \
-  template <int N, class... More>                                                              \
-  KS_INLINE Vec<float32, N> name(const Vec<float32, N>& x, const More&... more) {              \
-    return detail::each_lane([](auto... a) KS_LAMBDA { return __builtin_##name##f(a...); }, x, \
-                             more...);                                                         \
-  }                                                                                            \
-  template <int N, class... More>                                                              \
-  KS_INLINE Vec<float64, N> name(const Vec<float64, N>& x, const More&... more) {              \
-    return detail::each_lane([](auto... a) KS_LAMBDA { return __builtin_##name(a...); }, x,    \
-                             more...);                                                         \
+#define KS_BY_LANE(name)                                                                         \
+  template <class T, int N>                                                                      \
+  KS_INLINE Vec<T, N> name(const Vec<T, N>& v) {                                                 \
+    return detail::each_lane(                                                                    \
+        [](T x)                                                                                  \
+            KS_LAMBDA { return sizeof(T) == 4 ? __builtin_##name##f(x) : __builtin_##name(x); }, \
+        v);                                                                                      \
   }
-#define KS_LIBM_BINARY(name)                                                             \
-  template <int N>                                                                       \
-  KS_INLINE Vec<float32, N> name(const Vec<float32, N>& x, const Vec<float32, N>& y) {   \
-    return detail::each_lane(                                                            \
-        [](float32 a, float32 b) KS_LAMBDA { return __builtin_##name##f(a, b); }, x, y); \
-  }                                                                                      \
-  template <int N>                                                                       \
-  KS_INLINE Vec<float64, N> name(const Vec<float64, N>& x, const Vec<float64, N>& y) {   \
-    return detail::each_lane(                                                            \
-        [](float64 a, float64 b) KS_LAMBDA { return __builtin_##name(a, b); }, x, y);    \
+
+#define KS_BY_REGISTER(name, function)                       \
+  KS_BY_LANE(name)                                           \
+  template <int N>                                           \
+  KS_INLINE Vec<float32, N> name(const Vec<float32, N>& v) { \
+    if constexpr (Vec<float32, N>::kSplit) {                 \
+      return {name(v.low), name(v.high)};                    \
+    } else {                                                 \
+      return {reg::function(v.reg)};                         \
+    }                                                        \
   }
-KS_LIBM(exp)
-KS_LIBM(exp2)
-KS_LIBM(expm1)
-KS_LIBM(log)
-KS_LIBM(log2)
-KS_LIBM(log10)
-KS_LIBM(log1p)
-KS_LIBM(sin)
-KS_LIBM(cos)
-KS_LIBM(tan)
-KS_LIBM(asin)
-KS_LIBM(acos)
-KS_LIBM(atan)
-KS_LIBM(sinh)
-KS_LIBM(cosh)
-KS_LIBM(tanh)
-KS_LIBM(asinh)
-KS_LIBM(acosh)
-KS_LIBM(atanh)
-KS_LIBM(erf)
-KS_LIBM(erfc)
-KS_LIBM_BINARY(atan2)
-KS_LIBM_BINARY(pow)
-KS_LIBM_BINARY(fmod)
+
+#define KS_BINARY_BY_LANE(name, T, function)                                           \
+  template <int N>                                                                     \
+  KS_INLINE Vec<T, N> name(const Vec<T, N>& a, const Vec<T, N>& b) {                   \
+    return detail::each_lane([](T x, T y) KS_LAMBDA { return function(x, y); }, a, b); \
+  }
+
+KS_BY_REGISTER(exp, exp)
+KS_BY_REGISTER(exp2, exp2)
+KS_BY_REGISTER(expm1, expm1)
+KS_BY_REGISTER(log, log)
+KS_BY_REGISTER(log2, log2)
+KS_BY_REGISTER(log10, log10)
+KS_BY_REGISTER(log1p, log1p)
+KS_BY_REGISTER(tanh, tanh)
+KS_BY_REGISTER(erf, erf)
+KS_BY_REGISTER(sin, sine_or_cosine<false>)
+KS_BY_REGISTER(cos, sine_or_cosine<true>)
+KS_BY_LANE(tan)
+KS_BY_LANE(asin)
+KS_BY_LANE(acos)
+KS_BY_LANE(atan)
+KS_BY_LANE(sinh)
+KS_BY_LANE(cosh)
+KS_BY_LANE(asinh)
+KS_BY_LANE(acosh)
+KS_BY_LANE(atanh)
+KS_BY_LANE(erfc)
+KS_BINARY_BY_LANE(atan2, float32, __builtin_atan2f)
+KS_BINARY_BY_LANE(atan2, float64, __builtin_atan2)
+KS_BINARY_BY_LANE(fmod, float32, __builtin_fmodf)
+KS_BINARY_BY_LANE(fmod, float64, __builtin_fmod)
+KS_BINARY_BY_LANE(pow, float32, __builtin_powf)
+KS_BINARY_BY_LANE(pow, float64, __builtin_pow)
+#undef KS_BINARY_BY_LANE
+#undef KS_BY_REGISTER
+#undef KS_BY_LANE
 
 }  // namespace ks

@@ -28,9 +28,31 @@ KS_INLINE R abs(R a) {
   }
 }
 
+// For a magnitude whose sign bit is clear.
+template <class R>
+KS_INLINE R with_sign_of(R sign, R magnitude) {
+  return (R)((UnsignedLike<R>)magnitude | sign_bit(sign));
+}
+
 template <class R>
 KS_INLINE R copysign(R magnitude, R sign) {
-  return (R)((UnsignedLike<R>)abs(magnitude) | sign_bit(sign));
+  return with_sign_of(sign, abs(magnitude));
+}
+
+// Whether a comparison holds in any lane.
+template <class R>
+KS_INLINE bool any(R mask) {
+  if constexpr (sizeof(R) > 16) {
+    return any(half<0>(mask) | half<1>(mask));
+  } else if constexpr (sizeof(R) == 16) {
+#ifdef __SSE2__
+    return __builtin_ia32_pmovmskb128(as<char>(mask)) != 0;
+#else
+    return (as<uint64>(mask)[0] | as<uint64>(mask)[1]) != 0;
+#endif
+  } else {
+    return mask[0] != 0;
+  }
 }
 
 // Both give b if either operand is NaN.
