@@ -1,0 +1,173 @@
+// Sums, products, quotients, powers and rounding.
+
+#include <bit>
+#include <cmath>
+
+#include "codegen/descriptor/ops/families.h"
+#include "codegen/descriptor/ops/pointwise.h"
+
+namespace ks::descriptor {
+namespace {
+
+// k, if `x` is the integer constant 2^k.
+std::optional<int> exact_log2(Value x) {
+  const auto known = x.constant();
+  if (!known || !is_integer(x.dtype()) || known->integer() <= 0) return std::nullopt;
+  if (!std::has_single_bit(known->bits())) return std::nullopt;
+  return std::countr_zero(known->bits());
+}
+
+Value signs_differ(Value rest, Value divisor) { return (rest != 0) & ((rest < 0) ^ (divisor < 0)); }
+
+Value remainder(Value a, Value b) {
+  if (exact_log2(b)) return a & (b - 1);
+  const Value rest = fmod(a, b);
+  return is_a(a.dtype(), kUnsigned) ? rest : where(signs_differ(rest, b), rest + b, rest);
+}
+
+Value floor_divide(Value a, Value b) {
+  if (const auto shift = exact_log2(b)) return a >> full_like(b, *shift);
+  if (is_a(a.dtype(), kUnsigned)) return a / b;
+  if (is_integer(a.dtype())) {
+    const Value quotient = a / b;
+    return quotient - signs_differ(a - quotient * b, b).to(a.dtype());
+  }
+  // As Python does: a / b may round up to an integer that the true quotient does not reach.
+  const Value rest = fmod(a, b);
+  const Value near = (a - rest) / b - signs_differ(rest, b).to(a.dtype());
+  const Value whole = where(near - floor(near) > 0.5, floor(near) + 1, floor(near));
+  return where(b == 0, a / b, where(near == 0, copysign(0, a / b), whole));
+}
+
+Results divide(const Call& call) {
+  const std::string_view mode =
+      call.has("rounding_mode") ? call.choice("rounding_mode", {"trunc", "floor"}) : "";
+  const Promoted x =
+      promote(call, {mode.empty() ? kAnyType : kNotBool.categories, mode.empty(), 1});
+  if (mode == "floor") return call.like_operands(x.round(floor_divide(x[0], x[1])));
+  const bool truncates = mode == "trunc" && is_floating(x.dtype);
+  return call.like_operands(x.round(truncates ? trunc(x[0] / x[1]) : x[0] / x[1]));
+}
+
+// a + alpha * b, or a - alpha * b.
+Results add_scaled(const Call& call, Op op, bool swapped = false) {
+  const Promoted x = promote(call, op == Op::Add ? kAnyDType : kNotBool);
+  if (op == Op::Sub) {
+    for (const char* name : {"input", "other"}) {
+      expect_category(call.value(name).dtype(), kNotBool.categories);
+    }
+  }
+  const Value a = x[swapped ? 1 : 0];
+  const Value b = x[swapped ? 0 : 1];
+  if (!can_cast(call.number("alpha").dtype(), x.dtype == DType::Bool ? DType::Int64 : x.dtype)) {
+    call["alpha"].fail_type("an integer, since the tensors are integers");
+  }
+  const Value alpha = widen(call.number("alpha").to(x.dtype));
+  const Value sum = alpha.equals(1)        ? apply(op, {a, b})
+                    : is_floating(x.dtype) ? fma(op == Op::Add ? alpha : -alpha, b, a)
+                                           : apply(op, {a, alpha * b});
+  return call.like_operands(x.round(sum));
+}
+
+Results raise(const Call& call) {
+  const Promoted x = promote(call, kAnyDType);
+  const Value exponent = call.value("exponent");
+  if (is_integer(x.dtype) && exponent.is_number() && exponent.constant() &&
+      exponent.constant()->real() < 0) {
+    call["exponent"].fail("integers cannot be raised to a negative power");
+  }
+  return call.like_operands(x.round(
+      exponent.is_number() ? power(x[0], x[1])
+      : x[0].equals(2) && is_floating(x.dtype)
+          ? exp2(broadcast_to(x[1], broadcast_shapes(call.lowering(), x[0].shape(), x[1].shape())))
+          : apply(Op::Pow, x.operands)));
+}
+
+Results round_to_decimals(const Call& call) {
+  const std::int64_t decimals = call.integer("decimals", -308, 308);
+  const Promoted x = promote(call, decimals == 0 ? kNotBool : kFloatsOnly);
+  if (!is_floating(x.dtype)) return call.like_operands(x[0]);
+  if (decimals == 0) return call.like_operands(x.round(round(x[0])));
+  const double scale = std::pow(10.0, std::abs(decimals));
+  return call.like_operands(
+      x.round(decimals > 0 ? round(x[0] * scale) / scale : round(x[0] / scale) * scale));
+}
+
+template <Op Rounding>
+Value to_whole(Value x) {
+  return is_floating(x.dtype()) ? apply(Rounding, {x}) : x;
+}
+
+Results clamp_between(const Call& call) {
+  if (!call.has("min") && !call.has("max")) reject("needs min, max or both");
+  const Promoted x = promote(call, kNotBool);
+  const Value raised = call.has("min") ? maximum(x[0], x[1]) : x[0];
+  return call.like_operands(x.round(call.has("max") ? minimum(raised, x.operands.back()) : raised));
+}
+
+// Starts from the nearer end, so that weights 0 and 1 give the ends exactly.
+Value interpolate(Value start, Value end, Value weight) {
+  const Value early = abs(weight) < 0.5;
+  return fma(where(early, weight, weight - 1), end - start, where(early, start, end));
+}
+
+Value sign(Value x) {
+  return x.dtype() == DType::Bool ? x : (x > 0).to(x.dtype()) - (x < 0).to(x.dtype());
+}
+
+}  // namespace
+
+Value power(Value base, Value exponent) {
+  if (exponent.equals(0)) return full_like(base, 1);
+  if (exponent.equals(1)) return base;
+  if (exponent.equals(2)) return base * base;
+  if (exponent.equals(3)) return base * base * base;
+  if (is_floating(base.dtype())) {
+    if (exponent.equals(0.5)) return sqrt(base);
+    if (exponent.equals(-0.5)) return 1 / sqrt(base);
+    if (exponent.equals(-1)) return 1 / base;
+    if (exponent.equals(-2)) return 1 / (base * base);
+  }
+  return apply(Op::Pow, {base, exponent});
+}
+
+void add_arithmetic(OpTable& table) {
+  table.add("add(input, other; alpha=1)",
+            [](const Call& call) { return add_scaled(call, Op::Add); });
+  table.add("sub|subtract(input, other; alpha=1)",
+            [](const Call& call) { return add_scaled(call, Op::Sub); });
+  table.add("rsub(input, other; alpha=1)",
+            [](const Call& call) { return add_scaled(call, Op::Sub, true); });
+  table.add("div|divide|true_divide(input, other; rounding_mode=null)", divide);
+  table.add("pow(input, exponent)", raise);
+  table.add("round(input; decimals=0)", round_to_decimals);
+  table.add("clamp|clip(input, min=null, max=null)", clamp_between);
+
+  PointwiseOps ops(table);
+  ops.add("mul|multiply(input, other)", {kAnyType, false, 0}, Op::Mul);
+  ops.add("floor_divide(input, other)", {kNotBool.categories, false, 1}, floor_divide);
+  ops.add("remainder(input, other)", kNotBool, remainder);
+  ops.add("fmod(input, other)", kNotBool, Op::Fmod);
+  ops.add("neg|negative(input)", kNotBool, Op::Neg);
+  ops.add("abs|absolute(input)", kNotBool, Op::Abs);
+  ops.add("sign|sgn(input)", kAnyDType, sign);
+  ops.add("square(input)", kNotBool, square);
+  ops.add("reciprocal(input)", kToFloat, [](Value x) { return 1 / x; });
+  ops.add("floor(input)", kNotBool, to_whole<Op::Floor>);
+  ops.add("ceil(input)", kNotBool, to_whole<Op::Ceil>);
+  ops.add("trunc|fix(input)", kNotBool, to_whole<Op::Trunc>);
+  ops.add("frac(input)", kFloatsOnly, [](Value x) { return x - trunc(x); });
+  ops.add("clamp_min(input, min)", kNotBool, Op::Maximum);
+  ops.add("clamp_max(input, max)", kNotBool, Op::Minimum);
+  ops.add("fmax(input, other)", kAnyDType,
+          [](Value a, Value b) { return where(is_nan(a) | (a < b), b, a); });
+  ops.add("fmin(input, other)", kAnyDType,
+          [](Value a, Value b) { return where(is_nan(a) | (b < a), b, a); });
+  ops.add("lerp(input, end, weight)", {kFloating, false, 2}, interpolate);
+  ops.add("addcmul(input, tensor1, tensor2; value=1)", kNotBool,
+          [](Value x, Value a, Value b, Value value) { return x + value * a * b; });
+  ops.add("addcdiv(input, tensor1, tensor2; value=1)", kFloatsOnly,
+          [](Value x, Value a, Value b, Value value) { return x + value * a / b; });
+}
+
+}  // namespace ks::descriptor

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "codegen/descriptor/op_table.h"
+
+namespace ks::descriptor {
+
+// Each is in the file of that name.
+void add_arithmetic(OpTable& table);
+void add_logic(OpTable& table);
+void add_math(OpTable& table);
+void add_activations(OpTable& table);
+void add_creation(OpTable& table);
+void add_views(OpTable& table);
+void add_slicing(OpTable& table);
+void add_reductions(OpTable& table);
+void add_norms(OpTable& table);
+void add_indexing(OpTable& table);
+void add_scattering(OpTable& table);
+void add_rearranging(OpTable& table);
+void add_bit_fields(OpTable& table);
+
+// The entries of kOps that no family has named, typed by what they accept.
+void add_remaining_primitives(OpTable& table);
+
+}  // namespace ks::descriptor

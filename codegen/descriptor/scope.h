@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "codegen/descriptor/json.h"
+#include "codegen/descriptor/tensor.h"
+
+namespace ks::descriptor {
+
+// The names of a descriptor's dims and tensors, and the readers of the JSON that mentions them.
+class Scope {
+ public:
+  Lowering& lowering() { return lowering_; }
+  Memory& memory() { return memory_; }
+
+  void define_dim(const Cursor& place, Dim dim);
+  void define_tensor(const Cursor& name, Tensor tensor);
+  // Makes a tensor's name stand for another view, as `unsqueeze_` does.
+  void rebind(const Cursor& name, Tensor tensor) { tensors_.at(name.string()) = std::move(tensor); }
+
+  bool is_tensor(const Cursor& name) const;
+  const Tensor& tensor(const Cursor& name) const;
+  // The present value of a tensor, a number, or a size as a number.
+  Value value(const Cursor& operand);
+  // An integer, or an expression over the dims.
+  Expr size(const Cursor& expression);
+  std::vector<Expr> sizes(const Cursor& list);
+
+ private:
+  void check_new_name(const Cursor& place, const std::string& name) const;
+  Expr parse_size(const Cursor& expression, bool may_be_tensor);
+
+  Lowering lowering_;
+  Memory memory_;
+  std::unordered_map<std::string, Expr> dims_;
+  std::unordered_map<std::string, Tensor> tensors_;
+};
+
+}  // namespace ks::descriptor

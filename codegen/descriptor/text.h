@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace ks::descriptor {
+
+// Turns JSON as people save it into strict UTF-8 JSON with the same line numbers. It may be in
+// UTF-16, and have a byte-order mark, comments, trailing commas, and Python's Infinity and NaN.
+std::string to_strict_json(std::string_view bytes);
+
+}  // namespace ks::descriptor
