@@ -4,6 +4,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -54,7 +55,7 @@ struct Winner {
 // A request to tune the step of `descriptor` that has this key at `dims`.
 struct Job {
   TuningKey key;
-  std::string descriptor;
+  std::shared_ptr<const std::string> descriptor;  // Shared by the jobs of one program.
   DimValues dims;
   std::string device;  // DeviceInfo::name, in the process that asked.
   std::string label;

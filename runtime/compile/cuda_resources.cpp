@@ -1,0 +1,81 @@
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "runtime/compile/compiler.h"
+
+namespace ks {
+namespace {
+
+struct Architecture {
+  int sm;
+  // Of a multiprocessor.
+  int shared_kib;
+  int threads;
+  int blocks;
+  // Of the GPU that is named beside it.
+  int processors;
+  int cache_mib;
+};
+
+constexpr std::array<Architecture, 7> kArchitectures = {{
+    {75, 64, 1024, 16, 40, 4},       // T4
+    {80, 164, 2048, 32, 108, 40},    // A100
+    {86, 100, 1536, 16, 82, 6},      // RTX 3090
+    {89, 100, 1536, 24, 128, 72},    // RTX 4090
+    {90, 228, 2048, 32, 132, 50},    // H100
+    {100, 228, 2048, 32, 148, 126},  // B200
+    {120, 100, 1536, 24, 170, 96},   // RTX 5090
+}};
+
+const Architecture& nearest_architecture(int sm) {
+  const auto newer = std::ranges::upper_bound(kArchitectures, sm, {}, &Architecture::sm);
+  return newer == kArchitectures.begin() ? *newer : newer[-1];
+}
+
+// The greatest number that `unit` follows, as in "Used 18 registers".
+int reported(std::string_view log, std::string_view unit) {
+  int greatest = 0;
+  for (std::size_t end = log.find(unit, 1); end != std::string_view::npos;
+       end = log.find(unit, end + 1)) {
+    const std::size_t begin = log.find_last_not_of("0123456789", end - 1) + 1;
+    int value = 0;
+    std::from_chars(log.data() + begin, log.data() + end, value);
+    greatest = std::max(greatest, value);
+  }
+  return greatest;
+}
+
+int round_up(int value, int unit) { return (value + unit - 1) / unit * unit; }
+
+}  // namespace
+
+Target typical_cuda_target(int sm) {
+  const Architecture& architecture = nearest_architecture(sm);
+  return {.kind = Target::Kind::Cuda,
+          .sm = sm,
+          .processors = architecture.processors,
+          .cache_bytes = std::int64_t{architecture.cache_mib} << 20};
+}
+
+Resources resources_of(const Binary& binary) {
+  if (binary.ptx.empty()) return {};
+  return {.registers = reported(binary.log, " registers"),
+          .spill_bytes = reported(binary.log, " bytes spill stores"),
+          .stack_bytes = reported(binary.log, " bytes stack frame"),
+          .shared_bytes = reported(binary.log, " bytes smem")};
+}
+
+double occupancy(int sm, const Resources& resources, int threads) {
+  const Architecture& limits = nearest_architecture(sm);
+  const int warps = round_up(std::max(threads, 1), 32) / 32;
+  // A warp's registers come, in 256s, from one of four files of 16K.
+  const int warp_registers = round_up(std::max(resources.registers, 1) * 32, 256);
+  const int shared_bytes = round_up(resources.shared_bytes + (sm >= 80 ? 1024 : 0), 128);
+  const int blocks =
+      std::min({limits.blocks, limits.threads / 32 / warps, 16384 / warp_registers * 4 / warps,
+                limits.shared_kib * 1024 / std::max(shared_bytes, 1)});
+  return 32.0 * blocks * warps / limits.threads;
+}
+
+}  // namespace ks

@@ -1,0 +1,126 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <stdexcept>
+#include <vector>
+
+#include "runtime/compile/compiler.h"
+#include "runtime/compile/instruction_set.h"
+#include "runtime/support/lazy.h"
+#include "runtime/support/system.h"
+
+namespace ks {
+namespace {
+
+constexpr std::string_view kFlags =
+    "-O2 -std=c++17 -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv "
+    "-fno-strict-aliasing -fno-stack-protector -Wno-psabi -nostdlib -shared -fPIC -pipe";
+
+void append_words(std::vector<std::string>& words, std::string_view text) {
+  while (!text.empty()) {
+    const std::size_t end = std::min(text.find(' '), text.size());
+    words.emplace_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+}
+
+bool is_program(const std::string& path) {
+  return is_file(path) && access(path.c_str(), X_OK) == 0;
+}
+
+bool is_compiler_cache(const std::string& path) { return real_path(path).ends_with("ccache"); }
+
+std::string find_on_path(const std::string& name) {
+  for (const std::string& folder : search_path("PATH")) {
+    std::string path = folder + "/" + name;
+    if (is_program(path) && !is_compiler_cache(path)) return path;
+  }
+  return "";
+}
+
+std::string find_compiler() {
+  const std::string chosen = environment("KERNSMITH_CXX");
+  if (chosen.empty()) {
+    for (const char* name : {"g++", "clang++", "c++"}) {
+      if (std::string path = find_on_path(name); !path.empty()) return path;
+    }
+  } else {
+    std::string path = chosen.find('/') == std::string::npos ? find_on_path(chosen) : chosen;
+    if (is_program(path)) return path;
+  }
+  throw std::runtime_error(
+      fmt::format("CPU kernels need a C++ compiler, and none was found {}. Install g++ or clang++ "
+                  "(`apt install "
+                  "g++`), or set KERNSMITH_CXX to one",
+                  chosen.empty() ? "on PATH" : "at KERNSMITH_CXX=" + chosen));
+}
+
+// A name for the linker's output, in a folder that is private and is removed with it.
+class OutputFile {
+ public:
+  OutputFile() {
+    for (const std::string& parent : {environment("TMPDIR"), std::string("/tmp")}) {
+      folder_ = parent + "/kernsmith-XXXXXX";
+      if (!parent.empty() && mkdtemp(folder_.data())) return;
+    }
+    throw_errno("cannot make a folder for the compiler's output (set TMPDIR)");
+  }
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile() {
+    unlink(path().c_str());
+    rmdir(folder_.c_str());
+  }
+
+  std::string path() const { return folder_ + "/kernel.so"; }
+
+ private:
+  std::string folder_;
+};
+
+class HostCompiler final : public Compiler {
+ public:
+  std::string identity() const override {
+    return identity_.get([&] {
+      // A wrapper stays the same when the compiler behind it changes, so it has to be asked.
+      const bool wrapper = File::open(path()).read(0, 2) == "#!" || is_compiler_cache(path());
+      return fmt::format("c++ {} {} {}", wrapper ? version() : "", fingerprint(path()), flags_);
+    });
+  }
+
+  std::string description() const override { return fmt::format("{} ({})", version(), path()); }
+
+  Binary compile(std::string_view source) const override {
+    const OutputFile output;
+    std::vector<std::string> command = {path()};
+    append_words(command, flags_);
+    // libgcc holds what the compiler may call for an operation that has no instruction.
+    command.insert(command.end(), {"-o", output.path(), "-x", "c++", "-", "-lgcc"});
+    CommandResult result = run_command(command, source);
+    if (!result.succeeded || !is_file(output.path())) {
+      throw std::runtime_error(
+          fmt::format("{} could not compile a kernel:\n{}", path(), result.output));
+    }
+    return {.code = File::open(output.path()).read(), .log = std::move(result.output)};
+  }
+
+ private:
+  const std::string& path() const { return path_.get(find_compiler); }
+
+  std::string version() const {
+    const std::string text = run_command({path(), "--version"}).output;
+    return text.substr(0, text.find('\n'));
+  }
+
+  std::string flags_ = fmt::format("{} {}", kFlags, host_instruction_set().flags);
+  Lazy<std::string> path_;
+  Lazy<std::string> identity_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Compiler> host_compiler() { return std::make_shared<HostCompiler>(); }
+
+}  // namespace ks

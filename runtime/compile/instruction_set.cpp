@@ -1,0 +1,56 @@
+#include "runtime/compile/instruction_set.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+#include "runtime/support/system.h"
+
+namespace ks {
+namespace {
+
+// Features are spelled out, because -march=native would make a binary depend on more than its key,
+// and older compilers do not know -march=x86-64-v3. Each set includes those before it.
+constexpr std::array<InstructionSet, 3> kInstructionSets = {{
+#ifdef __x86_64__
+    {"portable", 16, "-march=x86-64"},
+#elif defined(__aarch64__)
+    {"portable", 16, "-march=armv8-a -fsigned-char"},
+#else
+    {"portable", 16, "-fsigned-char"},
+#endif
+    {"avx2", 32, "-march=x86-64 -mavx2 -mfma -mf16c -mbmi -mbmi2"},
+    {"avx512", 64,
+     "-march=x86-64 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mavx512f -mavx512bw -mavx512dq -mavx512vl"},
+}};
+
+int best_level() {
+#ifdef __x86_64__
+  // Every processor with AVX2 has F16C, for which not every compiler has a test.
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+      __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2")) {
+    const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    return wide ? 2 : 1;
+  }
+#endif
+  return 0;
+}
+
+}  // namespace
+
+const InstructionSet& host_instruction_set() {
+  const auto best = kInstructionSets.begin() + best_level();
+  const std::string name = environment("KERNSMITH_CPU_ISA");
+  if (name.empty()) return *best;
+  const auto named = std::ranges::find(kInstructionSets, name, &InstructionSet::name);
+  if (named == kInstructionSets.end()) {
+    throw std::invalid_argument(
+        fmt::format("KERNSMITH_CPU_ISA is '{}', but must be avx512, avx2 or portable", name));
+  }
+  return *std::min(best, named);
+}
+
+}  // namespace ks

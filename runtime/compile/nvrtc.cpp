@@ -1,0 +1,108 @@
+#include "runtime/compile/nvrtc.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <stdexcept>
+
+#include "runtime/support/system.h"
+
+namespace ks {
+namespace {
+
+constexpr int kInvalidOption = 5;
+
+// Without these, a compile changes the process's stack limit, and starts the CUDA driver, which
+// endangers later forks. Older versions reject them, the last first.
+constexpr std::array kCourtesies = {"--modify-stack-limit=false", "--no-cache"};
+
+std::string without_terminator(std::string text) {
+  text.erase(text.find_last_not_of('\0') + 1);
+  return text;
+}
+
+}  // namespace
+
+Nvrtc::Nvrtc(const std::string& path) : library_(SharedLibrary::open(path)) {
+  library_.bind(error_text_, "nvrtcGetErrorString");
+  library_.bind(create_, "nvrtcCreateProgram");
+  library_.bind(compile_, "nvrtcCompileProgram");
+  library_.bind(destroy_, "nvrtcDestroyProgram");
+  library_.bind(log_.size, "nvrtcGetProgramLogSize");
+  library_.bind(log_.get, "nvrtcGetProgramLog");
+  library_.bind(ptx_.size, "nvrtcGetPTXSize");
+  library_.bind(ptx_.get, "nvrtcGetPTX");
+  library_.bind(cubin_.size, "nvrtcGetCUBINSize");
+  library_.bind(cubin_.get, "nvrtcGetCUBIN");
+
+  Result (*get_version)(int*, int*) = nullptr;
+  library_.bind(get_version, "nvrtcVersion");
+  int major = 0;
+  int minor = 0;
+  check(get_version(&major, &minor));
+  version_ = fmt::format("{}.{}", major, minor);
+
+  // NVRTC opens this by name, and some wheels give it no way to look beside itself.
+  const std::string builtins = fmt::format("{}/libnvrtc-builtins.so.{}", parent_of(path), version_);
+  if (is_file(builtins)) SharedLibrary::open(builtins);
+
+  Result (*count_architectures)(int*) = nullptr;
+  Result (*get_architectures)(int*) = nullptr;
+  library_.bind(count_architectures, "nvrtcGetNumSupportedArchs");
+  library_.bind(get_architectures, "nvrtcGetSupportedArchs");
+  int count = 0;
+  check(count_architectures(&count));
+  architectures_.resize(count);
+  check(get_architectures(architectures_.data()));
+  std::ranges::sort(architectures_);
+}
+
+Binary Nvrtc::compile(std::string_view source, std::vector<std::string> options) const {
+  const std::string text(source);
+  const std::size_t required = options.size();
+  options.insert(options.end(), kCourtesies.begin(), kCourtesies.end());
+  Binary binary;
+  Result result = try_compile(text, options, binary);
+  while (result == kInvalidOption && options.size() > required) {
+    options.pop_back();
+    result = try_compile(text, options, binary);
+  }
+  if (result != 0) {
+    throw std::runtime_error(
+        fmt::format("NVRTC could not compile a kernel ({}):\n{}", error_text_(result), binary.log));
+  }
+  return binary;
+}
+
+Nvrtc::Result Nvrtc::try_compile(const std::string& source, const std::vector<std::string>& options,
+                                 Binary& binary) const {
+  Handle program = nullptr;
+  check(create_(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
+  const std::unique_ptr<Handle, Result (*)(Handle*)> owner(&program, destroy_);
+
+  std::vector<const char*> words;
+  for (const std::string& option : options) words.push_back(option.c_str());
+  const Result result = compile_(program, static_cast<int>(words.size()), words.data());
+  binary.log = without_terminator(fetch(log_, program));
+  if (result == 0) {
+    binary.ptx = without_terminator(fetch(ptx_, program));
+    binary.code = fetch(cubin_, program);
+  }
+  return result;
+}
+
+std::string Nvrtc::fetch(const Product& product, Handle program) const {
+  std::size_t size = 0;
+  check(product.size(program, &size));
+  std::string bytes(size, '\0');
+  check(product.get(program, bytes.data()));
+  return bytes;
+}
+
+void Nvrtc::check(Result result) const {
+  if (result != 0) throw std::runtime_error(fmt::format("NVRTC failed: {}", error_text_(result)));
+}
+
+}  // namespace ks

@@ -1,0 +1,187 @@
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <stdexcept>
+
+#include "codegen/render/render.h"
+#include "runtime/compile/instruction_set.h"
+#include "runtime/device/backends.h"
+#include "runtime/device/parallel_for.h"
+#include "runtime/support/lazy.h"
+#include "runtime/support/shared_library.h"
+#include "runtime/support/system.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+namespace ks {
+namespace {
+
+// The start of a file in /sys. Empty if it is not there.
+std::string system_fact(const std::string& path) {
+  if (!is_file(path)) return "";
+  const std::string text = File::open(path).read(0, 64);
+  return text.substr(0, text.find('\n'));
+}
+
+std::string processor_name() {
+#ifdef __x86_64__
+  std::array<unsigned, 13> words{};
+  for (unsigned part = 0; part < 3; ++part) {
+    unsigned* word = &words[part * 4];
+    __cpuid(0x80000002 + part, word[0], word[1], word[2], word[3]);
+  }
+  std::string name = reinterpret_cast<const char*>(words.data());
+#else
+  std::string name = system_fact("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1");
+#endif
+  name.erase(name.find_last_not_of(' ') + 1);
+  name.erase(0, name.find_first_not_of(' '));
+  return name.empty() ? "CPU" : name;
+}
+
+// What one core can reach. On processors with several dies, sysconf gives the sum of them all.
+std::int64_t last_level_cache_bytes() {
+  for (const int level : {3, 2}) {
+    const std::string kib =
+        system_fact(fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/size", level));
+    if (const std::int64_t size = std::strtoll(kib.c_str(), nullptr, 10)) return size << 10;
+  }
+  return Target().cache_bytes;
+}
+
+Memory allocate_host(std::size_t bytes) {
+  void* block = nullptr;
+  if (posix_memalign(&block, 256, std::max<std::size_t>(bytes, 1)) != 0) {
+    throw std::runtime_error(fmt::format("out of memory: cannot allocate {} bytes", bytes));
+  }
+  return {static_cast<std::byte*>(block), std::free};
+}
+
+// One block for each calling thread, shared by all programs. It only grows, so that a warm call
+// meets no page fault.
+class ThreadWorkspace final : public Allocator {
+ public:
+  void* allocate(std::size_t bytes, Stream /*stream*/) override {
+    thread_local Memory block;
+    thread_local std::size_t capacity = 0;
+    if (bytes > capacity) {
+      block.reset();
+      capacity = 0;
+      block = allocate_host(bytes + bytes / 8);
+      capacity = bytes + bytes / 8;
+    }
+    return block.get();
+  }
+
+  void release(void* /*block*/, Stream /*stream*/) noexcept override {}
+};
+
+class CpuModule final : public Module {
+ public:
+  CpuModule(const Binary& binary, int threads)
+      : library_(SharedLibrary::from_memory(binary.code)), threads_(threads) {
+    library_.bind(entry_, kEntryPoint);
+  }
+
+  void launch(const Grid& grid, std::span<const std::uint64_t> arguments,
+              Stream /*stream*/) const override {
+    const int team = grid.tasks <= grid.tile ? 1 : threads_ > 0 ? threads_ : available_threads();
+    parallel_for(grid, team, entry_, arguments.data());
+  }
+
+ private:
+  SharedLibrary library_;
+  RangeFunction* entry_ = nullptr;
+  int threads_;
+};
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(int threads) : threads_(threads) {
+    static const std::string name = processor_name();
+    static const std::int64_t cache_bytes = last_level_cache_bytes();
+    const InstructionSet& instructions = host_instruction_set();
+    info_ = {.name = "cpu",
+             .model = fmt::format("{} ({})", name, instructions.name),
+             .target = {.kind = Target::Kind::Cpu,
+                        .register_bytes = instructions.register_bytes,
+                        .processors = threads > 0 ? threads : available_threads(),
+                        .cache_bytes = cache_bytes}};
+  }
+
+  const DeviceInfo& info() const override { return info_; }
+  const Compiler& compiler() const override { return *compiler_; }
+
+  Memory allocate(std::size_t bytes) override { return allocate_host(bytes); }
+  void upload(void* to, const void* from, std::size_t bytes) override {
+    if (bytes > 0) std::memcpy(to, from, bytes);
+  }
+  void download(void* to, const void* from, std::size_t bytes) override { upload(to, from, bytes); }
+  void fill(void* to, std::uint8_t value, std::size_t bytes) override {
+    if (bytes > 0) std::memset(to, value, bytes);
+  }
+  Allocator& workspace() override { return workspace_; }
+
+  FaultWord make_fault_word() override {
+    auto word = std::make_shared<std::int32_t>(0);
+    return {.host = word, .device = word.get()};
+  }
+
+  std::shared_ptr<const Module> load(const Binary& binary) override {
+    // Kernels find libm in the global scope, where it need not be if the host opened us by dlopen.
+    [[maybe_unused]] static const void* const libm = dlopen("libm.so.6", RTLD_NOW | RTLD_GLOBAL);
+    return std::make_shared<CpuModule>(binary, threads_);
+  }
+
+  void synchronize(Stream /*stream*/) override {}
+
+  std::vector<double> time(const std::function<void()>& work,
+                           const TimingOptions& options) override {
+    using Clock = std::chrono::steady_clock;
+    std::vector<double> seconds;
+    for (int sample = 0; sample < options.samples; ++sample) {
+      if (options.flush_cache) flush_cache();
+      const Clock::time_point start = Clock::now();
+      for (int run = 0; run < options.batch; ++run) work();
+      seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count() /
+                        options.batch);
+    }
+    return seconds;
+  }
+
+ private:
+  // Reads, because written lines would leave their write-back to whatever is timed next.
+  void flush_cache() const {
+    const std::vector<char>& filler =
+        filler_.get([&] { return std::vector<char>(2 * info_.target.cache_bytes, 1); });
+    const auto touch = [](const void* data, std::int64_t begin, std::int64_t end) {
+      for (std::int64_t line = begin; line < end; ++line) {
+        [[maybe_unused]] const char byte = static_cast<const volatile char*>(data)[line * 64];
+      }
+    };
+    parallel_for({.tasks = std::ssize(filler) / 64, .threads = 0, .tile = 4096},
+                 info_.target.processors, touch, filler.data());
+  }
+
+  int threads_;
+  DeviceInfo info_;
+  std::shared_ptr<const Compiler> compiler_ = host_compiler();
+  ThreadWorkspace workspace_;
+  Lazy<std::vector<char>> filler_;
+};
+
+}  // namespace
+
+std::shared_ptr<Device> make_cpu_device(int threads) {
+  return std::make_shared<CpuDevice>(threads);
+}
+
+}  // namespace ks

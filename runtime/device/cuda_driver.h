@@ -1,0 +1,128 @@
+#pragma once
+
+// The part of the CUDA Driver API that we use, as of version 12.0. It is declared here so that
+// building needs no toolkit.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace ks {
+namespace cu {
+
+using Result = int;
+using Handle = void*;  // A context, module, function, stream, event or memory pool.
+using Address = std::uint64_t;
+
+inline constexpr Result kSuccess = 0;
+inline constexpr Result kNotInitialized = 3;
+inline constexpr Result kStubLibrary = 34;
+inline constexpr Result kNoDevice = 100;
+inline constexpr Result kNoBinaryForGpu = 209;
+inline constexpr Result kDriverMismatch = 803;
+inline constexpr Result kCompatNotSupported = 804;
+
+enum class Attribute : int {
+  Multiprocessors = 16,
+  L2Bytes = 38,
+  Major = 75,
+  Minor = 76,
+  MemoryPools = 115,
+};
+
+inline constexpr unsigned kHostAllocDeviceMap = 2;
+inline constexpr int kPoolReleaseThreshold = 4;
+
+struct PoolProperties {
+  int allocation_type = 1;  // Pinned.
+  int handle_types = 0;
+  int location_type = 1;  // A device.
+  int location = 0;
+  void* security_attributes = nullptr;
+  std::array<unsigned char, 64> reserved{};
+};
+
+// One of the driver's functions. The name is for looking it up, and for errors.
+template <typename... Parameters>
+struct Function {
+  const char* name;
+  Result (*address)(Parameters...) = nullptr;
+};
+
+}  // namespace cu
+
+// A driver library, initialised. Thread-safe, and never unloaded.
+class CudaDriver {
+ public:
+  // These throw std::runtime_error, which says what to install.
+  static const CudaDriver& real();
+  static const CudaDriver& simulator();
+
+  bool is_simulator() const { return last_error_ != nullptr; }
+  int version() const { return version_; }  // 13000 for CUDA 13.0.
+  int device_count() const;
+  int attribute(int ordinal, cu::Attribute attribute) const;
+  int sm(int ordinal) const;
+
+  // Throws std::runtime_error, with all that the driver can say, unless the call succeeded.
+  void check(cu::Result result, const char* function) const {
+    if (result != cu::kSuccess) fail(result, function);
+  }
+  template <typename Function, typename... Arguments>
+  void call(const Function& function, Arguments... arguments) const {
+    check(function.address(arguments...), function.name);
+  }
+
+  cu::Function<int*, int> device_get{"cuDeviceGet"};
+  cu::Function<char*, int, int> device_name{"cuDeviceGetName"};
+
+  cu::Function<cu::Handle*, int> retain_context{"cuDevicePrimaryCtxRetain"};
+  cu::Function<cu::Handle*> current_context{"cuCtxGetCurrent"};
+  cu::Function<cu::Handle> push_context{"cuCtxPushCurrent"};
+  cu::Function<cu::Handle*> pop_context{"cuCtxPopCurrent"};
+  cu::Function<> synchronize_context{"cuCtxSynchronize"};
+
+  cu::Function<cu::Address*, std::size_t> allocate{"cuMemAlloc"};
+  cu::Function<cu::Address> free{"cuMemFree"};
+  cu::Function<cu::Address, const void*, std::size_t> upload{"cuMemcpyHtoD"};
+  cu::Function<void*, cu::Address, std::size_t> download{"cuMemcpyDtoH"};
+  cu::Function<cu::Address, unsigned char, std::size_t, cu::Handle> fill{"cuMemsetD8Async"};
+  cu::Function<void**, std::size_t, unsigned> allocate_host{"cuMemHostAlloc"};
+  cu::Function<cu::Address*, void*, unsigned> map_host{"cuMemHostGetDevicePointer"};
+  cu::Function<void*> free_host{"cuMemFreeHost"};
+
+  cu::Function<cu::Handle*, const cu::PoolProperties*> create_pool{"cuMemPoolCreate"};
+  cu::Function<cu::Handle, int, void*> set_pool_attribute{"cuMemPoolSetAttribute"};
+  cu::Function<cu::Address*, std::size_t, cu::Handle, cu::Handle> allocate_from_pool{
+      "cuMemAllocFromPoolAsync"};
+  cu::Function<cu::Address, cu::Handle> free_to_pool{"cuMemFreeAsync"};
+
+  cu::Function<cu::Handle*, const void*> load_module{"cuModuleLoadData"};
+  cu::Function<cu::Handle*, cu::Handle, const char*> find_function{"cuModuleGetFunction"};
+  cu::Function<cu::Handle> unload_module{"cuModuleUnload"};
+  cu::Function<cu::Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+               cu::Handle, void**, void**>
+      launch{"cuLaunchKernel"};
+
+  cu::Function<cu::Handle> synchronize_stream{"cuStreamSynchronize"};
+  cu::Function<cu::Handle, int*> capture_status{"cuStreamIsCapturing"};
+  cu::Function<cu::Handle*, unsigned> create_event{"cuEventCreate"};
+  cu::Function<cu::Handle, cu::Handle> record_event{"cuEventRecord"};
+  cu::Function<float*, cu::Handle, cu::Handle> elapsed_milliseconds{"cuEventElapsedTime"};
+  cu::Function<cu::Handle> destroy_event{"cuEventDestroy"};
+
+ private:
+  explicit CudaDriver(const std::string& path);
+  [[noreturn]] void fail(cu::Result result, const char* function) const;
+
+  cu::Function<unsigned> initialize_{"cuInit"};
+  cu::Function<int*> get_version_{"cuDriverGetVersion"};
+  cu::Function<int*> count_devices_{"cuDeviceGetCount"};
+  cu::Function<int*, cu::Attribute, int> get_attribute_{"cuDeviceGetAttribute"};
+  cu::Function<cu::Result, const char**> error_name_{"cuGetErrorName"};
+  const char* (*last_error_)() = nullptr;
+  int version_ = 0;
+};
+
+}  // namespace ks

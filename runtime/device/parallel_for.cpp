@@ -1,0 +1,80 @@
+#include "runtime/device/parallel_for.h"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+#include <vector>
+
+#include "runtime/support/fork.h"
+
+#if defined(__SANITIZE_THREAD__)
+#define KERNSMITH_TSAN
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define KERNSMITH_TSAN
+#endif
+#endif
+
+namespace ks {
+namespace {
+
+// The tiles [next, end), on a cache line of their own.
+struct alignas(64) Share {
+  std::atomic<std::int64_t> next;
+  std::int64_t end;
+};
+
+// Runs work(0) on this thread, and as many of work(1) to work(workers - 1) as there are threads
+// for.
+template <typename Work>
+void run_team([[maybe_unused]] int team, int workers, const Work& work) {
+#ifdef KERNSMITH_TSAN
+  // ThreadSanitizer cannot see how OpenMP synchronises.
+  std::vector<std::jthread> threads;
+  for (int id = 1; id < workers; ++id) threads.emplace_back(work, id);
+  work(0);
+#else
+  // The whole team starts, because libgomp ends and remakes threads whenever its size changes.
+#pragma omp parallel num_threads(team)
+  if (const int id = omp_get_thread_num(); id < workers) work(id);
+#endif
+}
+
+}  // namespace
+
+int available_threads() { return omp_get_max_threads(); }
+
+void parallel_for(const Grid& grid, int team, RangeFunction* function, const void* context) {
+  if (grid.tasks <= 0) return;
+  const std::int64_t tiles = (grid.tasks - 1) / grid.tile + 1;
+  const int workers = std::min<std::int64_t>({tiles, team, grid.threads > 0 ? grid.threads : team});
+  // In a forked child libgomp would wait for threads that are not there.
+  if (workers <= 1 || fork_count() > 0) return function(context, 0, grid.tasks);
+
+  thread_local std::vector<Share> storage;
+  if (std::ssize(storage) < workers) storage = std::vector<Share>(workers);
+  Share* const shares = storage.data();
+  const auto boundary = [&](int id) {
+    return tiles / workers * id + std::min<std::int64_t>(id, tiles % workers);
+  };
+  for (int id = 0; id < workers; ++id) {
+    shares[id].next.store(boundary(id), std::memory_order_relaxed);
+    shares[id].end = boundary(id + 1);
+  }
+
+  run_team(team, workers, [&](int id) {
+    for (int turn = 0; turn < workers; ++turn) {
+      Share& share = shares[(id + turn) % workers];
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const std::int64_t tile = share.next.fetch_add(1, std::memory_order_relaxed);
+        if (tile >= share.end) break;
+        const std::int64_t begin = tile * grid.tile;
+        function(context, begin, begin + std::min(grid.tile, grid.tasks - begin));
+      }
+    }
+  });
+}
+
+}  // namespace ks

@@ -1,0 +1,32 @@
+#include "runtime/program/tuning_key.h"
+
+#include <bit>
+
+#include "codegen/render/render.h"
+#include "runtime/support/digest.h"
+
+namespace ks {
+
+std::vector<std::int64_t> kernel_sizes(const Step& step, const DimValues& dims) {
+  std::vector<std::int64_t> sizes;
+  for (const int dim : dims_of(*step.kernel)) sizes.push_back(dims[dim]);
+  return sizes;
+}
+
+std::string bucket_of(std::span<const std::int64_t> kernel_sizes) {
+  std::string bucket;
+  for (const std::int64_t size : kernel_sizes) {
+    if (!bucket.empty()) bucket += ',';
+    bucket += std::to_string(size <= 0 ? 0 : std::bit_ceil(static_cast<std::uint64_t>(size)));
+  }
+  return bucket;
+}
+
+TuningKey tuning_key(const Step& step, const DimValues& dims, const DeviceInfo& device) {
+  return {.kernel = digest({step.signature}),
+          .bucket = bucket_of(kernel_sizes(step, dims)),
+          .device = device.model,
+          .threads = device.target.is_cuda() ? 0 : device.target.processors};
+}
+
+}  // namespace ks

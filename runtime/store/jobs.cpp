@@ -1,0 +1,125 @@
+// A store's queue of jobs.
+
+#include "runtime/store/jobs.h"
+
+#include <map>
+
+#include "runtime/store/columns.h"
+#include "runtime/store/connection.h"
+#include "runtime/store/store.h"
+#include "runtime/support/digest.h"
+
+namespace ks {
+namespace {
+
+constexpr std::string_view kMostUsedFirst = " ORDER BY uses DESC, rowid";
+
+std::vector<Job> read_jobs(sql::Database& database, sql::Statement row) {
+  std::map<std::string, std::shared_ptr<const std::string>> descriptors;
+  const auto descriptor_of = [&](const std::string& hash) {
+    std::shared_ptr<const std::string>& descriptor = descriptors[hash];
+    if (!descriptor) {
+      sql::Statement text = database.query("SELECT text FROM descriptors WHERE hash = ?", hash);
+      descriptor = std::make_shared<const std::string>(text.step() ? text.text() : "");
+    }
+    return descriptor;
+  };
+
+  std::vector<Job> jobs;
+  while (row.step()) {
+    jobs.push_back({.key = read_key(row),
+                    .descriptor = descriptor_of(row.text()),
+                    .dims = parse_integers(row.text()),
+                    .device = row.text(),
+                    .label = row.text(),
+                    .uses = row.integer(),
+                    .attempts = static_cast<int>(row.integer()),
+                    .error = row.text()});
+  }
+  return jobs;
+}
+
+}  // namespace
+
+void delete_job(sql::Database& database, const TuningKey& key) {
+  std::string hash;
+  if (auto row = query_by_key(database, where_key("SELECT descriptor FROM jobs"), key);
+      row.step()) {
+    hash = row.text();
+  }
+  run_by_key(database, where_key("DELETE FROM jobs"), key);
+  database.run(
+      "DELETE FROM descriptors "
+      "WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM jobs WHERE descriptor = ?1)",
+      hash);
+}
+
+// A job that is already there and has no new uses changes no page, and so costs no fsync.
+bool Store::put_jobs(std::span<const Job> jobs) {
+  return connection_->write([&](sql::Database& database) {
+    std::map<const std::string*, std::string> hashes;
+    for (const Job& job : jobs) {
+      if (query_by_key(database, where_key("SELECT 1 FROM winners"), job.key).step()) continue;
+      if (query_by_key(database, where_key("SELECT 1 FROM jobs"), job.key).step()) {
+        if (job.uses == 0) continue;
+        run_by_key(database, where_key("UPDATE jobs SET uses = uses + ?5"), job.key, job.uses);
+        continue;
+      }
+      std::string& hash = hashes[job.descriptor.get()];
+      if (hash.empty()) {
+        hash = digest({*job.descriptor});
+        database.run("INSERT OR IGNORE INTO descriptors VALUES (?, ?)", hash,
+                     sql::Blob{*job.descriptor});
+      }
+      run_by_key(database, "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, '', 0)", job.key,
+                 hash, join_integers(job.dims), job.device, job.label, job.uses);
+    }
+  });
+}
+
+std::vector<Job> Store::jobs() {
+  std::vector<Job> found;
+  connection_->read([&](sql::Database& database) {
+    found =
+        read_jobs(database, database.query(std::string("SELECT * FROM jobs") += kMostUsedFirst));
+  });
+  return found;
+}
+
+std::optional<Job> Store::claim_job(const std::string& model, std::chrono::seconds lease,
+                                    int max_attempts) {
+  std::vector<Job> found;
+  const bool claimed = connection_->write([&](sql::Database& database) {
+    std::string text = "SELECT * FROM jobs WHERE device = ? AND leased_until <= ? AND attempts < ?";
+    text.append(kMostUsedFirst).append(" LIMIT 1");
+    found = read_jobs(database, database.query(text, model, unix_time(), max_attempts));
+    for (Job& job : found) {
+      run_by_key(database, where_key("UPDATE jobs SET attempts = ?5, leased_until = ?6"), job.key,
+                 ++job.attempts, unix_time() + lease.count());
+    }
+  });
+  if (!claimed || found.empty()) return std::nullopt;
+  return std::move(found.front());
+}
+
+bool Store::renew_job(const TuningKey& key, std::chrono::seconds lease) {
+  return connection_->write([&](sql::Database& database) {
+    run_by_key(database, where_key("UPDATE jobs SET leased_until = ?5"), key,
+               unix_time() + lease.count());
+  });
+}
+
+bool Store::release_job(const TuningKey& key, const std::string& error) {
+  return connection_->write([&](sql::Database& database) {
+    run_by_key(
+        database,
+        where_key("UPDATE jobs SET leased_until = 0, error = ?5, attempts = max(attempts - ?6, 0)"),
+        key, error, error.empty());
+  });
+}
+
+bool Store::remove_job(const TuningKey& key) {
+  return connection_->write([&](sql::Database& database) { delete_job(database, key); });
+}
+
+}  // namespace ks
