@@ -15,7 +15,9 @@ namespace ks {
 namespace {
 
 // ptxas's report, in the log, is where resources_of() looks.
-constexpr std::array kOptions = {"--std=c++17", "--fmad=false", "--ptxas-options=-v"};
+// NVRTC takes a generic lambda for host code, unless device code is the default.
+constexpr std::array kOptions = {"--std=c++17", "--fmad=false", "--ptxas-options=-v",
+                                 "--device-as-default-execution-space"};
 
 class CudaCompiler final : public Compiler {
  public:
