@@ -24,7 +24,7 @@ class DimSolver {
 
   // A dim that is neither settled nor free is an error.
   DimValues solve() const;
-  // Such a dim takes the value nearest its opt.
+  // Such a dim takes its opt, or another value if that is ruled out.
   DimValues solve_or_opt() const;
 
  private:
@@ -35,7 +35,8 @@ class DimSolver {
   };
 
   DimValues solve(bool all_free) const;
-  void narrow(std::vector<Range>& ranges) const;
+  // Shrinks the ranges to what the equations allow. Returns one that cannot hold, if it finds any.
+  const Equation* narrow(std::vector<Range>& ranges) const;
   [[noreturn]] void reject(const Equation& equation, const std::vector<Range>& ranges) const;
 
   std::span<const Dim> dims_;

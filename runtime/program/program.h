@@ -66,7 +66,8 @@ class Program {
   std::unique_ptr<State> state_;
 };
 
-// Writes the jobs that programs have left, which otherwise happens within moments, or at exit.
+// Writes programs' jobs now. Otherwise that happens within a second, or when a program or the
+// process ends.
 void flush_jobs();
 
 }  // namespace ks

@@ -59,7 +59,7 @@ struct Job {
   DimValues dims;
   std::string device;  // DeviceInfo::name, in the process that asked.
   std::string label;
-  std::int64_t uses = 0;  // Calls that ran without a winner.
+  std::int64_t uses = 0;  // Calls of the programs that asked for it.
 
   int attempts = 0;   // How often it has been claimed.
   std::string error;  // Why the last attempt failed.

@@ -1,0 +1,45 @@
+#include "runtime/program/job_list.h"
+
+#include <utility>
+
+#include "runtime/program/tuning_key.h"
+
+namespace ks {
+
+JobList::JobList(std::string descriptor, std::string label, const Pipeline& pipeline,
+                 const DeviceInfo& device)
+    : descriptor_(std::make_shared<const std::string>(std::move(descriptor))),
+      label_(std::move(label)),
+      pipeline_(pipeline),
+      device_(device) {}
+
+void JobList::note(const Plan& plan, std::size_t step, const DimValues& dims) {
+  if (!plan.steps[step].is_tunable()) return;
+  const TuningKey key = tuning_key(pipeline_.steps[step], dims, device_);
+  if (plan.steps[step].winners.contains(key.bucket)) return;
+
+  const std::lock_guard lock(mutex_);
+  if (!known_.insert(key).second) return;
+  entries_.push_back({.job = {.key = key,
+                              .descriptor = descriptor_,
+                              .dims = dims,
+                              .device = device_.name,
+                              .label = label_},
+                      .step = step});
+}
+
+std::vector<Job> JobList::take(const Plan& plan, std::optional<std::int64_t> calls) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(entries_, [&](const Entry& entry) {
+    return plan.steps[entry.step].winners.contains(entry.job.key.bucket);
+  });
+  const std::int64_t uses = calls ? *calls - std::exchange(calls_reported_, *calls) : 0;
+  std::vector<Job> jobs;
+  for (Entry& entry : entries_) {
+    if (std::exchange(entry.taken, true) && uses == 0) continue;
+    jobs.emplace_back(entry.job).uses = uses;
+  }
+  return jobs;
+}
+
+}  // namespace ks

@@ -1,0 +1,23 @@
+#include "runtime/program/plan.h"
+
+#include "runtime/program/sized_kernel.h"
+#include "runtime/program/tuning_key.h"
+
+namespace ks {
+
+std::string PlanStep::bucket(const DimValues& values) const {
+  std::vector<std::int64_t> sizes;
+  for (const int dim : dims) sizes.push_back(values[dim]);
+  return bucket_of(sizes);
+}
+
+Choice PlanStep::choose(const DimValues& values) const {
+  if (const auto own = winners.find(bucket(values));
+      own != winners.end() && accepts(own->second->rendered, values)) {
+    return {own->second.get(), ConfigSource::Winner};
+  }
+  if (accepts(base->rendered, values)) return {base.get(), base_source};
+  return {general.get(), ConfigSource::General};
+}
+
+}  // namespace ks

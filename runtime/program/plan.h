@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "codegen/fusion/pipeline.h"
+#include "codegen/render/render.h"
+#include "runtime/device/device.h"
+#include "runtime/program/options.h"
+
+namespace ks {
+
+// A source, compiled and loaded. Equal kernels share one.
+struct Code {
+  std::string source;
+  std::shared_ptr<const Binary> binary;
+  std::shared_ptr<const Module> module;
+};
+
+// One way to run a step.
+struct Variant {
+  Config config;
+  RenderedKernel rendered;  // Its source has moved to `code`.
+  std::shared_ptr<const Code> code;
+};
+
+struct Choice {
+  const Variant* variant = nullptr;
+  ConfigSource source = ConfigSource::Default;
+};
+
+struct PlanStep {
+  std::vector<int> dims;  // Those that its bucket depends on.
+  int first_fault = 1;    // Faults are numbered through the whole program.
+
+  // The variants, in the order in which they are tried.
+  std::map<std::string, std::shared_ptr<const Variant>> winners;  // By bucket.
+  std::shared_ptr<const Variant> base;                            // Made for the opt sizes.
+  ConfigSource base_source = ConfigSource::Default;
+  std::shared_ptr<const Variant> general;  // Null until it is needed, unless `base` has guards.
+
+  std::string bucket(const DimValues& values) const;
+  // The first variant whose guards on sizes hold.
+  Choice choose(const DimValues& values) const;
+  bool is_tunable() const {
+    return base_source != ConfigSource::Forced && base_source != ConfigSource::General;
+  }
+};
+
+// The code for a pipeline's steps. A published plan never changes: a new one replaces it. Running
+// one needs no Kernel, compiler or store.
+struct Plan {
+  std::vector<PlanStep> steps;
+};
+
+}  // namespace ks

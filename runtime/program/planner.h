@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/program/plan.h"
+#include "runtime/support/fork.h"
+
+namespace ks {
+
+// Chooses configs, turns them into loaded code, and publishes plans. Thread-safe. Its arguments
+// must outlive it.
+class Planner {
+ public:
+  Planner(const Graph& graph, const Pipeline& pipeline, Device& device,
+          const ProgramOptions& options);
+
+  // Neither waits for a plan that is being made, and the first takes no lock.
+  bool is_current(const Plan* plan) const {
+    return plan == current_.load(std::memory_order_acquire);
+  }
+  std::shared_ptr<const Plan> plan() const;
+
+  // Publishes a new plan if the store's winners differ from this one's.
+  void adopt_winners();
+  // Publishes a plan in which these steps have their general variants.
+  void add_general(std::span<const std::size_t> steps);
+
+  int compiles() const { return compiles_; }
+  int cache_hits() const { return cache_hits_; }
+  // Every module that any plan has used. Launches may still be queued, so none is dropped earlier.
+  std::vector<std::shared_ptr<const void>> modules() const;
+
+ private:
+  // A plan, and those of its variants that have no code yet.
+  struct Draft {
+    Plan plan;
+    std::vector<std::shared_ptr<Variant>> unbuilt;
+
+    std::shared_ptr<const Variant> add(Config config, RenderedKernel rendered);
+  };
+
+  Problem problem(std::size_t step, DimValues sizes) const;
+  Draft first_draft(bool with_winners) const;
+  void apply_winners(Draft& draft) const;
+  void apply_winners(Draft& draft, std::size_t step, std::span<const Winner> winners) const;
+  void ensure_general(Draft& draft, std::size_t step) const;
+  void publish(Draft draft);
+
+  const Graph& graph_;
+  const Pipeline& pipeline_;
+  Device& device_;
+  const ProgramOptions& options_;
+  const DimValues opt_;
+  std::vector<TuningKey> keys_;  // Of each step, at the opt sizes.
+
+  mutable ForkSafeMutex making_;
+  std::unordered_map<std::string_view, std::shared_ptr<const Code>> code_;  // By source.
+  std::atomic<int> compiles_ = 0;
+  std::atomic<int> cache_hits_ = 0;
+
+  mutable ForkSafeMutex publishing_;
+  std::shared_ptr<const Plan> plan_;
+  std::atomic<const Plan*> current_ = nullptr;
+};
+
+}  // namespace ks
