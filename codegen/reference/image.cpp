@@ -198,11 +198,13 @@ Interval Image::with_extremes(const Operands& operands, Interval sampled) const 
     case Op::Add:
     case Op::Sub:
     case Op::Mul:
-    case Op::Div:
     case Op::Neg:
     case Op::Abs:
     case Op::Cast:
       if (stays_on_one_branch(operands)) return sampled;
+      break;
+    case Op::Div:  // Only the lowest signed number, over -1, wraps.
+      if (a.low > in_.lowest() || !is_a(in_.dtype(), kSigned)) return sampled;
       break;
     case Op::ShiftRight:
       if (b.is_point()) return sampled;

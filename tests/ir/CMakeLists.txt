@@ -1,0 +1,1 @@
+kernsmith_test(ir_test ks_codegen)
