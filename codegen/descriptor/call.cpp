@@ -94,6 +94,11 @@ Tensor Call::like_operands(Value value) const {
   return allocate(value, operand_order(value.rank()));
 }
 
+Tensor Call::like_input(Value value) const {
+  return allocate(value,
+                  common_order(value.rank(), {&tensor().layout(), 1}, lowering().typical_dims()));
+}
+
 Tensor Call::allocate(Value value, const AxisOrder& order) const {
   return scope_.memory().allocate(value, Layout::dense(value.shape(), order));
 }

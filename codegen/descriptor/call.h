@@ -52,6 +52,7 @@ class Call {
   AxisOrder operand_order(int rank) const;
   // A new tensor that holds `value`, in that order.
   Tensor like_operands(Value value) const;
+  Tensor like_input(Value value) const;  // In the order of "input" alone.
   Tensor allocate(Value value, const AxisOrder& order) const;
 
  private:

@@ -15,6 +15,9 @@ OpTable::OpTable() {
   add_views(*this);
   add_slicing(*this);
   add_reductions(*this);
+  add_norms(*this);
+  add_indexing(*this);
+  add_rearranging(*this);
   add_bit_fields(*this);
   add_remaining_primitives(*this);
 }

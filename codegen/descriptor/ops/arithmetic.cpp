@@ -25,20 +25,6 @@ Value remainder(Value a, Value b) {
   return is_a(a.dtype(), kUnsigned) ? rest : where(signs_differ(rest, b), rest + b, rest);
 }
 
-Value floor_divide(Value a, Value b) {
-  if (const auto shift = exact_log2(b)) return a >> full_like(b, *shift);
-  if (is_a(a.dtype(), kUnsigned)) return a / b;
-  if (is_integer(a.dtype())) {
-    const Value quotient = a / b;
-    return quotient - signs_differ(a - quotient * b, b).to(a.dtype());
-  }
-  // As Python does: a / b may round up to an integer that the true quotient does not reach.
-  const Value rest = fmod(a, b);
-  const Value near = (a - rest) / b - signs_differ(rest, b).to(a.dtype());
-  const Value whole = where(near - floor(near) > 0.5, floor(near) + 1, floor(near));
-  return where(b == 0, a / b, where(near == 0, copysign(0, a / b), whole));
-}
-
 Results divide(const Call& call) {
   const std::string_view mode =
       call.has("rounding_mode") ? call.choice("rounding_mode", {"trunc", "floor"}) : "";
@@ -76,11 +62,9 @@ Results raise(const Call& call) {
       exponent.constant()->real() < 0) {
     call["exponent"].fail("integers cannot be raised to a negative power");
   }
-  return call.like_operands(x.round(
-      exponent.is_number() ? power(x[0], x[1])
-      : x[0].equals(2) && is_floating(x.dtype)
-          ? exp2(broadcast_to(x[1], broadcast_shapes(call.lowering(), x[0].shape(), x[1].shape())))
-          : apply(Op::Pow, x.operands)));
+  if (exponent.is_number()) return call.like_operands(x.round(power(x[0], x[1])));
+  const bool binary = is_floating(x.dtype) && x[0].rank() == 0 && x[0].equals(2);
+  return call.like_operands(x.round(binary ? exp2(x[1]) : apply(Op::Pow, x.operands)));
 }
 
 Results round_to_decimals(const Call& call) {
@@ -116,6 +100,20 @@ Value sign(Value x) {
 }
 
 }  // namespace
+
+Value floor_divide(Value a, Value b) {
+  if (const auto shift = exact_log2(b)) return a >> full_like(b, *shift);
+  if (is_a(a.dtype(), kUnsigned)) return a / b;
+  if (is_integer(a.dtype())) {
+    const Value quotient = a / b;
+    return quotient - signs_differ(a - quotient * b, b).to(a.dtype());
+  }
+  // As Python does: a / b may round up to an integer that the true quotient does not reach.
+  const Value rest = fmod(a, b);
+  const Value near = (a - rest) / b - signs_differ(rest, b).to(a.dtype());
+  const Value whole = where(near - floor(near) > 0.5, floor(near) + 1, floor(near));
+  return where(b == 0, a / b, where(near == 0, copysign(0, a / b), whole));
+}
 
 Value power(Value base, Value exponent) {
   if (exponent.equals(0)) return full_like(base, 1);

@@ -188,7 +188,7 @@ void add_creation(OpTable& table) {
     return call.like_operands(full_like(call.read(), call.number("value")));
   });
   table.add("copy(input, src)", [](C call) -> Results {
-    return call.like_operands(full_like(call.read(), call.value("src")));
+    return call.like_input(full_like(call.read(), call.value("src")));
   });
   table.add("clone(input; memory_format=\"preserve_format\")", [](C call) -> Results {
     return call.allocate(call.read(), memory_order(call, call.tensor().rank()));

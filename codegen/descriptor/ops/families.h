@@ -15,7 +15,6 @@ void add_slicing(OpTable& table);
 void add_reductions(OpTable& table);
 void add_norms(OpTable& table);
 void add_indexing(OpTable& table);
-void add_scattering(OpTable& table);
 void add_rearranging(OpTable& table);
 void add_bit_fields(OpTable& table);
 

@@ -59,6 +59,7 @@ class PointwiseOps {
 
 // Formulas that several families use.
 Value is_infinite(Value x);
+Value floor_divide(Value a, Value b);
 Value sigmoid(Value x);
 Value power(Value base, Value exponent);
 
