@@ -17,6 +17,7 @@
 #include "codegen/reference/estimate.h"
 #include "runtime/program/program.h"
 #include "support/devices.h"
+#include "support/script.h"
 #include "support/tensors.h"
 
 namespace ks::test {
