@@ -170,13 +170,13 @@ void make_call_key(const Graph& graph, const Call& call, std::vector<std::int64_
 AddressCheck::AddressCheck(const Graph& graph, const DimValues& dims) : graph_(&graph) {
   const auto add = [&](const Node& node, const Strides& strides, bool written) {
     const int index = static_cast<int>(tensors_.size());
-    Layout layout{size_of(node.dtype), evaluate(node.shape, dims), evaluate(strides, dims)};
-    if (written && may_overlap_itself(layout)) {
+    Footprint footprint{size_of(node.dtype), evaluate(node.shape, dims), evaluate(strides, dims)};
+    if (written && may_overlap_itself(footprint)) {
       refuse("{} is written, but its strides let elements overlap", tensor_name(graph, index));
     }
-    const std::int64_t bytes = layout.bytes();
+    const std::int64_t bytes = footprint.bytes();
     if (bytes > 0) placements_.push_back({.tensor = index});
-    tensors_.push_back({.layout = std::move(layout), .bytes = bytes, .written = written});
+    tensors_.push_back({.footprint = std::move(footprint), .bytes = bytes, .written = written});
   };
   for (const Input& input : graph.inputs) {
     add(graph[input.node], input.strides, input.updated != kNoNode);
@@ -209,7 +209,7 @@ void AddressCheck::check_apart(const Placement& first, const Placement& second) 
   const Tensor& a = tensors_[first.tensor];
   const Tensor& b = tensors_[second.tensor];
   if (!a.written && !b.written) return;
-  if (!may_overlap(a.layout, b.layout, second.address - first.address)) return;
+  if (!may_overlap(a.footprint, b.footprint, second.address - first.address)) return;
   const bool blame_first = a.written && (!b.written || first.tensor > second.tensor);
   refuse("{} is written, and must not overlap {}",
          tensor_name(*graph_, blame_first ? first.tensor : second.tensor),

@@ -8,7 +8,7 @@
 
 #include "codegen/ir/graph.h"
 #include "runtime/program/call.h"
-#include "runtime/program/layout.h"
+#include "runtime/program/footprint.h"
 
 namespace ks {
 
@@ -32,7 +32,7 @@ class AddressCheck {
 
  private:
   struct Tensor {
-    Layout layout;
+    Footprint footprint;
     std::int64_t bytes = 0;
     bool written = false;
   };

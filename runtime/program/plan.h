@@ -13,21 +13,21 @@
 namespace ks {
 
 // A source, compiled and loaded. Equal kernels share one.
-struct Code {
+struct LoadedCode {
   std::string source;
   std::shared_ptr<const Binary> binary;
   std::shared_ptr<const Module> module;
 };
 
 // One way to run a step.
-struct Variant {
+struct StepVariant {
   Config config;
   RenderedKernel rendered;  // Its source has moved to `code`.
-  std::shared_ptr<const Code> code;
+  std::shared_ptr<const LoadedCode> code;
 };
 
 struct Choice {
-  const Variant* variant = nullptr;
+  const StepVariant* variant = nullptr;
   ConfigSource source = ConfigSource::Default;
 };
 
@@ -36,10 +36,10 @@ struct PlanStep {
   int first_fault = 1;    // Faults are numbered through the whole program.
 
   // The variants, in the order in which they are tried.
-  std::map<std::string, std::shared_ptr<const Variant>> winners;  // By bucket.
-  std::shared_ptr<const Variant> base;                            // Made for the opt sizes.
+  std::map<std::string, std::shared_ptr<const StepVariant>> winners;  // By bucket.
+  std::shared_ptr<const StepVariant> base;                            // Made for the opt sizes.
   ConfigSource base_source = ConfigSource::Default;
-  std::shared_ptr<const Variant> general;  // Null until it is needed, unless `base` has guards.
+  std::shared_ptr<const StepVariant> general;  // Null until it is needed, unless `base` has guards.
 
   std::string bucket(const DimValues& values) const;
   // The first variant whose guards on sizes hold.

@@ -12,9 +12,9 @@
 
 namespace ks {
 
-std::shared_ptr<const Variant> Planner::Draft::add(Config config, RenderedKernel rendered) {
+std::shared_ptr<const StepVariant> Planner::Draft::add(Config config, RenderedKernel rendered) {
   return unbuilt.emplace_back(
-      std::make_shared<Variant>(Variant{std::move(config), std::move(rendered)}));
+      std::make_shared<StepVariant>(StepVariant{std::move(config), std::move(rendered)}));
 }
 
 Planner::Planner(const Graph& graph, const Pipeline& pipeline, Device& device,
@@ -146,7 +146,7 @@ void Planner::apply_winners(Draft& draft, std::size_t index,
 }
 
 void Planner::ensure_general(Draft& draft, std::size_t step) const {
-  std::shared_ptr<const Variant>& general = draft.plan.steps[step].general;
+  std::shared_ptr<const StepVariant>& general = draft.plan.steps[step].general;
   if (!general) general = draft.add({}, render_general(problem(step, opt_)));
 }
 
@@ -167,8 +167,8 @@ void Planner::publish(Draft draft) {
   cache_hits_ += built.cache_hits;
   for (std::size_t i = 0; i < sources.size(); ++i) {
     if (code_.contains(sources[i])) continue;
-    const auto code = std::make_shared<const Code>(
-        Code{std::string(sources[i]), built.binaries[i], device_.load(*built.binaries[i])});
+    const auto code = std::make_shared<const LoadedCode>(
+        LoadedCode{std::string(sources[i]), built.binaries[i], device_.load(*built.binaries[i])});
     code_.emplace(code->source, code);
   }
   for (const auto& variant : draft.unbuilt) {

@@ -40,9 +40,9 @@ class Planner {
   // A plan, and those of its variants that have no code yet.
   struct Draft {
     Plan plan;
-    std::vector<std::shared_ptr<Variant>> unbuilt;
+    std::vector<std::shared_ptr<StepVariant>> unbuilt;
 
-    std::shared_ptr<const Variant> add(Config config, RenderedKernel rendered);
+    std::shared_ptr<const StepVariant> add(Config config, RenderedKernel rendered);
   };
 
   Problem problem(std::size_t step, DimValues sizes) const;
@@ -60,7 +60,7 @@ class Planner {
   std::vector<TuningKey> keys_;  // Of each step, at the opt sizes.
 
   mutable ForkSafeMutex making_;
-  std::unordered_map<std::string_view, std::shared_ptr<const Code>> code_;  // By source.
+  std::unordered_map<std::string_view, std::shared_ptr<const LoadedCode>> code_;  // By source.
   std::atomic<int> compiles_ = 0;
   std::atomic<int> cache_hits_ = 0;
 

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::size_t kSlotAlignment = 256;
 
-SizedKernel sized(const Variant& variant, const DimValues& dims) {
+SizedKernel sized(const StepVariant& variant, const DimValues& dims) {
   return {variant.rendered, *variant.code->module, dims};
 }
 

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "runtime/program/layout.h"
+#include "runtime/program/footprint.h"
 #include "runtime/program/program.h"
 
 namespace ks {
@@ -11,24 +11,24 @@ namespace {
 
 // Calls copy(packed, strided, bytes) for runs of bytes that cover the tensor in row-major order.
 template <typename Copy>
-void for_each_run(const Layout& layout, const Copy& copy) {
-  if (layout.bytes() == 0) return;
-  std::size_t axes = layout.shape.size();
+void for_each_run(const Footprint& footprint, const Copy& copy) {
+  if (footprint.bytes() == 0) return;
+  std::size_t axes = footprint.shape.size();
   std::int64_t run = 1;
-  for (; axes > 0 && layout.strides[axes - 1] == run; --axes) run *= layout.shape[axes - 1];
+  for (; axes > 0 && footprint.strides[axes - 1] == run; --axes) run *= footprint.shape[axes - 1];
 
   std::vector<std::int64_t> index(axes);
   std::int64_t strided = 0;
   for (std::int64_t packed = 0;; packed += run) {
-    const int size = layout.element_bytes;
+    const int size = footprint.element_bytes;
     copy(packed * size, strided * size, run * size);
     std::size_t axis = axes;
-    for (; axis > 0 && ++index[axis - 1] == layout.shape[axis - 1]; --axis) {
-      strided -= (layout.shape[axis - 1] - 1) * layout.strides[axis - 1];
+    for (; axis > 0 && ++index[axis - 1] == footprint.shape[axis - 1]; --axis) {
+      strided -= (footprint.shape[axis - 1] - 1) * footprint.strides[axis - 1];
       index[axis - 1] = 0;
     }
     if (axis == 0) return;
-    strided += layout.strides[axis - 1];
+    strided += footprint.strides[axis - 1];
   }
 }
 
@@ -40,7 +40,7 @@ DeviceTensor::DeviceTensor(Device& device, DType dtype, std::vector<std::int64_t
       dtype_(dtype),
       shape_(std::move(shape)),
       strides_(strides.empty() ? row_major_strides(shape_) : std::move(strides)),
-      bytes_(Layout{size_of(dtype), shape_, strides_}.bytes()),
+      bytes_(Footprint{size_of(dtype), shape_, strides_}.bytes()),
       memory_(device.allocate(offset * size_of(dtype) + bytes_)),
       data_(memory_.get() + offset * size_of(dtype)) {}
 

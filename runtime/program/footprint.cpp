@@ -1,4 +1,4 @@
-#include "runtime/program/layout.h"
+#include "runtime/program/footprint.h"
 
 #include <algorithm>
 #include <functional>
@@ -15,11 +15,11 @@ class StepSums {
     if (step > 0 && times > 0) times_[step] += times;
   }
 
-  void allow(const Layout& layout) {
-    for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
-      allow(layout.strides[axis] * layout.element_bytes, layout.shape[axis] - 1);
+  void allow(const Footprint& footprint) {
+    for (std::size_t axis = 0; axis < footprint.shape.size(); ++axis) {
+      allow(footprint.strides[axis] * footprint.element_bytes, footprint.shape[axis] - 1);
     }
-    allow(1, layout.element_bytes - 1);
+    allow(1, footprint.element_bytes - 1);
   }
 
   bool may_reach(std::int64_t total) { return may_reach(total, times_.begin()); }
@@ -51,7 +51,7 @@ class StepSums {
 
 }  // namespace
 
-std::int64_t Layout::bytes() const {
+std::int64_t Footprint::bytes() const {
   std::int64_t last = 0;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0) return 0;
@@ -71,7 +71,7 @@ std::vector<std::int64_t> row_major_strides(std::span<const std::int64_t> shape)
   return strides;
 }
 
-bool may_overlap(const Layout& a, const Layout& b, std::int64_t distance) {
+bool may_overlap(const Footprint& a, const Footprint& b, std::int64_t distance) {
   if (a.bytes() == 0 || b.bytes() == 0) return false;
   // Counting forward from a's first byte and back from b's last, the two must meet.
   StepSums sums;
@@ -80,11 +80,12 @@ bool may_overlap(const Layout& a, const Layout& b, std::int64_t distance) {
   return sums.may_reach(distance + b.bytes() - 1);
 }
 
-bool may_overlap_itself(const Layout& layout) {
-  if (layout.bytes() == 0) return false;
+bool may_overlap_itself(const Footprint& footprint) {
+  if (footprint.bytes() == 0) return false;
   std::multimap<std::int64_t, std::int64_t> size_by_stride;
-  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
-    if (layout.shape[axis] > 1) size_by_stride.emplace(layout.strides[axis], layout.shape[axis]);
+  for (std::size_t axis = 0; axis < footprint.shape.size(); ++axis) {
+    if (footprint.shape[axis] > 1)
+      size_by_stride.emplace(footprint.strides[axis], footprint.shape[axis]);
   }
   std::int64_t last = 0;
   for (const auto& [stride, size] : size_by_stride) {
