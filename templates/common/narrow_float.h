@@ -12,18 +12,15 @@ template <class T>
 struct Format;
 template <>
 struct Format<float16> {
-  static constexpr int kMantissa = 10, kBias = 15;
-  static constexpr int kOverflow = 0x7c00, kNotFinite = 0x7c00, kNan = 0x7e00;
+  enum { kMantissa = 10, kBias = 15, kOverflow = 0x7c00, kNotFinite = 0x7c00, kNan = 0x7e00 };
 };
 template <>
 struct Format<float8_e5m2> {
-  static constexpr int kMantissa = 2, kBias = 15;
-  static constexpr int kOverflow = 0x7c, kNotFinite = 0x7c, kNan = 0x7f;
+  enum { kMantissa = 2, kBias = 15, kOverflow = 0x7c, kNotFinite = 0x7c, kNan = 0x7f };
 };
 template <>
 struct Format<float8_e4m3fn> {
-  static constexpr int kMantissa = 3, kBias = 7;
-  static constexpr int kOverflow = 0x7e, kNotFinite = 0x7f, kNan = 0x7f;
+  enum { kMantissa = 3, kBias = 7, kOverflow = 0x7e, kNotFinite = 0x7f, kNan = 0x7f };
 };
 
 // Adds what makes dropping the low `Dropped` bits round to the nearest, ties to even.

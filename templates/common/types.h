@@ -53,10 +53,16 @@ struct Choice<false, Then, Else> {
 template <bool Condition, class Then, class Else>
 using If = typename Choice<Condition, Then, Else>::Type;
 
+// Compilers expand an alias wherever a template names it, so aliases here are one step deep.
 template <int Bytes>
-using Signed = If<Bytes == 1, int8, If<Bytes == 2, int16, If<Bytes == 4, int32, int64>>>;
+struct Integers {
+  using Signed = If<Bytes == 1, int8, If<Bytes == 2, int16, If<Bytes == 4, int32, int64>>>;
+  using Unsigned = If<Bytes == 1, uint8, If<Bytes == 2, uint16, If<Bytes == 4, uint32, uint64>>>;
+};
 template <int Bytes>
-using Unsigned = If<Bytes == 1, uint8, If<Bytes == 2, uint16, If<Bytes == 4, uint32, uint64>>>;
+using Signed = typename Integers<Bytes>::Signed;
+template <int Bytes>
+using Unsigned = typename Integers<Bytes>::Unsigned;
 
 template <class A, class B>
 constexpr bool kIsSame = false;
@@ -86,7 +92,6 @@ constexpr T kMaxInteger = T(~kMinInteger<T>);
 // Indices<N> is Sequence<0, 1, ..., N - 1>.
 template <int... I>
 struct Sequence {
-  static constexpr int kSize = sizeof...(I);
   using Doubled = Sequence<I..., (int{sizeof...(I)} + I)...>;
   using DoubledPlusOne = Sequence<I..., (int{sizeof...(I)} + I)..., 2 * sizeof...(I)>;
 };

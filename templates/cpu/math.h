@@ -23,7 +23,7 @@ namespace ks {
     if constexpr (Vec<float32, N>::kSplit) {                 \
       return {name(v.low), name(v.high)};                    \
     } else {                                                 \
-      return {reg::function(v.reg)};                         \
+      return {reg::function(v.reg())};                       \
     }                                                        \
   }
 

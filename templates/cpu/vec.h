@@ -1,4 +1,17 @@
-// Packets for CPU kernels: everything but the math functions. docs/packets.md has the interface.
+// Packets for CPU kernels. cuda/vec.h has the same interface, so one emitter serves both.
+//
+// Vec<T, N> is N lanes of T, where N is a power of two, and Vec<T, N>{} is zeros. With N = 1 it is
+// plain scalar code. Operations carry PyTorch's names and results, and are defined for every input.
+//
+//   Making       splat, broadcast, vec_of, iota, generate, lane
+//   Memory       load, load_prefix, load_lanes, store, store_first, store_streaming, gather,
+//   scatter Converting   cast, round_to, bitcast Rearranging  shuffle, low_half, high_half, join,
+//   reverse_bits, reduce_lanes, transpose (CPU only) Arithmetic   add, sub, mul, div, fmod, pow,
+//   neg, abs, minimum, maximum, bitwise_* Floats       floor, ceil, trunc, round, sqrt, copysign,
+//   fma, and all of math.h Masks        eq, ne, lt, le, where, any, all
+//
+// Integers wrap, and dividing one by zero gives zero. A float cast to an integer is truncated, with
+// NaN as zero. It saturates at 32 or 64 bits, and a narrower type then wraps.
 #pragma once
 
 #include "cpu/packet/arithmetic.h"
@@ -6,4 +19,5 @@
 #include "cpu/packet/mask.h"
 #include "cpu/packet/memory.h"
 #include "cpu/packet/shuffle.h"
+#include "cpu/packet/transpose.h"
 #include "cpu/packet/type.h"

@@ -1,5 +1,5 @@
-// Packets for CUDA kernels: everything but the math functions. docs/packets.md has the interface.
-// Generic lambdas in kernels need NVRTC's --device-as-default-execution-space.
+// Packets for CUDA kernels, with the interface that cpu/vec.h describes, and with shuffle_xor,
+// shuffle_up and shuffle_from across a warp.
 #pragma once
 
 #include "cuda/packet/arithmetic.h"

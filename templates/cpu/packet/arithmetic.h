@@ -2,8 +2,7 @@
 #pragma once
 
 #include "common/scalar.h"
-#include "cpu/packet/type.h"
-#include "cpu/packet/x86.h"
+#include "cpu/packet/resize.h"
 
 namespace ks {
 namespace reg {
@@ -37,22 +36,6 @@ KS_INLINE R with_sign_of(R sign, R magnitude) {
 template <class R>
 KS_INLINE R copysign(R magnitude, R sign) {
   return with_sign_of(sign, abs(magnitude));
-}
-
-// Whether a comparison holds in any lane.
-template <class R>
-KS_INLINE bool any(R mask) {
-  if constexpr (sizeof(R) > 16) {
-    return any(half<0>(mask) | half<1>(mask));
-  } else if constexpr (sizeof(R) == 16) {
-#ifdef __SSE2__
-    return __builtin_ia32_pmovmskb128(as<char>(mask)) != 0;
-#else
-    return (as<uint64>(mask)[0] | as<uint64>(mask)[1]) != 0;
-#endif
-  } else {
-    return mask[0] != 0;
-  }
 }
 
 // Both give b if either operand is NaN.
@@ -133,6 +116,13 @@ KS_INLINE R shift_right(R a, R count) {
   }
 }
 
+// Whether the compiler knows that all lanes hold the same constant.
+template <class R>
+KS_INLINE bool is_one_constant(R r) {
+  const bool differ = any(r != r[0]);
+  return __builtin_constant_p(differ) && !differ;
+}
+
 }  // namespace reg
 
 KS_BINARY(add, a + b)
@@ -144,8 +134,6 @@ KS_BINARY(fmod, reg::fmod<T>(a, b))
 KS_BINARY(minimum, reg::keep_nan(b, reg::min(b, a)))
 KS_BINARY(maximum, reg::keep_nan(b, reg::max(b, a)))
 KS_BINARY(copysign, reg::copysign(a, b))
-KS_BINARY(bitwise_left_shift, reg::shift_left<T>(a, b))
-KS_BINARY(bitwise_right_shift, reg::shift_right<T>(a, b))
 KS_UNARY(neg, -)
 KS_UNARY(abs, reg::abs)
 KS_UNARY(floor, reg::floor)
@@ -154,12 +142,31 @@ KS_UNARY(trunc, reg::trunc)
 KS_UNARY(round, reg::round)
 KS_UNARY(sqrt, reg::sqrt)
 
+// AVX2 can shift narrow lanes only by a count that they all share. Otherwise they are widened.
+#define KS_SHIFT(name, function)                                                                  \
+  template <class T, int N>                                                                       \
+  KS_INLINE Vec<T, N> name(const Vec<T, N>& a, const Vec<T, N>& count) {                          \
+    if constexpr (Vec<T, N>::kSplit) {                                                            \
+      return {name(a.low, count.low), name(a.high, count.high)};                                  \
+    } else {                                                                                      \
+      if constexpr (x86::kBytes > 0 && sizeof(T) < 4 && N > 1) {                                  \
+        if (!reg::is_one_constant(count.reg())) {                                                 \
+          return detail::resize<T>(name(detail::resize<int32>(a), detail::resize<int32>(count))); \
+        }                                                                                         \
+      }                                                                                           \
+      return {reg::function<T>(a.reg(), count.reg())};                                            \
+    }                                                                                             \
+  }
+KS_SHIFT(bitwise_left_shift, shift_left)
+KS_SHIFT(bitwise_right_shift, shift_right)
+#undef KS_SHIFT
+
 template <class T, int N>
 KS_INLINE Vec<T, N> fma(const Vec<T, N>& a, const Vec<T, N>& b, const Vec<T, N>& c) {
   if constexpr (Vec<T, N>::kSplit) {
     return {fma(a.low, b.low, c.low), fma(a.high, b.high, c.high)};
   } else {
-    return {reg::fma(a.reg, b.reg, c.reg)};
+    return {reg::fma(a.reg(), b.reg(), c.reg())};
   }
 }
 

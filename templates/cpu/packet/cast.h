@@ -14,10 +14,13 @@ template <class To, class From, int N>
 KS_INLINE Vec<To, N> convert(const Vec<From, N>& v) {
   if constexpr (Vec<To, N>::kSplit || Vec<From, N>::kSplit) {
     return join(convert<To>(low_half(v)), convert<To>(high_half(v)));
+  } else if constexpr (kIsSame<To, float64> && sizeof(From) == 4 && !kIsSame<From, uint32> &&
+                       x86::kFits<RegisterOf<To, N>>) {
+    return {x86::to_float64<RegisterOf<To, N>>(v.reg())};
   } else if constexpr (reg::kWidth<RegisterOf<To, N>> == reg::kWidth<RegisterOf<From, N>>) {
-    return {__builtin_convertvector(v.reg, RegisterOf<To, N>)};
+    return {__builtin_convertvector(v.reg(), RegisterOf<To, N>)};
   } else {
-    return {RegisterOf<To, 2>{To(v.reg[0]), To(v.reg[1])}};
+    return {RegisterOf<To, 2>{To(v.reg()[0]), To(v.reg()[1])}};
   }
 }
 
@@ -29,7 +32,7 @@ KS_INLINE Vec<To, N> saturate(const Vec<From, N>& v) {
     return {saturate<To>(v.low), saturate<To>(v.high)};
   } else if constexpr (kIsSame<From, float32> && kIsSame<To, int32> && N > 1 &&
                        N * 4 <= x86::kBytes) {
-    return {(x86::truncate_to_int32(v.reg) ^ (v.reg >= kAboveMax)) & (v.reg == v.reg)};
+    return {(x86::truncate_to_int32(v.reg()) ^ (v.reg() >= kAboveMax)) & (v.reg() == v.reg())};
   } else {
     const auto above = le(splat<From, N>(kAboveMax), v);
     const auto below = le(v, splat<From, N>(From(kMinInteger<To>)));
@@ -45,20 +48,20 @@ KS_INLINE Vec<float32, N> from_storage(const Vec<From, N>& v) {
   if constexpr (Vec<float32, N>::kSplit || (x86::kBytes > 0 && N * 4 > x86::kBytes)) {
     return join(from_storage(low_half(v)), from_storage(high_half(v)));
   } else if constexpr (kIsSame<From, bfloat16>) {
-    return {(RegisterOf<float32, N>)(resize<uint32>(bitcast<uint16>(v)).reg << 16)};
+    return {(RegisterOf<float32, N>)(resize<uint32>(bitcast<uint16>(v)).reg() << 16)};
   } else if constexpr (x86::kBytes == 0) {
     return decode<From>(resize<int32>(bitcast<Lane<From>>(v)));
   } else if constexpr (kIsSame<From, float8_e4m3fn>) {
     // Moved into a float16's fields, a code stands for its value over 2^8, subnormals included.
-    const auto code = resize<int16>(bitcast<int8>(v)).reg;
+    const auto code = resize<int16>(bitcast<int8>(v)).reg();
     const auto half = (code << 7 & int16(0xbfff)) | ((code & 0x7f) == 0x7f);
-    return {from_storage(Vec<float16, N>{(RegisterOf<float16, N>)half}).reg * 256};
+    return {from_storage(Vec<float16, N>{(RegisterOf<float16, N>)half}).reg() * 256};
   } else if constexpr (kIsSame<From, float8_e5m2>) {  // The upper byte of a float16.
-    return from_storage(Vec<float16, N>{resize<uint16>(bitcast<uint8>(v)).reg << 8});
+    return from_storage(Vec<float16, N>{resize<uint16>(bitcast<uint8>(v)).reg() << 8});
   } else if constexpr (N == 1) {
     return low_half(from_storage(join(v, Vec<From, 1>{})));
   } else {
-    return {x86::half_to_float<RegisterOf<float32, N>>(v.reg)};
+    return {x86::half_to_float<RegisterOf<float32, N>>(v.reg())};
   }
 }
 
@@ -75,7 +78,7 @@ KS_INLINE Vec<To, N> to_storage(const Vec<float32, N>& v) {
   } else if constexpr (N == 1) {
     return low_half(to_storage<To>(join(v, v)));
   } else {
-    return {x86::float_to_half<RegisterOf<To, N>>(v.reg)};
+    return {x86::float_to_half<RegisterOf<To, N>>(v.reg())};
   }
 }
 
@@ -90,7 +93,9 @@ KS_INLINE Vec<To, N> cast(const Vec<From, N>& v) {
   } else if constexpr (kIsStorage<To>) {
     return detail::to_storage<To>(cast<float32>(v));
   } else if constexpr (kIsFlag<From>) {
-    return where(v, splat<To, N>(1), Vec<To, N>{});
+    using Bits = Signed<sizeof(To)>;
+    const auto mask = bitcast<Bits>(detail::to_mask<sizeof(To)>(v));
+    return bitcast<To>(bitwise_and(mask, bitcast<Bits>(splat<To, N>(1))));
   } else if constexpr (kIsSame<To, bool>) {
     return cast<bool>(ne(v, Vec<From, N>{}));
   } else if constexpr (kIsSame<From, bool>) {
@@ -112,7 +117,7 @@ KS_INLINE Vec<float32, N> round_to(const Vec<float32, N>& v) {
   if constexpr (Vec<float32, N>::kSplit) {
     return {round_to<Storage>(v.low), round_to<Storage>(v.high)};
   } else if constexpr (kIsSame<Storage, bfloat16>) {
-    return {(RegisterOf<float32, N>)(detail::encode_bfloat16(v).reg & ~0xffff)};
+    return {(RegisterOf<float32, N>)(detail::encode_bfloat16(v).reg() & ~0xffff)};
   } else {
     return cast<float32>(cast<Storage>(v));
   }

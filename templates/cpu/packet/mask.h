@@ -14,7 +14,7 @@ using MaskFor = Vec<Flag<sizeof(T)>, N>;
     if constexpr (Vec<T, N>::kSplit) {                                   \
       return {name(a.low, b.low), name(a.high, b.high)};                 \
     } else {                                                             \
-      return {(typename MaskFor<T, N>::Register)(a.reg op b.reg)};       \
+      return {(typename MaskFor<T, N>::Register)(a.reg() op b.reg())};   \
     }                                                                    \
   }
 KS_COMPARISON(eq, ==)
@@ -53,7 +53,7 @@ constexpr int kMeetingBytes = sizeof(A) > sizeof(B) ? sizeof(A) : sizeof(B);
     } else if constexpr (Vec<A, N>::kSplit) {                              \
       return Vec<A, N>{name(a.low, b.low), name(a.high, b.high)};          \
     } else {                                                               \
-      return Vec<A, N>{a.reg op b.reg};                                    \
+      return Vec<A, N>{a.reg() op b.reg()};                                \
     }                                                                      \
   }
 KS_LOGIC(bitwise_and, &)
@@ -76,18 +76,18 @@ KS_INLINE auto where(const Vec<M, N>& mask, const Vec<A, N>& a, const Vec<B, N>&
   } else if constexpr (Vec<A, N>::kSplit) {
     return Vec<A, N>{where(mask.low, a.low, b.low), where(mask.high, a.high, b.high)};
   } else {
-    return Vec<A, N>{mask.reg ? a.reg : b.reg};
+    return Vec<A, N>{mask.reg() < 0 ? a.reg() : b.reg()};
   }
 }
 
 template <class B, int N>
 KS_INLINE bool any(const Vec<B, N>& mask) {
-  if constexpr (N == 1) {
-    return mask.reg[0] != 0;
-  } else if constexpr (N * sizeof(B) > 8) {
-    return any(bitwise_or(low_half(mask), high_half(mask)));
+  if constexpr (Vec<B, N>::kSplit) {
+    return any(bitwise_or(mask.low, mask.high));
+  } else if constexpr (N * sizeof(B) >= 16) {
+    return reg::any(detail::to_mask<sizeof(B)>(mask).reg());
   } else {
-    return reg::as<Unsigned<N * sizeof(B)>>(mask.reg)[0] != 0;
+    return reg::as<Unsigned<N * sizeof(B)>>(mask.reg())[0] != 0;
   }
 }
 

@@ -94,10 +94,10 @@ KS_INLINE void store(T* p, const Vec<V, N>& v) {
     store(p, v.low);
     store(p + N / 2, v.high);
   } else if constexpr (N * sizeof(T) >= 16 || N == 1) {
-    const auto bits = v.reg;
+    const auto bits = v.reg();
     __builtin_memcpy(p, &bits, sizeof(bits));
   } else {
-    const auto word = reg::as<Unsigned<N * sizeof(T)>>(v.reg)[0];
+    const auto word = reg::as<Unsigned<N * sizeof(T)>>(v.reg())[0];
     __builtin_memcpy(p, &word, sizeof(word));
   }
 }
@@ -123,7 +123,7 @@ KS_INLINE void stream(T* p, const Vec<T, N>& v) {
     stream(p, low_half(v));
     stream(p + N / 2, high_half(v));
   } else {
-    x86::store_streaming(p, v.reg);
+    x86::store_streaming(p, v.reg());
   }
 }
 

@@ -76,6 +76,22 @@ KS_INLINE Register<LaneOf<R>, 2 * sizeof(R)> concat(R low, R high) {
   return slice<0, 1>(low, high, Indices<2 * kWidth<R>>{});
 }
 
+// Whether a comparison holds in any lane.
+template <class R>
+KS_INLINE bool any(R mask) {
+  if constexpr (sizeof(R) > 16) {
+    return any(half<0>(mask) | half<1>(mask));
+  } else if constexpr (sizeof(R) == 16) {
+#ifdef __SSE2__
+    return __builtin_ia32_pmovmskb128(as<char>(mask)) != 0;
+#else
+    return (as<uint64>(mask)[0] | as<uint64>(mask)[1]) != 0;
+#endif
+  } else {
+    return mask[0] != 0;
+  }
+}
+
 // Subtracting zero is the one operation that keeps every value, -0.0 included.
 template <class R, class Lane>
 KS_INLINE R splat(Lane value) {

@@ -11,15 +11,15 @@ KS_INLINE Vec<To, N> widen(const Vec<From, N>& v) {
   if constexpr (N * sizeof(To) > (x86::kBytes ? x86::kBytes : 16) || Vec<To, N>::kSplit) {
     return join(widen<To>(low_half(v)), widen<To>(high_half(v)));
   } else if constexpr (x86::kBytes > 0) {
-    return {x86::extend<RegisterOf<To, N>, kIsSignedInteger<From>>(v.reg)};
+    return {x86::extend<RegisterOf<To, N>, kIsSignedInteger<From>>(v.reg())};
   } else if constexpr (sizeof(To) > 2 * sizeof(From)) {
     using Twice = If<kIsSignedInteger<From>, Signed<2 * sizeof(From)>, Unsigned<2 * sizeof(From)>>;
     return widen<To>(widen<Twice>(v));
   } else {
     using R = RegisterOf<From, N>;
     constexpr int kWidth = reg::kWidth<R>;
-    const R upper = kIsSignedInteger<From> ? (R)(v.reg < 0) : R{};
-    return {(RegisterOf<To, N>)reg::interleave<0, kWidth>(v.reg, upper, Indices<kWidth>{})};
+    const R upper = kIsSignedInteger<From> ? (R)(v.reg() < 0) : R{};
+    return {(RegisterOf<To, N>)reg::interleave<0, kWidth>(v.reg(), upper, Indices<kWidth>{})};
   }
 }
 
@@ -29,9 +29,9 @@ KS_INLINE auto pack_blocks(const Vec<From, N>& v) {
   if constexpr (Vec<From, N>::kSplit) {
     return x86::pack(pack_blocks<To, InRange>(v.low), pack_blocks<To, InRange>(v.high));
   } else if constexpr (InRange) {
-    return v.reg;
+    return v.reg();
   } else {
-    return v.reg & From(kMaxInteger<Unsigned<sizeof(To)>>);
+    return v.reg() & From(kMaxInteger<Unsigned<sizeof(To)>>);
   }
 }
 
@@ -57,10 +57,11 @@ KS_INLINE Vec<To, N> narrow(const Vec<From, N>& v) {
   } else if constexpr (kRatio > 2) {
     return narrow<To, InRange>(narrow<Unsigned<sizeof(From) / 2>, InRange>(v));
   } else if constexpr (N * sizeof(From) > 16) {
-    return {reg::slice<0, 2>(reg::as<To>(low_half(v).reg), reg::as<To>(high_half(v).reg),
+    return {reg::slice<0, 2>(reg::as<To>(low_half(v).reg()), reg::as<To>(high_half(v).reg()),
                              Indices<N>{})};
   } else {
-    return {reg::slice<0, 2>(reg::as<To>(v.reg), reg::as<To>(v.reg), Indices<16 / sizeof(To)>{})};
+    return {
+        reg::slice<0, 2>(reg::as<To>(v.reg()), reg::as<To>(v.reg()), Indices<16 / sizeof(To)>{})};
   }
 }
 
@@ -69,7 +70,7 @@ KS_INLINE Vec<To, N> narrow(const Vec<From, N>& v) {
 template <class To, bool InRange = false, class From, int N>
 KS_INLINE Vec<To, N> resize(const Vec<From, N>& v) {
   if constexpr (N == 1) {
-    return {RegisterOf<To, 1>{To(v.reg[0])}};
+    return {RegisterOf<To, 1>{To(v.reg()[0])}};
   } else if constexpr (sizeof(To) > sizeof(From)) {
     return widen<To>(v);
   } else if constexpr (sizeof(To) < sizeof(From)) {

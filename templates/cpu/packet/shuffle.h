@@ -151,9 +151,9 @@ KS_INLINE RegisterOf<T, sizeof...(I)> shuffle_register(const Vec<T, N>& v) {
       return blend<(I >= N / 2)...>(low, high, Indices<reg::kWidth<R>>{});
     }
   } else if constexpr (kByBytes) {
-    return follow<R, kRoute<sizeof(T), I...>>(v.reg);
+    return follow<R, kRoute<sizeof(T), I...>>(v.reg());
   } else {
-    return permute<I...>(v.reg, Indices<reg::kWidth<R>>{});
+    return permute<I...>(v.reg(), Indices<reg::kWidth<R>>{});
   }
 }
 
@@ -201,41 +201,7 @@ KS_INLINE Vec<uint32, N> reverse_bits(const Vec<uint32, N>& v) {
   if constexpr (Vec<uint32, N>::kSplit) {
     return {reverse_bits(v.low), reverse_bits(v.high)};
   } else {
-    return {reg::reverse_bits(v.reg, Indices<sizeof(v.reg)>{})};
-  }
-}
-
-// Lane j of row i changes places with lane i of row j.
-template <class T, int N>
-KS_INLINE void transpose(Vec<T, N> (&rows)[N]) {
-  if constexpr (N * sizeof(T) > 16) {
-    // Transposing four quarters and swapping two of them keeps interleaving within blocks.
-    Vec<T, N / 2> quarters[2][2][N / 2];
-    KS_UNROLL
-    for (int i = 0; i < N; ++i) {
-      quarters[i / (N / 2)][0][i % (N / 2)] = low_half(rows[i]);
-      quarters[i / (N / 2)][1][i % (N / 2)] = high_half(rows[i]);
-    }
-    KS_UNROLL
-    for (int i = 0; i < 4; ++i) transpose(quarters[i / 2][i % 2]);
-    KS_UNROLL
-    for (int i = 0; i < N; ++i) {
-      rows[i] = join(quarters[0][i / (N / 2)][i % (N / 2)], quarters[1][i / (N / 2)][i % (N / 2)]);
-    }
-  } else if constexpr (N > 1) {
-    constexpr int kWidth = 16 / sizeof(T);
-    KS_UNROLL
-    for (int round = 1; round < N; round *= 2) {
-      Vec<T, N> next[N];
-      KS_UNROLL
-      for (int i = 0; i < N / 2; ++i) {
-        const auto a = rows[i].reg, b = rows[i + N / 2].reg;
-        next[2 * i].reg = reg::interleave<0, kWidth>(a, b, Indices<kWidth>{});
-        next[2 * i + 1].reg = reg::interleave<N / 2, kWidth>(a, b, Indices<kWidth>{});
-      }
-      KS_UNROLL
-      for (int i = 0; i < N; ++i) rows[i] = next[i];
-    }
+    return {reg::reverse_bits(v.reg(), Indices<sizeof(v.reg())>{})};
   }
 }
 

@@ -51,16 +51,33 @@ struct Vec {
 };
 
 // Compilers handle short vectors poorly, so a small packet lies at the start of a 16-byte register
-// whose spare lanes are unspecified. A single lane is not padded, and compiles to scalar code.
+// whose spare lanes are unspecified.
 template <class T, int N>
 struct Vec<T, N, false> {
   using Element = If<kIsFlag<T>, bool, T>;
   static constexpr int kLanes = N;
   static constexpr bool kSplit = false;
-  using Register =
-      reg::Register<detail::Lane<T>, (N > 1 && N * sizeof(T) < 16 ? 16 : N * sizeof(T))>;
+  using Register = reg::Register<detail::Lane<T>, (N * sizeof(T) < 16 ? 16 : N * sizeof(T))>;
 
-  mutable Register reg;
+  KS_INLINE Register reg() const { return value; }
+
+  mutable Register value;
+};
+
+// A single lane is a scalar between operations, and a one-lane vector, which compilers dissolve,
+// only within them.
+template <class T>
+struct Vec<T, 1, false> {
+  using Element = If<kIsFlag<T>, bool, T>;
+  static constexpr int kLanes = 1;
+  static constexpr bool kSplit = false;
+  using Register = reg::Register<detail::Lane<T>, sizeof(T)>;
+
+  Vec() = default;
+  KS_INLINE Vec(Register lanes) : value(lanes[0]) {}
+  KS_INLINE Register reg() const { return Register{value}; }
+
+  mutable detail::Lane<T> value;
 };
 
 template <class T, int N>
@@ -71,9 +88,9 @@ KS_INLINE typename Vec<T, N>::Element lane(const Vec<T, N>& v, int i) {
   if constexpr (Vec<T, N>::kSplit) {
     return i < N / 2 ? lane(v.low, i) : lane(v.high, i - N / 2);
   } else if constexpr (kIsStorage<T>) {
-    return {v.reg[i]};
+    return {v.reg()[i]};
   } else {
-    return v.reg[i];
+    return v.reg()[i];
   }
 }
 
@@ -123,12 +140,12 @@ KS_INLINE Vec<To, N * sizeof(T) / sizeof(To)> bitcast(const Vec<T, N>& v) {
     static_assert(!kIsFlag<T>, "a mask has no fixed bits: cast<bool> it first");
   } else if constexpr (Vec<T, N>::kSplit) {
     return {bitcast<To>(v.low), bitcast<To>(v.high)};
-  } else if constexpr (sizeof(Result) == sizeof(v.reg)) {
-    return {(Result)v.reg};
+  } else if constexpr (sizeof(Result) == sizeof(v.reg())) {
+    return {(Result)v.reg()};
   } else if constexpr (N == 1) {
-    return {(Result)reg::Register<Whole, 16>{reg::as<Whole>(v.reg)[0]}};
+    return {(Result)reg::Register<Whole, 16>{reg::as<Whole>(v.reg())[0]}};
   } else {
-    return {(Result)reg::Register<Whole, sizeof(Whole)>{reg::as<Whole>(v.reg)[0]}};
+    return {(Result)reg::Register<Whole, sizeof(Whole)>{reg::as<Whole>(v.reg())[0]}};
   }
 }
 
@@ -137,11 +154,11 @@ KS_INLINE Vec<T, N / 2> low_half(const Vec<T, N>& v) {
   if constexpr (Vec<T, N>::kSplit) {
     return v.low;
   } else if constexpr (N == 2) {
-    return {RegisterOf<T, 1>{v.reg[0]}};
-  } else if constexpr (sizeof(v.reg) > 16) {
-    return {reg::half<0>(v.reg)};
+    return {RegisterOf<T, 1>{v.reg()[0]}};
+  } else if constexpr (sizeof(v.reg()) > 16) {
+    return {reg::half<0>(v.reg())};
   } else {
-    return {v.reg};
+    return {v.reg()};
   }
 }
 
@@ -150,12 +167,12 @@ KS_INLINE Vec<T, N / 2> high_half(const Vec<T, N>& v) {
   if constexpr (Vec<T, N>::kSplit) {
     return v.high;
   } else if constexpr (N == 2) {
-    return {RegisterOf<T, 1>{v.reg[1]}};
-  } else if constexpr (sizeof(v.reg) > 16) {
-    return {reg::half<1>(v.reg)};
+    return {RegisterOf<T, 1>{v.reg()[1]}};
+  } else if constexpr (sizeof(v.reg()) > 16) {
+    return {reg::half<1>(v.reg())};
   } else {
     constexpr int kHalfBytes = N / 2 * sizeof(T);
-    const auto halves = reg::as<Unsigned<kHalfBytes>>(v.reg);
+    const auto halves = reg::as<Unsigned<kHalfBytes>>(v.reg());
     return {(RegisterOf<T, N / 2>)reg::slice<1, 1>(halves, decltype(halves){},
                                                    Indices<16 / kHalfBytes>{})};
   }
@@ -166,14 +183,14 @@ KS_INLINE Vec<T, 2 * N> join(const Vec<T, N>& low, const Vec<T, N>& high) {
   if constexpr (Vec<T, 2 * N>::kSplit) {
     return {low, high};
   } else if constexpr (N == 1) {
-    return {RegisterOf<T, 2>{low.reg[0], high.reg[0]}};
+    return {RegisterOf<T, 2>{low.reg()[0], high.reg()[0]}};
   } else if constexpr (N * sizeof(T) >= 16) {
-    return {reg::concat(low.reg, high.reg)};
+    return {reg::concat(low.reg(), high.reg())};
   } else {
     using Half = Unsigned<N * sizeof(T)>;
     constexpr int kHalves = 16 / sizeof(Half);
     return {(RegisterOf<T, 2 * N>)reg::interleave<0, kHalves>(
-        reg::as<Half>(low.reg), reg::as<Half>(high.reg), Indices<kHalves>{})};
+        reg::as<Half>(low.reg()), reg::as<Half>(high.reg()), Indices<kHalves>{})};
   }
 }
 
@@ -183,7 +200,7 @@ namespace detail {
 template <class T, int N, class F, class... More>
 KS_INLINE Vec<T, N> each_lane(F f, const Vec<T, N>& first, const More&... more) {
   if constexpr (N == 1) {
-    return splat<T, 1>(f(first.reg[0], more.reg[0]...));
+    return splat<T, 1>(f(first.reg()[0], more.reg()[0]...));
   } else {
     Vec<T, N> result{};
     for (int i = 0; i < N; ++i) {
@@ -204,7 +221,7 @@ KS_INLINE Vec<T, N> each_lane(F f, const Vec<T, N>& first, const More&... more) 
     if constexpr (Vec<T, N>::kSplit) {           \
       return {name(a.low), name(a.high)};        \
     } else {                                     \
-      return {function(a.reg)};                  \
+      return {function(a.reg())};                \
     }                                            \
   }
 #define KS_BINARY(name, expression)                                  \
@@ -213,7 +230,7 @@ KS_INLINE Vec<T, N> each_lane(F f, const Vec<T, N>& first, const More&... more) 
     if constexpr (Vec<T, N>::kSplit) {                               \
       return {name(x.low, y.low), name(x.high, y.high)};             \
     } else {                                                         \
-      const auto a = x.reg, b = y.reg;                               \
+      const auto a = x.reg(), b = y.reg();                           \
       return {expression};                                           \
     }                                                                \
   }

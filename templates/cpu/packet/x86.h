@@ -116,6 +116,18 @@ KS_INLINE Out float_to_half(R a) {
   return out;
 }
 
+// From float32 or int32.
+template <class Out, class R>
+KS_INLINE Out to_float64(R a) {
+  Out out;
+  if constexpr (kIsFloat<reg::LaneOf<R>>) {
+    KS_X86_UNARY("vcvtps2pd");
+  } else {
+    KS_X86_UNARY("vcvtdq2pd");
+  }
+  return out;
+}
+
 // Widens as many of the first lanes as fill Out.
 template <class Out, bool IsSigned, class R>
 KS_INLINE Out extend(R a) {

@@ -35,16 +35,22 @@ KS_INLINE float32 packed_to_float(uint32 word, int k) {
   return __uint_as_float(bits) - float32(0x800000 + kOffset);
 }
 
-KS_INLINE float32 half_to_float(uint16 bits) {
+// The float16 in half 0 or 1 of a word.
+template <int Half>
+KS_INLINE float32 half_to_float(uint32 word) {
   float32 out;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(out) : "h"(bits));
+  if constexpr (Half == 0) {
+    asm("{ .reg .b16 l, h; mov.b32 {l, h}, %1; cvt.f32.f16 %0, l; }" : "=f"(out) : "r"(word));
+  } else {
+    asm("{ .reg .b16 l, h; mov.b32 {l, h}, %1; cvt.f32.f16 %0, h; }" : "=f"(out) : "r"(word));
+  }
   return out;
 }
 
 // Moved into a float16's fields, the code stands for its own value over 2^8, subnormals included.
 KS_INLINE float32 e4m3_to_float(uint32 code) {
   const uint32 magnitude = code & 0x7f;
-  return half_to_float((code & 0x80) << 8 | (magnitude == 0x7f ? 0x7e00 : magnitude << 7)) * 256;
+  return half_to_float<0>((code & 0x80) << 8 | (magnitude == 0x7f ? 0x7e00 : magnitude << 7)) * 256;
 }
 
 // Two float16 or bfloat16 codes in a word.
@@ -73,11 +79,11 @@ KS_INLINE uint32 round_pair(float32 low, float32 high) {
 template <class From, int N, int... I>
 KS_INLINE Vec<float32, N> to_float32(const Vec<From, N>& v, Sequence<I...>) {
   if constexpr (kIsSame<From, float16>) {
-    return {{half_to_float(v.regs[I / 2] >> I % 2 * 16)...}};
+    return {{half_to_float<I % 2>(v.regs[I / 2])...}};
   } else if constexpr (kIsSame<From, bfloat16>) {
     return {{__uint_as_float(I % 2 ? v.regs[I / 2] & 0xffff0000 : uint32(v.regs[I / 2]) << 16)...}};
   } else if constexpr (kIsSame<From, float8_e5m2>) {  // The upper byte of a float16.
-    return {{half_to_float(lane(v, I).bits << 8)...}};
+    return {{half_to_float<I % 2>(__byte_perm(v.regs[I / 4], 0, I % 4 < 2 ? 0x1404 : 0x3424))...}};
   } else if constexpr (kIsSame<From, float8_e4m3fn>) {
     return {{e4m3_to_float(lane(v, I).bits)...}};
   } else {
@@ -106,7 +112,7 @@ KS_INLINE Vec<To, N> cast(Operand<From, N, R...> v) {
   } else if constexpr (kIsSame<To, float32> && kIsPacked<From>) {
     return detail::to_float32(v, Indices<N>{});
   } else if constexpr (kIsStorage<To> && kIsSame<From, float32>) {
-    return detail::to_storage<To>(v, typename Vec<To, N>::Registers{});
+    return detail::to_storage<To>(v, Registers<To, N>{});
   } else if constexpr (kIsStorage<To> || kIsStorage<From>) {
     return cast<To>(cast<float32>(v));
   } else if constexpr (kIsSame<To, bool> || kIsFlag<From>) {

@@ -67,7 +67,7 @@ template <int Bytes, int Align>
 using Pieces = Indices<Bytes / kAccessBytes<Bytes, Align>>;
 
 // Tails of more lanes than this are loops, which compile much faster than a branch per lane.
-constexpr int kUnrolledTail = 8;
+enum { kUnrolledTail = 8 };
 
 // Moves every lane down by one, and puts `last` on top. A loop can thus visit each lane in turn
 // without indexing registers.
@@ -97,7 +97,7 @@ KS_INLINE Vec<T, N> load_prefix(const T* p) {
   Vec<uint32, (N * sizeof(T) + 3) / 4> words{};
   detail::read<0, kBytes, detail::kAccessBytes<kBytes, Align>>(p, words.regs,
                                                                detail::Pieces<kBytes, Align>{});
-  return detail::from_words<T, N>(words, typename Vec<T, N>::Registers{});
+  return detail::from_words<T, N>(words, Registers<T, N>{});
 }
 
 template <int N, int Align, class T>

@@ -6,43 +6,55 @@
 namespace ks {
 namespace detail {
 
-// The word made of these four bytes of v, where -1 is any byte. One prmt draws on two registers.
-template <int B0, int B1, int B2, int B3, class V>
-KS_INLINE uint32 pick_bytes(const V& v) {
-  constexpr auto kRegister = [](int byte) { return byte < 0 ? -1 : byte / 4; };
-  constexpr int kR0 = kRegister(B0), kR1 = kRegister(B1), kR2 = kRegister(B2), kR3 = kRegister(B3);
-  constexpr int kFirst = kR0 >= 0 ? kR0 : kR1 >= 0 ? kR1 : kR2 >= 0 ? kR2 : kR3 >= 0 ? kR3 : 0;
-  constexpr int kSecond = kR1 >= 0 && kR1 != kFirst   ? kR1
-                          : kR2 >= 0 && kR2 != kFirst ? kR2
-                          : kR3 >= 0                  ? kR3
-                                                      : kFirst;
-  if constexpr (kR3 >= 0 && kR3 != kFirst && kR3 != kSecond ||
-                kR2 >= 0 && kR2 != kFirst && kR2 != kSecond) {
-    return __byte_perm(pick_bytes<B0, B1, -1, -1>(v), pick_bytes<-1, -1, B2, B3>(v), 0x7610);
+// One prmt: four bytes chosen from two registers.
+struct Pick {
+  int first = -1, second = -1, selector = 0;
+  bool is_enough = true;
+};
+
+// Bytes [begin, end) of word w of a shuffle of `count` lanes of `size` bytes.
+KS_INLINE constexpr Pick plan_pick(const int* lanes, int count, int size, int w, int begin,
+                                   int end) {
+  Pick pick;
+  for (int place = 0; place < 4; ++place) {
+    const int at = 4 * w + place;
+    int slot = place;
+    if (place >= begin && place < end && at / size < count && lanes[at / size] >= 0) {
+      const int byte = lanes[at / size] * size + at % size;
+      int& source = pick.first < 0 || pick.first == byte / 4 ? pick.first : pick.second;
+      pick.is_enough &= source < 0 || source == byte / 4;
+      source = byte / 4;
+      slot = byte % 4 + (source == pick.first ? 0 : 4);
+    }
+    pick.selector |= slot << 4 * place;
+  }
+  if (pick.first < 0) pick.first = 0;
+  if (pick.second < 0) pick.second = pick.first;
+  return pick;
+}
+
+template <int... I>
+struct Lanes {
+  static constexpr int kCount = sizeof...(I);
+  static constexpr int kList[] = {I...};
+};
+
+template <class Sources, int Size, int W, int Begin = 0, int End = 4, class Register>
+KS_INLINE uint32 pick_word(const Register* regs) {
+  constexpr Pick kPick = plan_pick(Sources::kList, Sources::kCount, Size, W, Begin, End);
+  if constexpr (!kPick.is_enough) {
+    return __byte_perm(pick_word<Sources, Size, W, 0, 2>(regs),
+                       pick_word<Sources, Size, W, 2, 4>(regs), 0x7610);
+  } else if constexpr (kPick.selector == 0x3210) {
+    return regs[kPick.first];
   } else {
-    constexpr auto kSlot = [](int byte, int place) {
-      return (byte < 0 ? place : byte % 4 + (byte / 4 == kFirst ? 0 : 4)) << 4 * place;
-    };
-    constexpr int kSelector = kSlot(B0, 0) | kSlot(B1, 1) | kSlot(B2, 2) | kSlot(B3, 3);
-    if constexpr (kSelector == 0x3210) return v.regs[kFirst];
-    return __byte_perm(v.regs[kFirst], v.regs[kSecond], kSelector);
+    return __byte_perm(regs[kPick.first], regs[kPick.second], kPick.selector);
   }
 }
 
-// The byte of the source that goes to byte `at` of a shuffle of `Size`-byte lanes.
-template <int Size, int... I>
-struct ByteMap {
-  static constexpr int kLanes[] = {I..., -1, -1, -1};
-  KS_INLINE static constexpr int source(int at) {
-    return kLanes[at / Size] < 0 ? -1 : kLanes[at / Size] * Size + at % Size;
-  }
-};
-
-template <class Result, class Map, class V, int... R>
-KS_INLINE Result shuffle_packed(const V& v, Sequence<R...>) {
-  return {{typename Result::Register(
-      pick_bytes<Map::source(4 * R), Map::source(4 * R + 1), Map::source(4 * R + 2),
-                 Map::source(4 * R + 3)>(v))...}};
+template <class T, class Sources, class V, int... R>
+KS_INLINE Vec<T, Sources::kCount> shuffle_packed(const V& v, Sequence<R...>) {
+  return {{RegisterOf<T, Sources::kCount>(pick_word<Sources, sizeof(T), R>(v.regs))...}};
 }
 
 }  // namespace detail
@@ -50,11 +62,9 @@ KS_INLINE Result shuffle_packed(const V& v, Sequence<R...>) {
 // Lane i of the result is lane I[i] of v, or unspecified where that is -1.
 template <int... I, class T, int N>
 KS_INLINE Vec<T, sizeof...(I)> shuffle(const Vec<T, N>& v) {
-  using Result = Vec<T, sizeof...(I)>;
   static_assert(((I < N) && ...));
   if constexpr (kIsPacked<T>) {
-    return detail::shuffle_packed<Result, detail::ByteMap<sizeof(T), I...>>(
-        v, typename Result::Registers{});
+    return detail::shuffle_packed<T, detail::Lanes<I...>>(v, Registers<T, sizeof...(I)>{});
   } else {
     return {{v.regs[I < 0 ? 0 : I]...}};
   }

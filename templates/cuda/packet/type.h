@@ -18,24 +18,31 @@ using Predicate = Flag<1>;
 template <class T>
 constexpr bool kIsPacked = sizeof(T) < 4 && !kIsFlag<T>;
 
-template <class T, int N, class Numbers = Indices<kIsPacked<T> ? (N * sizeof(T) + 3) / 4 : N>>
-struct Vec {
+template <class T, int N>
+struct Layout {
+  static constexpr int kBytes = N * sizeof(T);
+  static constexpr int kRegisters = kIsPacked<T> ? (kBytes + 3) / 4 : N;
   using Element = If<kIsFlag<T>, bool, T>;
-  using Register = If<kIsPacked<T>, Unsigned<(N * sizeof(T) < 4 ? N * sizeof(T) : 4)>, Element>;
-  using Registers = Numbers;
-  static constexpr int kLanes = N;
-  static constexpr int kRegisters = Numbers::kSize;
-  static constexpr int kPerRegister = N / kRegisters;
+  using Register = If<kIsPacked<T>, Unsigned<(kBytes < 4 ? kBytes : 4)>, Element>;
+  using Numbers = Indices<kRegisters>;
+};
 
-  Register regs[kRegisters];
+template <class T, int N>
+using RegisterOf = typename Layout<T, N>::Register;
+template <class T, int N>
+using Registers = typename Layout<T, N>::Numbers;
+
+template <class T, int N, class = Registers<T, N>>
+struct Vec {
+  using Element = typename Layout<T, N>::Element;
+  static constexpr int kLanes = N;
+
+  RegisterOf<T, N> regs[Layout<T, N>::kRegisters];
 };
 
 // A parameter of this type deduces R, the register numbers of a Vec<T, N>.
 template <class T, int N, int... R>
 using Operand = const Vec<T, N, Sequence<R...>>&;
-
-template <class T, int N>
-using RegisterOf = typename Vec<T, N>::Register;
 
 // i must be a constant once loops are unrolled, or the packet moves to local memory.
 template <class T, int N>
@@ -78,8 +85,8 @@ KS_INLINE uint32 word(const Vec<T, N>& v, int w) {
   }
 }
 
-template <class V, int... R>
-KS_INLINE V repeat(typename V::Register value, Sequence<R...>) {
+template <class T, int N, int... R>
+KS_INLINE Vec<T, N> repeat(RegisterOf<T, N> value, Sequence<R...>) {
   return {{((void)R, value)...}};
 }
 
@@ -91,7 +98,7 @@ KS_INLINE uint32 generate_word(F& f, int first, Sequence<K...>) {
 template <class T, int N, class F, int... R>
 KS_INLINE Vec<T, N> generate_registers(F& f, Sequence<R...>) {
   if constexpr (kIsPacked<T>) {
-    constexpr int kPer = Vec<T, N>::kPerRegister;
+    constexpr int kPer = N / Layout<T, N>::kRegisters;
     return {{RegisterOf<T, N>(generate_word<T>(f, R * kPer, Indices<kPer>{}))...}};
   } else {
     return {{RegisterOf<T, N>(f(R))...}};
@@ -114,7 +121,7 @@ KS_INLINE Vec<To, Lanes> from_words(const V& v, Sequence<R...>) {
 // Half 0 or 1.
 template <int Half, class T, int N, int... R>
 KS_INLINE Vec<T, N / 2> half(const Vec<T, N>& v, Sequence<R...>) {
-  if constexpr (Vec<T, N>::kRegisters == 1) {
+  if constexpr (Layout<T, N>::kRegisters == 1) {
     return {{RegisterOf<T, N / 2>(v.regs[0] >> Half * 4 * sizeof(v))}};
   } else {
     return {{v.regs[Half * sizeof...(R) + R]...}};
@@ -133,7 +140,7 @@ KS_INLINE Vec<To, N> narrow(const Vec<int32, N>& v, Sequence<R...>) {
   using Register = RegisterOf<To, N>;
   if constexpr (N == 1) {
     return {{Register(v.regs[0])}};
-  } else if constexpr (Vec<To, N>::kPerRegister == 2) {
+  } else if constexpr (N / Layout<To, N>::kRegisters == 2) {
     return {{Register(
         __byte_perm(v.regs[2 * R], v.regs[2 * R + 1], sizeof(To) == 2 ? 0x5410 : 0x40))...}};
   } else {
@@ -149,26 +156,24 @@ KS_INLINE Vec<int32, N> widen(const Vec<T, N>& v) {
 
 template <class To, int N>
 KS_INLINE Vec<To, N> narrow(const Vec<int32, N>& v) {
-  return narrow<To>(v, typename Vec<To, N>::Registers{});
+  return narrow<To>(v, Registers<To, N>{});
 }
 
 }  // namespace detail
 
 template <class T, int N>
 KS_INLINE Vec<T, N> splat(typename Vec<T, N>::Element value) {
-  using V = Vec<T, N>;
   if constexpr (kIsPacked<T>) {
-    return detail::repeat<V>(detail::narrow_bits(value) * detail::kOnes<T>,
-                             typename V::Registers{});
+    return detail::repeat<T, N>(detail::narrow_bits(value) * detail::kOnes<T>, Registers<T, N>{});
   } else {
-    return detail::repeat<V>(value, typename V::Registers{});
+    return detail::repeat<T, N>(value, Registers<T, N>{});
   }
 }
 
 // Lane i is f(i).
 template <class T, int N, class F>
 KS_INLINE Vec<T, N> generate(F f) {
-  return detail::generate_registers<T, N>(f, typename Vec<T, N>::Registers{});
+  return detail::generate_registers<T, N>(f, Registers<T, N>{});
 }
 
 template <class T, class... Values>
@@ -185,22 +190,22 @@ template <class To, class T, int N>
 KS_INLINE Vec<To, N * sizeof(T) / sizeof(To)> bitcast(const Vec<T, N>& v) {
   static_assert(!kIsFlag<T>, "a mask has no fixed bits: cast<bool> it first");
   constexpr int kLanes = N * sizeof(T) / sizeof(To);
-  return detail::from_words<To, kLanes>(v, typename Vec<To, kLanes>::Registers{});
+  return detail::from_words<To, kLanes>(v, Registers<To, kLanes>{});
 }
 
 template <class T, int N>
 KS_INLINE Vec<T, N / 2> low_half(const Vec<T, N>& v) {
-  return detail::half<0>(v, typename Vec<T, N / 2>::Registers{});
+  return detail::half<0>(v, Registers<T, N / 2>{});
 }
 
 template <class T, int N>
 KS_INLINE Vec<T, N / 2> high_half(const Vec<T, N>& v) {
-  return detail::half<1>(v, typename Vec<T, N / 2>::Registers{});
+  return detail::half<1>(v, Registers<T, N / 2>{});
 }
 
 template <class T, int N, int... R>
 KS_INLINE Vec<T, 2 * N> join(Operand<T, N, R...> low, const Vec<T, N>& high) {
-  if constexpr (Vec<T, 2 * N>::kRegisters == 1) {
+  if constexpr (Layout<T, 2 * N>::kRegisters == 1) {
     return {{RegisterOf<T, 2 * N>(low.regs[0] | uint32(high.regs[0]) << 8 * sizeof(low))}};
   } else {
     return {{low.regs[R]..., high.regs[R]...}};
