@@ -1,0 +1,41 @@
+#include "sim/driver/context.h"
+
+namespace ks::sim {
+
+Context::Context(int ordinal, const Architecture& architecture)
+    : device(ordinal), card(architecture) {
+  create_stream(Stream::Legacy);
+}
+
+std::shared_ptr<Stream> Context::create_stream(Stream::Kind kind) {
+  // A destroyed stream stays until its work is done.
+  std::erase_if(streams_, [](const std::shared_ptr<Stream>& stream) {
+    return stream.use_count() == 1 && stream->kind() != Stream::Legacy && stream->is_idle();
+  });
+  return streams_.emplace_back(std::make_shared<Stream>(*this, kind));
+}
+
+void Context::check_healthy() const {
+  if (sticky_error) throw Error(*sticky_error);
+}
+
+void Context::synchronize() {
+  // Newest first, which is the order most likely to expose a missing wait.
+  for (auto stream = streams_.rbegin(); stream != streams_.rend(); ++stream)
+    (*stream)->synchronize();
+}
+
+void Context::release(AddressSpace& memory, uint64_t address) {
+  allocations.erase(address);
+  memory.release(address);
+}
+
+void Context::reset(AddressSpace& memory) {
+  for (const std::shared_ptr<Stream>& stream : streams_) stream->discard();
+  streams_.resize(1);
+  while (!allocations.empty()) release(memory, allocations.begin()->first);
+  sticky_error.reset();
+  last_launch.reset();
+}
+
+}  // namespace ks::sim

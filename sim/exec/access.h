@@ -1,0 +1,42 @@
+#pragma once
+
+#include "sim/exec/block.h"
+
+namespace ks::sim {
+
+// One warp-wide memory request. Lane i addresses (high[i], low[i]) + offset.
+struct Request {
+  Space space;
+  AccessKind kind;
+  const Lanes& low;
+  const Lanes& high;
+  uint64_t offset;
+  uint32_t bytes;  // a power of two, to which each address must be aligned
+  LaneMask lanes;
+};
+
+// The request of a step whose first two sources are its address.
+inline Request request_of(Warp& warp, const Step& step, AccessKind kind) {
+  return {step.space,  kind,       warp.source(step, 0), warp.source(step, 1),
+          step.offset, step.bytes, warp.active()};
+}
+
+// Where each lane's bytes are in host memory. Other lanes point at something readable.
+struct Located {
+  std::array<std::byte*, kWarpSize> at;
+  LaneMask watched = 0;  // lanes whose writes the race detector must hear of
+};
+
+// Checks and counts a request, and shows its reads to the race detector.
+Located locate(Warp& warp, const Step& step, const Request& request);
+
+// Shows one lane's write to the race detector. Call before making it.
+inline void watch_write(Warp& warp, const Step& step, const Located& located, unsigned lane,
+                        AccessKind kind, const std::byte* data = nullptr) {
+  if (!has_lane(located.watched, lane)) return;
+  Block& block = warp.block();
+  const auto offset = static_cast<uint32_t>(located.at[lane] - block.shared().data());
+  block.races().write(step, warp.thread(lane), offset, step.bytes, kind, data);
+}
+
+}  // namespace ks::sim

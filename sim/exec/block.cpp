@@ -1,0 +1,148 @@
+#include "sim/exec/block.h"
+
+#include <algorithm>
+
+namespace ks::sim {
+namespace {
+
+std::string describe(Dim3 point) { return join({"(", point.x, ",", point.y, ",", point.z, ")"}); }
+
+std::string source_line(std::string_view source, int line) {
+  for (; line > 1; --line) source.remove_prefix(source.find('\n') + 1);
+  std::string text;
+  for (const char c : source.substr(0, source.find('\n'))) {
+    if (c != ' ' && c != '\t') {
+      text += c;
+    } else if (!text.empty() && text.back() != ' ') {
+      text += ' ';
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+Block::Block(const Launch& launch, const AddressSpace& memory)
+    : launch_(launch),
+      memory_(memory),
+      shared_(launch.shared_bytes()),
+      local_(size_t{threads()} * kernel().local_bytes),
+      races_(*this, launch) {
+  for (unsigned i = 0; i * kWarpSize < threads(); ++i) warps_.emplace_back(*this, i);
+  for (const Preset& preset : kernel().presets) {
+    if (preset.kind == Preset::BlockIndex) block_indices_.push_back(preset);
+  }
+}
+
+void Block::start(uint64_t index) {
+  coordinates_ = launch_.grid.coordinates(index);
+  executed_ = 0;
+  barriers_ = {};
+  std::fill(shared_.begin(), shared_.end(), std::byte{kPoisonByte});
+  std::fill(local_.begin(), local_.end(), std::byte{kPoisonByte});
+  races_.start_block();
+  for (Warp& warp : warps_) {
+    warp.start_block();
+    for (const Preset& p : block_indices_) warp.row(p.row).fill(coordinates_[p.value]);
+  }
+}
+
+void Block::run(uint64_t index) {
+  start(index);
+  for (bool finished = false; !finished;) {
+    bool progressed = false;
+    finished = true;
+    for (Warp& warp : warps_) {
+      if (warp.run()) {
+        progressed = true;
+        check_budget(warp);
+      }
+      finished = finished && warp.alive() == 0;
+    }
+    if (!finished && !progressed) report_deadlock();
+  }
+}
+
+void Block::check_budget(const Warp& warp) const {
+  if (executed_ <= launch_.options.max_instructions || warp.paths().empty()) return;
+  const Warp::Path& path = warp.paths().back();
+  warp.fault(kernel().steps[path.pc], first_lane(path.lanes), Status::LaunchTimeout,
+             {"endless loop: the block has run more than ", launch_.options.max_instructions,
+              " warp instructions (KERNSMITH_SIM_MAX_INSTRUCTIONS sets the limit)"});
+}
+
+void Block::arrive(Warp& warp, const Step& step, LaneMask lanes) {
+  const unsigned lane = first_lane(lanes);
+  const uint32_t number = warp.source(step, 0)[lane];
+  const auto everyone = static_cast<uint32_t>(warps_.size() * kWarpSize);
+  const uint32_t count = warp.source(step, 1)[lane];
+  const uint32_t expected = count == 0 ? everyone : count;
+  if (number >= barriers_.size() || expected % kWarpSize != 0 || expected > everyone ||
+      (barriers_[number].arrived != 0 && barriers_[number].expected != expected)) {
+    warp.fault(step, lane, Status::IllegalInstruction,
+               {"barrier ", number, " cannot wait for ", expected, " threads"});
+  }
+  Barrier& barrier = barriers_[number];
+  barrier.expected = expected;
+  barrier.arrived += std::popcount(lane == 0 ? lanes | ~warp.existing() : lanes);
+  barrier.voters += std::popcount(lanes);
+  barrier.true_votes += std::popcount(lanes & true_lanes(warp.source(step, 2)));
+  barrier.arrived_warps |= 1U << warp.index();
+  if (static_cast<BarrierMode>(step.mode) != BarrierMode::Arrive) {
+    barrier.waiting_warps |= 1U << warp.index();
+  }
+  if (barrier.arrived < expected) return;
+
+  races_.join_warps(barrier.arrived_warps, barrier.waiting_warps);
+  for (Warp& waiting : warps_) waiting.release(number, barrier.true_votes, barrier.voters);
+  barrier = {};
+}
+
+void Block::report_deadlock() const {
+  const auto stuck = std::find_if(warps_.begin(), warps_.end(),
+                                  [](const Warp& warp) { return warp.alive() != 0; });
+  const Warp::Path& path = stuck->paths().front();
+  const bool at_barrier = path.wait == Warp::Wait::Barrier;
+  std::string absent;
+  for (const Warp& warp : warps_) {
+    if (!absent.empty() || (!at_barrier && &warp != &*stuck)) continue;
+    if (const LaneMask exited = warp.existing() & ~warp.alive(); at_barrier && exited != 0) {
+      absent = join({": ", describe_thread(warp.thread(first_lane(exited))), " has exited"});
+    }
+    for (const Warp::Path& other : warp.paths()) {
+      if (other.pc == path.pc) continue;
+      absent = join({": ", describe_thread(warp.thread(first_lane(other.lanes))),
+                     " waits on PTX line ", kernel().steps[other.pc].line});
+    }
+  }
+  stuck->fault(kernel().steps[path.pc], first_lane(path.lanes), Status::LaunchFailed,
+               {at_barrier ? "not all threads reach this barrier"
+                           : "not all lanes of the member mask reach this instruction",
+                absent});
+}
+
+Block::Buffer Block::buffer_at(uint64_t address) {
+  for (size_t i = 0; i < touched_.size(); ++i) {
+    if (address - touched_[i]->address < touched_[i]->bytes) {
+      return {touched_[i], &counters_.buffers[i]};
+    }
+  }
+  const Allocation* found = memory_.find(address);
+  if (found == nullptr || found->data == nullptr) return {};
+  if (!found->is_host() && found->device != launch_.device) return {};
+  touched_.push_back(found);
+  counters_.buffers.push_back({found->address, found->bytes});
+  return {found, &counters_.buffers.back()};
+}
+
+std::string Block::describe_thread(unsigned thread) const {
+  return "thread " + describe(launch_.block.coordinates(thread));
+}
+
+void Block::fault(const Step& step, unsigned thread, Status status, Message cause) const {
+  fail(status, {"kernel ", kernel().name, ", block ", describe(coordinates_), ", ",
+                describe_thread(thread), ", PTX line ", step.line, " `",
+                source_line(*kernel().source, step.line), "`: ", join(cause)});
+}
+
+}  // namespace ks::sim

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "sim/base/bytes.h"
+#include "sim/exec/launch.h"
+#include "sim/exec/races.h"
+#include "sim/exec/warp.h"
+
+namespace ks::sim {
+
+// The state of one thread block, reused for each block that one host thread runs.
+// Borrows the launch and the memory.
+class Block {
+ public:
+  // An allocation that the kernel has touched.
+  struct Buffer {
+    const Allocation* allocation;
+    KernsmithSimBufferCounters* counters;
+  };
+
+  Block(const Launch& launch, const AddressSpace& memory);
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+
+  void run(uint64_t index);
+
+  const Launch& launch() const { return launch_; }
+  const Kernel& kernel() const { return *launch_.kernel; }
+  const AddressSpace& memory() const { return memory_; }
+  unsigned threads() const { return static_cast<unsigned>(launch_.block.volume()); }
+  std::span<std::byte> shared() { return shared_; }
+  std::byte* local(unsigned thread) {
+    return local_.data() + size_t{thread} * kernel().local_bytes;
+  }
+  RaceDetector& races() { return races_; }
+  Counters& counters() { return counters_; }
+  // Warp instructions since this block started.
+  uint64_t executed() const { return executed_; }
+
+  // The usable allocation at an address; both members are null if there is none.
+  // The result is valid until the next call.
+  Buffer buffer_at(uint64_t address);
+
+  void count(const Step& step, LaneMask active) {
+    if (step.instruction_class == kUncounted) return;
+    ++executed_;
+    ++counters_.warp_instructions[step.instruction_class];
+    counters_.lane_instructions += std::popcount(active);
+  }
+
+  void arrive(Warp& warp, const Step& step, LaneMask lanes);
+
+  std::string describe_thread(unsigned thread) const;
+  [[noreturn]] void fault(const Step& step, unsigned thread, Status status, Message cause) const;
+
+ private:
+  struct Barrier {
+    uint32_t expected = 0;  // counts a partial warp as whole, as does `arrived`
+    uint32_t arrived = 0;
+    uint32_t voters = 0;
+    uint32_t true_votes = 0;
+    uint32_t arrived_warps = 0;  // one bit each
+    uint32_t waiting_warps = 0;
+  };
+
+  void start(uint64_t index);
+  void check_budget(const Warp& warp) const;
+  [[noreturn]] void report_deadlock() const;
+
+  const Launch& launch_;
+  const AddressSpace& memory_;
+  Dim3 coordinates_;
+  std::vector<std::byte> shared_;
+  std::vector<std::byte> local_;
+  std::vector<Warp> warps_;
+  std::vector<Preset> block_indices_;
+  std::array<Barrier, 16> barriers_;
+  RaceDetector races_;
+  std::vector<const Allocation*> touched_;  // parallel to counters_.buffers
+  Counters counters_;
+  uint64_t executed_ = 0;
+};
+
+}  // namespace ks::sim

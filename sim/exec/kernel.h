@@ -1,0 +1,160 @@
+// A kernel in the form that warps execute. Immutable once decoded, and shared between threads.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernsmith_sim.h"
+#include "sim/ptx/syntax.h"
+
+namespace ks::sim {
+
+inline constexpr unsigned kWarpSize = 32;
+
+using LaneMask = uint32_t;
+inline constexpr LaneMask kAllLanes = ~LaneMask{0};
+
+// A warp's registers are rows of one 32-bit word per lane. A 64-bit value takes two rows, a
+// predicate is 0 or ~0, and the bits above a narrower value are unspecified.
+struct alignas(64) Lanes : std::array<uint32_t, kWarpSize> {};
+using Row = uint32_t;
+inline constexpr Row kZeroRow = 0;
+inline constexpr Row kSinkRow = 1;  // takes results that nobody wants
+inline constexpr Row kFirstFreeRow = 2;
+
+// The high word of a generic address in each window; the low word is the offset.
+inline constexpr uint32_t kSharedWindow = 0x7f00'0000;
+inline constexpr uint32_t kLocalWindow = 0x7f00'0100;
+inline constexpr uint32_t kParamWindow = 0x7f00'0200;
+
+inline unsigned first_lane(LaneMask lanes) { return std::countr_zero(lanes); }
+inline bool has_lane(LaneMask lanes, unsigned lane) { return (lanes >> lane & 1) != 0; }
+
+template <typename Visit>
+void for_each_lane(LaneMask lanes, Visit visit) {
+  for (; lanes != 0; lanes &= lanes - 1) visit(first_lane(lanes));
+}
+
+inline constexpr Lanes kLaneBit = [] {
+  Lanes bits{};
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) bits[lane] = 1U << lane;
+  return bits;
+}();
+
+inline LaneMask true_lanes(const Lanes& predicate) {
+  LaneMask lanes = 0;
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) lanes |= predicate[lane] & kLaneBit[lane];
+  return lanes;
+}
+
+class Warp;
+struct Step;
+
+// Carries out a step. It may write every lane of its results: the warp restores inactive ones.
+using Handler = void (*)(Warp&, const Step&);
+
+enum class Flow : uint8_t {
+  Next,
+  Collective,   // waits for the lanes in `members`, then runs
+  WarpBarrier,  // waits for the lanes in `members`, wherever they call one
+  Barrier,      // sources: barrier number, thread count (0 for the block), predicate
+  Branch,
+  Exit,
+};
+
+enum class BarrierMode : uint8_t { Sync, Arrive, Count, All, Any };
+
+// Indexes counters. kUncounted marks every step of an instruction but the first.
+using InstructionClass = KernsmithSimInstructionClass;
+inline constexpr InstructionClass kUncounted = KERNSMITH_SIM_INSTRUCTION_CLASSES;
+
+// One operation on whole rows. A PTX instruction decodes to one step or a few.
+struct Step {
+  static constexpr unsigned kMaxResults = 8;
+  static constexpr unsigned kMaxRows = 16;
+
+  Handler run = nullptr;
+  Row guard = kZeroRow;
+  LaneMask guard_flip = kAllLanes;  // XORed with the guard, so by default all lanes pass
+  Flow flow = Flow::Next;
+  uint8_t instruction_class = kUncounted;
+  bool is_branch_target = false;
+  uint8_t results = 0;
+  uint8_t sources = 0;
+  uint8_t mode = 0;      // the handler's own
+  bool aligned = false;  // the whole warp must run it together
+  Space space = Space::Generic;
+  std::array<Row, kMaxRows> rows{};  // results, then sources
+
+  Handler inner = nullptr;  // what `run` wraps, if it is a wrapper
+  uint64_t offset = 0;      // added to the address
+  uint32_t bytes = 0;       // accessed by each lane
+  Row members = kZeroRow;
+  uint32_t target = 0;
+  uint32_t rank = 0;  // of diverged lanes, those at the lowest rank run first
+  int line = 0;
+
+  bool is_guarded() const { return guard != kZeroRow || guard_flip != kAllLanes; }
+};
+
+struct Dim3 {
+  uint32_t x = 1, y = 1, z = 1;
+
+  uint64_t volume() const { return uint64_t{x} * y * z; }
+  uint32_t operator[](unsigned axis) const { return axis == 0 ? x : axis == 1 ? y : z; }
+  bool operator==(const Dim3&) const = default;
+  Dim3 coordinates(uint64_t index) const {
+    return {static_cast<uint32_t>(index % x), static_cast<uint32_t>(index / x % y),
+            static_cast<uint32_t>(index / x / y)};
+  }
+};
+
+// A row that is filled before the kernel starts and that no step writes.
+struct Preset {
+  enum Kind : uint8_t {
+    Constant,
+    ThreadIndex,  // `value` is the axis, for this and the next three
+    BlockSize,
+    BlockIndex,
+    GridSize,
+    Lane,
+    WarpIndex,
+    LanesRelative,  // `value` has bit 0 for lower lanes, 1 for this lane, 2 for higher lanes
+    DynamicSharedBytes,
+  };
+
+  Row row;
+  Kind kind;
+  uint32_t value;
+};
+
+struct Kernel {
+  struct Parameter {
+    uint32_t offset, bytes;
+  };
+
+  std::string name;
+  std::shared_ptr<const std::string> source;
+  std::vector<Step> steps;
+  std::vector<Preset> presets;
+  std::vector<Row> read_before_written;  // poisoned for each block
+  uint32_t row_count = kFirstFreeRow;
+
+  std::vector<Parameter> parameters;
+  uint32_t parameter_bytes = 0;
+  uint32_t static_shared_bytes = 0;
+  uint32_t local_bytes = 0;
+  uint32_t registers = 0;  // an estimate
+  uint32_t max_threads = 0;
+  std::optional<Dim3> required_block;
+
+  // Threads may see each other's progress (atomics, volatile, printf), so the order of blocks
+  // matters and a loop may be waiting for another thread.
+  bool communicates = false;
+};
+
+}  // namespace ks::sim

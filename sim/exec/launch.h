@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include "sim/device/address_space.h"
+#include "sim/exec/kernel.h"
+
+namespace ks::sim {
+
+struct Options {
+  bool races = true;
+  uint64_t threads = 1;
+  uint64_t max_instructions = uint64_t{1} << 28;  // warp instructions per block
+};
+
+struct Launch {
+  std::shared_ptr<const Kernel> kernel;
+  Dim3 grid;
+  Dim3 block;
+  uint32_t dynamic_shared_bytes = 0;
+  std::vector<std::byte> parameters;
+  int device = 0;
+  Options options;
+
+  uint32_t shared_bytes() const { return kernel->static_shared_bytes + dynamic_shared_bytes; }
+};
+
+struct Counters {
+  std::array<uint64_t, kUncounted + 1> warp_instructions{};
+  uint64_t lane_instructions = 0;
+  uint64_t shared_wavefronts = 0;
+  uint64_t bank_conflicts = 0;
+  uint64_t matrix_macs = 0;  // scaled to 16-bit operands
+  std::vector<KernsmithSimBufferCounters> buffers;
+
+  void add(const Counters& other);
+};
+
+// Runs the grid to its end. A fault throws an Error that names the kernel, block, thread and PTX
+// line; if several blocks fault it is the first one's, however many threads ran them.
+Counters run_grid(const Launch& launch, const AddressSpace& memory);
+
+}  // namespace ks::sim
