@@ -74,8 +74,23 @@ bool size_is_nonnegative(const Expr& size, int case_splits) {
   return false;
 }
 
-Expr extremum(AtomKind kind, const Expr& a, const Expr& b, Range range) {
-  return a.hash() < b.hash() ? from_atom(kind, 0, a, b, range) : from_atom(kind, 0, b, a, range);
+// What two indices have in common moves outside, so that lanes can be told from the rest.
+Expr extremum(AtomKind kind, Expr a, Expr b) {
+  Expr common = 0;
+  for (const Term& term : a.terms()) {
+    const Expr part = from_term(term);
+    const auto same = [&](const Term& other) { return from_term(other) == part; };
+    if (!part.is_size() && std::any_of(b.terms().begin(), b.terms().end(), same))
+      common = add(common, part);
+  }
+  a = subtract(a, common);
+  b = subtract(b, common);
+  if (b.hash() < a.hash()) std::swap(a, b);
+  const auto pick = [&](std::int64_t x, std::int64_t y) {
+    return kind == AtomKind::Min ? std::min(x, y) : std::max(x, y);
+  };
+  const Range range{pick(a.range().min, b.range().min), pick(a.range().max, b.range().max)};
+  return add(common, from_atom(kind, 0, a, b, range));
 }
 
 }  // namespace
@@ -94,17 +109,13 @@ bool provably_at_most(const Expr& a, const Expr& b) {
 Expr min(const Expr& a, const Expr& b) {
   if (provably_at_most(a, b)) return a;
   if (provably_at_most(b, a)) return b;
-  const Range x = a.range();
-  const Range y = b.range();
-  return extremum(AtomKind::Min, a, b, {std::min(x.min, y.min), std::min(x.max, y.max)});
+  return extremum(AtomKind::Min, a, b);
 }
 
 Expr max(const Expr& a, const Expr& b) {
   if (provably_at_most(a, b)) return b;
   if (provably_at_most(b, a)) return a;
-  const Range x = a.range();
-  const Range y = b.range();
-  return extremum(AtomKind::Max, a, b, {std::max(x.min, y.min), std::max(x.max, y.max)});
+  return extremum(AtomKind::Max, a, b);
 }
 
 }  // namespace ks

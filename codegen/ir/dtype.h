@@ -68,4 +68,11 @@ constexpr bool is_integer(DType dtype) { return is_a(dtype, kUnsigned | kSigned)
 constexpr bool is_floating(DType dtype) { return is_a(dtype, kStorage | kReal); }
 constexpr bool is_storage(DType dtype) { return is_a(dtype, kStorage); }
 
+constexpr DType unsigned_of_size(int bytes) {
+  return bytes == 1   ? DType::UInt8
+         : bytes == 2 ? DType::UInt16
+         : bytes == 4 ? DType::UInt32
+                      : DType::UInt64;
+}
+
 }  // namespace ks

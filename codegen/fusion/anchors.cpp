@@ -1,0 +1,215 @@
+#include "codegen/fusion/anchors.h"
+
+#include <algorithm>
+
+namespace ks {
+namespace {
+
+constexpr int kUnrolledIntegers = 32;  // A word's worth of bits.
+constexpr int kUnrolledFloats = 8;
+
+constexpr int kCostly = 14;                 // One math function, in the op table's units.
+constexpr double kCostlyTraffic = 1.5;      // Bytes read for each byte of the result.
+constexpr double kWorkOfALaunch = 1 << 18;  // Below this, another kernel costs more than it saves.
+constexpr std::size_t kMostSources = 4;
+
+// Limits on what one anchor inlines. Edges bound a kernel's arguments, copies its code, and depth
+// both our recursion and the growth of index expressions, which nested divisions make exponential.
+constexpr double kMostEdges = 256;
+constexpr double kMostCopies = 2048;
+constexpr int kMostDepth = 200;
+constexpr int kDepthOfADivision = 30;
+
+bool is_given(const Node& node) {
+  return node.kind == NodeKind::Input || node.kind == NodeKind::Constant;
+}
+
+// How many elements each result of a reduction combines, if it is small enough to unroll. Else 0.
+std::int64_t unrolled_length(const Graph& graph, const Node& node) {
+  Expr length = 1;
+  for (const int axis : node.axes) length = length * graph[node.operands[0]].shape[axis];
+  const int most = is_floating(node.dtype) ? kUnrolledFloats : kUnrolledIntegers;
+  return length.is_constant() && length.constant() <= most ? length.constant() : 0;
+}
+
+bool needs_a_schedule(const Graph& graph, const Node& node) {
+  return node.kind == NodeKind::Scan || node.kind == NodeKind::Scatter ||
+         (node.kind == NodeKind::Reduce && unrolled_length(graph, node) == 0);
+}
+
+// What computing one element of a node takes, if all that can be inlined is.
+struct Cone {
+  int cost = 0;
+  std::vector<NodeId> sources;  // The first few.
+};
+
+std::vector<Cone> measure_cones(const Graph& graph) {
+  std::vector<Cone> cones(graph.nodes.size());
+  for (NodeId id = 0; id < static_cast<NodeId>(cones.size()); ++id) {
+    const Node& node = graph[id];
+    Cone& cone = cones[id];
+    if (is_given(node) || needs_a_schedule(graph, node)) {
+      cone.sources = {id};
+      continue;
+    }
+    for (const NodeId operand : node.operands) {
+      cone.cost += cones[operand].cost;
+      for (const NodeId source : cones[operand].sources) {
+        const bool known = std::count(cone.sources.begin(), cone.sources.end(), source) != 0;
+        if (!known && cone.sources.size() < kMostSources) cone.sources.push_back(source);
+      }
+    }
+    if (node.kind == NodeKind::Map || node.kind == NodeKind::Reduce)
+      cone.cost += info(node.op).cost;
+    if (node.kind == NodeKind::Reduce) cone.cost *= static_cast<int>(unrolled_length(graph, node));
+    // Work on positions and constants mostly folds away.
+    cone.cost = cone.sources.empty() ? 0 : std::min(cone.cost, 100 * kCostly);
+  }
+  return cones;
+}
+
+// Consumers that need a node at the same index, and so share one evaluation of it.
+struct Demand {
+  int context = 0;  // Equal for equal indices.
+  int root = 0;     // The anchor or result whose kernel they are part of.
+  double elements = 0;
+  double copies = 1;  // Of the code.
+  int depth = 0;
+};
+
+class Placer {
+ public:
+  explicit Placer(const Graph& graph)
+      : graph_(graph),
+        sizes_(graph.opt_dims()),
+        cones_(measure_cones(graph)),
+        demands_(graph.nodes.size()) {}
+
+  std::vector<Placement> run() {
+    for (const Output& output : graph_.outputs) demand_as_result(output.node);
+    for (const Input& input : graph_.inputs) {
+      if (input.updated != kNoNode) demand_as_result(input.updated);
+    }
+    std::vector<Placement> placements(graph_.nodes.size(), Placement::Dead);
+    for (auto id = static_cast<NodeId>(placements.size()); id-- > 0;) {
+      if (!demands_[id].empty()) placements[id] = place(id);
+      demands_[id] = {};
+    }
+    return placements;
+  }
+
+ private:
+  struct Inlined {
+    double edges = 0;
+    double copies = 0;
+  };
+
+  double elements(NodeId id) const {
+    double count = 1;
+    for (const Expr& size : graph_[id].shape) {
+      count *= static_cast<double>(std::max<std::int64_t>(size.evaluate(sizes_), 1));
+    }
+    return count;
+  }
+
+  Demand new_root(NodeId id) {
+    const int root = static_cast<int>(inlined_.size());
+    inlined_.emplace_back();
+    return {.context = next_context_++, .root = root, .elements = elements(id)};
+  }
+
+  void demand_as_result(NodeId id) { demands_[id].push_back(new_root(id)); }
+
+  // Joins the demands on a node into one. Returns whether there were several contexts.
+  bool merge_demands(NodeId id, Demand& total) {
+    std::vector<Demand>& demands = demands_[id];
+    std::stable_sort(demands.begin(), demands.end(),
+                     [](const Demand& a, const Demand& b) { return a.context < b.context; });
+    total = demands[0];
+    for (std::size_t i = 1; i < demands.size(); ++i) {
+      const Demand& demand = demands[i];
+      total.depth = std::max(total.depth, demand.depth);
+      if (demand.context == demands[i - 1].context) continue;
+      total.context = next_context_++;
+      total.elements += demand.elements;
+      total.copies = demand.root == total.root ? total.copies + demand.copies
+                                               : std::max(total.copies, demand.copies);
+      if (inlined_[demand.root].copies > inlined_[total.root].copies) total.root = demand.root;
+    }
+    return demands.front().context != demands.back().context;
+  }
+
+  bool is_costly_to_repeat(NodeId id, const Demand& demand, bool shared) const {
+    const Node& node = graph_[id];
+    const double count = elements(id);
+    const double repeats = demand.elements - count;
+    if (repeats <= count / 4 || node.kind == NodeKind::View) return false;
+    if (node.kind == NodeKind::Reduce) return true;
+    const Cone& cone = cones_[id];
+    if (!shared && (count == 1 || repeats * cone.cost < kWorkOfALaunch)) return false;
+    double traffic = 0;
+    for (const NodeId source : cone.sources) {
+      traffic += std::min(elements(source), count) * size_of(graph_[source].dtype);
+    }
+    return cone.cost >= kCostly ||
+           (cone.sources.size() > 1 && traffic > kCostlyTraffic * count * size_of(node.dtype));
+  }
+
+  Placement place(NodeId id) {
+    const Node& node = graph_[id];
+    if (is_given(node)) return Placement::Given;
+    if (node.operands.empty()) return Placement::Inline;
+
+    Demand demand;
+    const bool shared = merge_demands(id, demand);
+    const Inlined& so_far = inlined_[demand.root];
+    const bool anchored = needs_a_schedule(graph_, node) || demand.depth > kMostDepth ||
+                          so_far.edges > kMostEdges || so_far.copies > kMostCopies ||
+                          is_costly_to_repeat(id, demand, shared);
+    if (anchored) demand = new_root(id);
+
+    const auto edges = static_cast<double>(node.operands.size());
+    inlined_[demand.root].edges += edges;
+    inlined_[demand.root].copies += edges * demand.copies;
+    for (std::size_t i = 0; i < node.operands.size(); ++i) {
+      demands_[node.operands[i]].push_back(pass_on(id, i, demand, anchored));
+    }
+    return anchored ? Placement::Anchor : Placement::Inline;
+  }
+
+  // The demand on operand `i` of a node.
+  Demand pass_on(NodeId id, std::size_t i, Demand demand, bool anchored) {
+    const Node& node = graph_[id];
+    const NodeId operand = node.operands[i];
+    ++demand.depth;
+    if (node.kind == NodeKind::Scatter && i == 0) return new_root(operand);
+    if (node.kind == NodeKind::Map || (node.kind == NodeKind::View && i > 0)) return demand;
+
+    demand.context = next_context_++;
+    if (node.kind == NodeKind::View) {
+      const auto divides = [](const Expr& position) { return position.divisions() > 0; };
+      if (std::any_of(node.index.begin(), node.index.end(), divides)) {
+        demand.depth += kDepthOfADivision;
+      }
+      return demand;
+    }
+    demand.elements *= elements(operand) / elements(id);
+    if (node.kind == NodeKind::Reduce && !anchored) {
+      demand.copies *= static_cast<double>(unrolled_length(graph_, node));
+    }
+    return demand;
+  }
+
+  const Graph& graph_;
+  DimValues sizes_;
+  std::vector<Cone> cones_;
+  std::vector<std::vector<Demand>> demands_;
+  std::vector<Inlined> inlined_;  // By root.
+  int next_context_ = 0;
+};
+
+}  // namespace
+
+std::vector<Placement> place_nodes(const Graph& graph) { return Placer(graph).run(); }
+
+}  // namespace ks

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/ir/graph.h"
+
+namespace ks {
+
+// Where a node's consumers get its value from.
+enum class Placement : std::uint8_t {
+  Dead,
+  Given,   // From memory that holds it when the call starts.
+  Inline,  // They compute it again, at whichever index they need.
+  Anchor,  // It is computed once: in their own kernel if that fuses, else into a buffer.
+};
+
+// Reductions, scans and scatters are anchors, except for tiny reductions, which unroll. So is what
+// would be costly to compute twice, and enough else to bound the size and depth of every kernel.
+std::vector<Placement> place_nodes(const Graph& graph);
+
+}  // namespace ks

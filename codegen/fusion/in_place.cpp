@@ -1,0 +1,128 @@
+#include "codegen/fusion/in_place.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace ks {
+namespace {
+
+using Role = Buffer::Role;
+
+// Whether each point of the group's kernel reads `home` only at the place that it alone writes.
+bool reads_only_its_own(const Group& group, int home, const Write& store) {
+  const Lowering& lowering = group.lowering();
+  const bool exclusive = store.op == Op::Copy && !store.once_per_reduction &&
+                         store.mask == kNoValue && !store.offset.uses(AtomKind::Indirect);
+  const std::vector<Access> accesses = lowering.kernel().accesses();
+  return std::all_of(accesses.begin(), accesses.end(), [&](const Access& access) {
+    return access.load == kNoValue || lowering.homes()[access.buffer] != home ||
+           (exclusive && access.offset == store.offset);
+  });
+}
+
+class Sharing {
+ public:
+  Sharing(const Work& work, const std::vector<Group>& groups)
+      : work_(work), shares_(work.homes.size()), last_use_(work.homes.size(), -1) {
+    std::iota(shares_.begin(), shares_.end(), 0);
+    for (int position = 0; position < static_cast<int>(groups.size()); ++position) {
+      for (const Task& task : groups[position].tasks()) {
+        for (const NodeId source : task.sources) last_use_[work.home_of[source]] = position;
+        if (const int base = base_of(task); base >= 0) last_use_[base] = position;
+      }
+    }
+    for (int home = 0; home < static_cast<int>(work.homes.size()); ++home) {
+      const Home& entry = work.homes[home];
+      if (entry.buffer.role == Role::Output || entry.updates >= 0) last_use_[home] = kForever;
+      if (entry.updates >= 0) mark_chain(home);
+    }
+  }
+
+  std::vector<int> run(std::vector<Group>& groups) {
+    std::vector<Group> result;
+    for (int position = 0; position < static_cast<int>(groups.size()); ++position) {
+      Group& group = groups[position];
+      for (std::size_t i = 0; i < group.tasks().size(); ++i) {
+        const Task& task = group.tasks()[i];
+        const int old = work_.is_scatter(task) ? base_of(task) : work_.homes[task.home].updates;
+        if (old < 0) continue;
+        if (last_use_[old] <= position && may_share(task.home, old) &&
+            reads_only_its_own(group, old, group.lowering().kernel().stores[i])) {
+          share(task.home, old);
+        } else if (work_.is_scatter(task)) {
+          result.push_back(copy(old, task.home, "the scatter's target is needed as it was"));
+        }
+      }
+      result.push_back(std::move(group));
+    }
+
+    for (int home = 0; home < static_cast<int>(shares_.size()); ++home) {
+      const int input = work_.homes[home].updates;
+      if (input < 0 || root(home) == input || element_count(work_.homes[home].buffer.shape) == 0) {
+        continue;
+      }
+      result.push_back(copy(home, input, "the input is read elsewhere than where it is written"));
+    }
+    groups = std::move(result);
+    for (int home = 0; home < static_cast<int>(shares_.size()); ++home) shares_[home] = root(home);
+    return shares_;
+  }
+
+ private:
+  static constexpr int kForever = 1 << 30;
+
+  int base_of(const Task& task) const {
+    if (!work_.is_scatter(task)) return -1;
+    const NodeId base = work_.graph[task.node].operands[0];
+    return work_.in_memory(base) ? work_.home_of[base] : -1;
+  }
+
+  // Only the values on the way to an input's final one may live in the caller's memory.
+  void mark_chain(int home) {
+    may_overwrite_input_.insert(home);
+    NodeId id = work_.homes[home].node;
+    if (work_.home_of[id] != home) return;
+    for (; work_.graph[id].kind == NodeKind::Scatter; id = work_.graph[id].operands[0]) {
+      may_overwrite_input_.insert(work_.home_of[id]);
+    }
+  }
+
+  bool may_share(int home, int old) {
+    const Buffer& theirs = work_.homes[root(old)].buffer;
+    if (work_.homes[home].buffer.strides != theirs.strides) return false;
+    return theirs.role == Role::Workspace ||
+           (theirs.role == Role::Input && may_overwrite_input_.contains(home));
+  }
+
+  void share(int home, int old) {
+    if (work_.homes[home].buffer.role == Role::Output) {
+      shares_[root(old)] = home;
+    } else {
+      shares_[home] = root(old);
+    }
+  }
+
+  int root(int home) const {
+    while (shares_[home] != home) home = shares_[home];
+    return home;
+  }
+
+  Group copy(int from, int to, std::string why) const {
+    Group group(work_, {.node = work_.homes[from].node, .home = to, .copies = from});
+    group.boundary = std::move(why);
+    return group;
+  }
+
+  const Work& work_;
+  std::vector<int> shares_;
+  std::vector<int> last_use_;  // By home: the position of a group.
+  std::set<int> may_overwrite_input_;
+};
+
+}  // namespace
+
+std::vector<int> update_in_place(const Work& work, std::vector<Group>& groups) {
+  return Sharing(work, groups).run(groups);
+}
+
+}  // namespace ks

@@ -1,0 +1,229 @@
+#include "codegen/fusion/lowering.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "codegen/ir/hash.h"
+
+namespace ks {
+namespace {
+
+void zero_unit_axes(const Shape& shape, Index& index) {
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis].range().max <= 1) index[axis] = 0;
+  }
+}
+
+}  // namespace
+
+std::string describe(const Graph& graph, NodeId id) {
+  if (graph[id].origin < 0) return "an input";
+  const Origin& origin = graph.origins[graph[id].origin];
+  return fmt::format("{} ({} '{}')", origin.path, origin.op, origin.out);
+}
+
+Lowering::Lowering(const Work& work, Shape domain, std::vector<int> reduced)
+    : work_(&work), reduced_(std::move(reduced)) {
+  kernel_.shape = std::move(domain);
+}
+
+void Lowering::add(const Task& task, const Index& index, bool once_per_reduction) {
+  const Node& node = work_->graph[task.node];
+  once_per_reduction_ = once_per_reduction;
+  Write store{.once_per_reduction = once_per_reduction};
+  Index place = index;
+  if (task.defines && node.origin >= 0) origins_.insert(node.origin);
+
+  if (task.copies >= 0) {
+    store.value = load(task.copies, index, kNoValue);
+  } else if (!task.defines) {
+    store.value = lower(task.node, index, kNoValue);
+  } else if (node.kind == NodeKind::Scatter) {
+    Place target = locate(node, index, kNoValue);
+    place = std::move(target.index);
+    store.value = lower(node.operands[1], index, kNoValue);
+    store.mask = target.mask;
+    store.op = node.op;
+  } else if (node.kind == NodeKind::Reduce || node.kind == NodeKind::Scan) {
+    store.once_per_reduction = node.kind == NodeKind::Reduce;
+    store.value =
+        kernel_.values.combine(store.once_per_reduction ? ValueKind::Reduce : ValueKind::Scan,
+                               node.op, lower(node.operands[0], index, kNoValue));
+  } else {
+    store.value = compute(node, index, kNoValue);
+  }
+
+  zero_unit_axes(node.shape, place);
+  store.buffer = buffer_for(task.home);
+  store.offset = offset_of(place, work_->homes[task.home].buffer.strides);
+  if (task.defines) defined_[task.node] = {std::move(place), kNoValue, store.value};
+  kernel_.stores.push_back(std::move(store));
+}
+
+ValueId Lowering::lower(NodeId id, Index index, ValueId mask) {
+  const Node& node = work_->graph[id];
+  if (kernel_.values.is_constant(mask, 0)) return kernel_.values.integer(node.dtype, 0);
+  zero_unit_axes(node.shape, index);
+
+  std::uint64_t hash = mix(id, mask);
+  for (const Expr& position : index) hash = mix(hash, position.hash());
+  for (auto [entry, end] = lowered_.equal_range(hash); entry != end; ++entry) {
+    const auto& [known, evaluation] = entry->second;
+    if (known == id && evaluation.mask == mask && evaluation.index == index)
+      return evaluation.value;
+  }
+  const ValueId value = work_->in_memory(id) ? fetch(id, index, mask) : compute(node, index, mask);
+  lowered_.emplace(hash, std::pair(id, Evaluation{std::move(index), mask, value}));
+  return value;
+}
+
+ValueId Lowering::fetch(NodeId id, const Index& index, ValueId mask) {
+  const Node& node = work_->graph[id];
+  if (const auto here = defined_.find(id); here != defined_.end()) {
+    if (flatten(index, node.shape) != flatten(here->second.index, node.shape)) conflict_ = id;
+    return here->second.value;
+  }
+  return load(work_->home_of[id], index, mask);
+}
+
+ValueId Lowering::load(int home, const Index& index, ValueId mask) {
+  const Node& node = work_->graph[work_->homes[home].node];
+  const Expr offset = offset_of(index, work_->homes[home].buffer.strides);
+  if (node.data && work_->homes[home].buffer.role == Buffer::Role::Constant &&
+      offset.is_constant() && offset.constant() >= 0 && offset.constant() < node.data->size()) {
+    return kernel_.values.constant(node.data->get(offset.constant()));
+  }
+  return kernel_.values.load(buffer_for(home), node.dtype, offset, mask);
+}
+
+ValueId Lowering::compute(const Node& node, const Index& index, ValueId mask) {
+  if (node.origin >= 0 && node.kind != NodeKind::Fill) origins_.insert(node.origin);
+  switch (node.kind) {
+    case NodeKind::Empty:
+      return kernel_.values.integer(node.dtype, 0);
+    case NodeKind::Fill:
+      return kernel_.values.constant(node.value);
+    case NodeKind::Iota:
+      return kernel_.values.index(at_index(node.index[0], index));
+    case NodeKind::Map:
+      return compute_map(node, index, mask);
+    case NodeKind::View: {
+      Place source = locate(node, index, mask);
+      return lower(node.operands[0], std::move(source.index), source.mask);
+    }
+    case NodeKind::Concat:
+      return compute_concat(node, index, mask);
+    case NodeKind::Reduce:
+      return unroll_reduction(node, index, mask);
+    default:
+      throw std::logic_error("this kind of node cannot be inlined");
+  }
+}
+
+ValueId Lowering::compute_map(const Node& node, const Index& index, ValueId mask) {
+  ValueDag& values = kernel_.values;
+  std::vector<ValueId> operands;
+  for (const NodeId operand : node.operands) operands.push_back(lower(operand, index, mask));
+  if (info(node.op).typing == Typing::Convert)
+    return values.convert(node.op, operands[0], node.dtype);
+  if ((node.op == Op::Div || node.op == Op::Fmod) && is_integer(node.dtype)) {
+    const ValueId by_zero = values.map(Op::Eq, {operands[1], values.integer(node.dtype, 0)});
+    check(values.both(mask, by_zero), node, "integer division by zero");
+  }
+  return values.map(node.op, std::move(operands));
+}
+
+ValueId Lowering::compute_concat(const Node& node, const Index& index, ValueId mask) {
+  ValueDag& values = kernel_.values;
+  const int axis = node.axes[0];
+  Expr end = node.shape[axis];
+  ValueId result = kNoValue;
+  ValueId in_later_piece = values.integer(DType::Bool, 0);
+  for (std::size_t i = node.operands.size(); i-- > 0;) {
+    const Expr start = end - work_->graph[node.operands[i]].shape[axis];
+    const ValueId reached = i == 0 ? kNoValue : values.test(index[axis] - start);
+    const ValueId inside = values.both(reached, values.map(Op::Not, {in_later_piece}));
+    Index within = index;
+    within[axis] = index[axis] - start;
+    const ValueId piece = lower(node.operands[i], std::move(within), values.both(mask, inside));
+    result = result == kNoValue ? piece : values.map(Op::Where, {in_later_piece, result, piece});
+    in_later_piece = reached;
+    end = start;
+  }
+  return result;
+}
+
+ValueId Lowering::unroll_reduction(const Node& node, const Index& index, ValueId mask) {
+  Shape extents;
+  for (const int axis : node.axes) extents.push_back(work_->graph[node.operands[0]].shape[axis]);
+  // A float sum starts from +0.0, as PyTorch's does.
+  ValueId total = node.op == Op::Add ? kernel_.values.integer(node.dtype, 0) : kNoValue;
+  for (std::int64_t step = 0; step < element_count(extents).constant(); ++step) {
+    const Index position = unflatten(step, extents);
+    Index element = index;
+    for (std::size_t i = 0; i < position.size(); ++i) element[node.axes[i]] = position[i];
+    const ValueId term = lower(node.operands[0], std::move(element), mask);
+    total = total == kNoValue ? term : kernel_.values.map(node.op, {total, term});
+  }
+  return total;
+}
+
+Lowering::Place Lowering::locate(const Node& node, const Index& index, ValueId mask) {
+  ValueDag& values = kernel_.values;
+  const std::size_t first = node.operands.size() - node.limits.size();
+  Index indirect;
+  ValueId valid = mask;
+  for (std::size_t k = 0; k < node.limits.size(); ++k) {
+    const ValueId position = lower(node.operands[first + k], index, mask);
+    const ValueId wide = values.convert(Op::Cast, position, DType::Int64);
+    const ValueId in_range =
+        values.map(Op::And, {values.map(Op::Le, {values.integer(DType::Int64, 0), wide}),
+                             values.map(Op::Lt, {wide, values.index(node.limits[k])})});
+    std::vector<std::string> names;
+    for (const Dim& dim : work_->graph.dims) names.push_back(dim.name);
+    check(values.both(mask, values.map(Op::Not, {in_range})), node,
+          "an index is out of range for a dimension of size " + node.limits[k].to_string(names));
+    valid = values.both(valid, in_range);
+    const bool fixed = values[wide].kind == ValueKind::Constant && !values.is_constant(in_range, 0);
+    indirect.push_back(fixed ? values[wide].constant.integer()
+                             : Expr::indirect(position, node.limits[k]));
+  }
+
+  Place place{{}, valid};
+  for (const Expr& position : node.index) {
+    place.index.push_back(position.substitute([&](const Atom& variable) -> std::optional<Expr> {
+      if (variable.kind == AtomKind::Axis) return index[variable.id];
+      if (variable.kind == AtomKind::Indirect) return indirect[variable.id];
+      return std::nullopt;
+    }));
+  }
+  return place;
+}
+
+void Lowering::check(ValueId failed, const Node& node, std::string_view cause) {
+  if (failed == kNoValue) failed = kernel_.values.integer(DType::Bool, 1);
+  const auto same = [&](const Check& other) { return other.failed == failed; };
+  if (kernel_.values.is_constant(failed, 0) ||
+      std::any_of(kernel_.checks.begin(), kernel_.checks.end(), same)) {
+    return;
+  }
+  const auto id = static_cast<NodeId>(&node - work_->graph.nodes.data());
+  kernel_.checks.push_back({failed, once_per_reduction_});
+  faults_.push_back(fmt::format("{}: {}", describe(work_->graph, id), cause));
+}
+
+int Lowering::buffer_for(int home) {
+  const auto known = std::find(homes_.begin(), homes_.end(), home);
+  if (known != homes_.end()) return static_cast<int>(known - homes_.begin());
+  const Buffer& buffer = work_->homes[home].buffer;
+  const bool is_table = buffer.role == Buffer::Role::Constant;
+  kernel_.buffers.push_back({.dtype = buffer.dtype,
+                             .size = storage_size(buffer.shape, buffer.strides),
+                             .data = is_table ? work_->graph[buffer.index].data : nullptr});
+  homes_.push_back(home);
+  return static_cast<int>(homes_.size()) - 1;
+}
+
+}  // namespace ks

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "codegen/fusion/tasks.h"
+#include "codegen/ir/kernel.h"
+
+namespace ks {
+
+// Turns tasks into the scalar values, stores and checks of one kernel. Copyable, so that a task can
+// be tried and given up. `work` must outlive it.
+class Lowering {
+ public:
+  // Tasks that reduce or scan do so over `reduced`, which are axes of `domain`.
+  Lowering(const Work& work, Shape domain, std::vector<int> reduced);
+
+  // `index` is the point of the task's own space that each point of the domain computes. That space
+  // is the operand's shape for a reduction, and the source's for a scatter.
+  void add(const Task& task, const Index& index, bool once_per_reduction);
+
+  // An anchor that this kernel computes at one index, and that a task then needed at another.
+  NodeId conflict() const { return conflict_; }
+
+  const Kernel& kernel() const { return kernel_; }  // Its loop order is not yet chosen.
+  const std::vector<int>& reduced() const { return reduced_; }
+  const std::vector<int>& homes() const { return homes_; }  // By the kernel's buffer.
+  const std::vector<std::string>& faults() const { return faults_; }
+  const std::set<int>& origins() const { return origins_; }
+
+ private:
+  struct Evaluation {
+    Index index;
+    ValueId mask;
+    ValueId value;
+  };
+  struct Place {
+    Index index;
+    ValueId mask;
+  };
+
+  // The element of a node at `index`. Where `mask` is false, the index may be out of bounds.
+  ValueId lower(NodeId id, Index index, ValueId mask);
+  ValueId fetch(NodeId id, const Index& index, ValueId mask);
+  ValueId load(int home, const Index& index, ValueId mask);
+  ValueId compute(const Node& node, const Index& index, ValueId mask);
+  ValueId compute_map(const Node& node, const Index& index, ValueId mask);
+  ValueId compute_concat(const Node& node, const Index& index, ValueId mask);
+  ValueId unroll_reduction(const Node& node, const Index& index, ValueId mask);
+  // Where a view reads or a scatter writes, checked against the node's limits.
+  Place locate(const Node& node, const Index& index, ValueId mask);
+  void check(ValueId failed, const Node& node, std::string_view cause);
+  int buffer_for(int home);
+
+  const Work* work_;
+  Kernel kernel_;
+  std::vector<int> reduced_;
+  std::vector<int> homes_;
+  std::vector<std::string> faults_;
+  std::set<int> origins_;
+  std::map<NodeId, Evaluation> defined_;
+  std::unordered_multimap<std::uint64_t, std::pair<NodeId, Evaluation>> lowered_;
+  bool once_per_reduction_ = false;
+  NodeId conflict_ = kNoNode;
+};
+
+// "ops[3] (softmax 'weights')", for messages.
+std::string describe(const Graph& graph, NodeId id);
+
+}  // namespace ks

@@ -1,0 +1,113 @@
+#include "codegen/fusion/pipeline.h"
+
+#include <algorithm>
+
+#include "codegen/fusion/in_place.h"
+#include "codegen/fusion/loop_order.h"
+#include "codegen/fusion/workspace.h"
+
+namespace ks {
+namespace {
+
+// Turns groups into steps, last first, so that it knows which results are still wanted.
+class Assembler {
+ public:
+  Assembler(const Work& work, std::vector<int> shares)
+      : work_(work), shares_(std::move(shares)), buffer_of_(shares_.size(), -1) {
+    for (const Home& home : work.homes) {
+      wanted_.push_back(home.buffer.role != Buffer::Role::Workspace || home.updates >= 0);
+    }
+  }
+
+  void prepend(const Group& group) {
+    const Lowering& lowering = group.lowering();
+    auto kernel = std::make_shared<Kernel>(lowering.kernel());
+    kernel->stores.clear();
+    std::vector<Task> tasks;
+    for (std::size_t i = 0; i < group.tasks().size(); ++i) {
+      if (!wanted_[group.tasks()[i].home]) continue;
+      tasks.push_back(group.tasks()[i]);
+      kernel->stores.push_back(lowering.kernel().stores[i]);
+    }
+    if (tasks.empty()) return;
+
+    Step step{.faults = lowering.faults(),
+              .origins = {lowering.origins().begin(), lowering.origins().end()},
+              .boundary = group.boundary};
+    bind(*kernel, lowering.homes(), tasks, step.bindings);
+    choose_loop_order(*kernel, lowering.reduced(), work_.graph.opt_dims());
+    step.signature = signature_of(*kernel);
+    step.kernel = std::move(kernel);
+    pipeline_.steps.push_back(std::move(step));
+  }
+
+  Pipeline finish() {
+    std::reverse(pipeline_.steps.begin(), pipeline_.steps.end());
+    plan_workspace(pipeline_, work_.graph.opt_dims());
+    return std::move(pipeline_);
+  }
+
+ private:
+  // Gives the kernel one argument for each buffer that it still touches.
+  void bind(Kernel& kernel, const std::vector<int>& homes, const std::vector<Task>& tasks,
+            std::vector<Binding>& bindings) {
+    std::vector<KernelBuffer> buffers;
+    std::vector<int> new_ids(homes.size(), -1);
+    const auto argument = [&](int old_id) {
+      const int buffer = buffer_for(homes[old_id]);
+      const auto same = [&](const Binding& binding) { return binding.buffer == buffer; };
+      new_ids[old_id] =
+          static_cast<int>(std::find_if(bindings.begin(), bindings.end(), same) - bindings.begin());
+      if (new_ids[old_id] == static_cast<int>(bindings.size())) {
+        bindings.push_back({buffer});
+        buffers.push_back(kernel.buffers[old_id]);
+      }
+      return new_ids[old_id];
+    };
+
+    for (const Access& access : kernel.accesses()) {
+      if (access.load == kNoValue) continue;
+      const int id = argument(access.buffer);
+      buffers[id].read = true;
+      bindings[id].before = work_.homes[homes[access.buffer]].node;
+      wanted_[homes[access.buffer]] = true;
+    }
+    for (std::size_t i = 0; i < tasks.size(); ++i) {
+      const int id = kernel.stores[i].buffer = argument(kernel.stores[i].buffer);
+      buffers[id].written = true;
+      bindings[id].after = tasks[i].node;
+      if (!work_.is_scatter(tasks[i])) continue;
+      const NodeId base = bindings[id].before = work_.graph[tasks[i].node].operands[0];
+      if (work_.in_memory(base)) wanted_[work_.home_of[base]] = true;
+    }
+    kernel.values.renumber_buffers(new_ids);
+    kernel.buffers = std::move(buffers);
+  }
+
+  int buffer_for(int home) {
+    int& buffer = buffer_of_[shares_[home]];
+    if (buffer < 0) {
+      buffer = static_cast<int>(pipeline_.buffers.size());
+      pipeline_.buffers.push_back(work_.homes[shares_[home]].buffer);
+    }
+    return buffer;
+  }
+
+  const Work& work_;
+  std::vector<int> shares_;
+  std::vector<int> buffer_of_;  // By home.
+  std::vector<bool> wanted_;
+  Pipeline pipeline_;
+};
+
+}  // namespace
+
+Pipeline fuse(const Graph& graph) {
+  const Work work(graph);
+  std::vector<Group> groups = group_tasks(work);
+  Assembler assembler(work, update_in_place(work, groups));
+  for (auto group = groups.rbegin(); group != groups.rend(); ++group) assembler.prepend(*group);
+  return assembler.finish();
+}
+
+}  // namespace ks

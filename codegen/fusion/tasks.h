@@ -1,0 +1,43 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/fusion/anchors.h"
+#include "codegen/fusion/pipeline.h"
+
+namespace ks {
+
+// A buffer that holds one node's value for good. Homes whose lives allow it share memory later.
+struct Home {
+  Buffer buffer;
+  NodeId node = kNoNode;
+  int updates = -1;  // The home of the input that must hold this value when the call ends.
+};
+
+// To write the value of `node` to a home.
+struct Task {
+  NodeId node = kNoNode;
+  int home = 0;
+  // Whether it computes an anchor. If not, it gets the node as any consumer would.
+  bool defines = false;
+  std::vector<NodeId> sources;  // The anchors and given nodes that it reads.
+  int copies = -1;              // If set, the home that it takes the node's value from.
+};
+
+// All that a call must compute, before any of it is fused.
+struct Work {
+  explicit Work(const Graph& graph_to_run);
+
+  bool in_memory(NodeId id) const { return placements[id] != Placement::Inline; }
+  bool is_scatter(const Task& task) const {
+    return task.defines && graph[task.node].kind == NodeKind::Scatter;
+  }
+
+  const Graph& graph;
+  std::vector<Placement> placements;
+  std::vector<Home> homes;
+  std::vector<int> home_of;  // By node, for those in memory.
+  std::vector<Task> tasks;   // In dependency order.
+};
+
+}  // namespace ks

@@ -1,0 +1,44 @@
+#include "codegen/fusion/workspace.h"
+
+#include <map>
+
+namespace ks {
+
+void plan_workspace(Pipeline& pipeline, const DimValues& sizes) {
+  std::vector<std::size_t> last_step(pipeline.buffers.size());
+  for (std::size_t step = 0; step < pipeline.steps.size(); ++step) {
+    for (const Binding& binding : pipeline.steps[step].bindings) last_step[binding.buffer] = step;
+  }
+
+  std::multimap<std::int64_t, int> free_slots;  // By their bytes at `sizes`.
+  const auto take_slot = [&](const Expr& bytes) {
+    if (free_slots.empty()) {
+      pipeline.slots.push_back(bytes);
+      return static_cast<int>(pipeline.slots.size()) - 1;
+    }
+    // The smallest that is large enough; else the largest, which grows least.
+    auto best = free_slots.lower_bound(bytes.evaluate(sizes));
+    if (best == free_slots.end()) --best;
+    const int slot = free_slots.extract(best).mapped();
+    pipeline.slots[slot] = max(pipeline.slots[slot], bytes);
+    return slot;
+  };
+
+  std::vector<bool> placed(pipeline.buffers.size());
+  for (std::size_t step = 0; step < pipeline.steps.size(); ++step) {
+    std::vector<int> ending;
+    for (const Binding& binding : pipeline.steps[step].bindings) {
+      Buffer& buffer = pipeline.buffers[binding.buffer];
+      if (buffer.role != Buffer::Role::Workspace) continue;
+      if (!placed[binding.buffer]) {
+        buffer.index =
+            take_slot(max(storage_size(buffer.shape, buffer.strides), 0) * size_of(buffer.dtype));
+        placed[binding.buffer] = true;
+      }
+      if (last_step[binding.buffer] == step) ending.push_back(buffer.index);
+    }
+    for (const int slot : ending) free_slots.emplace(pipeline.slots[slot].evaluate(sizes), slot);
+  }
+}
+
+}  // namespace ks

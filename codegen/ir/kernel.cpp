@@ -1,0 +1,144 @@
+#include "codegen/ir/kernel.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+namespace ks {
+
+Shape Kernel::extents(const std::vector<int>& axes) const {
+  Shape sizes;
+  for (const int axis : axes) sizes.push_back(shape[axis]);
+  return sizes;
+}
+
+std::vector<ValueId> Kernel::live_values() const {
+  std::vector<bool> needed(values.size());
+  for (const Write& store : stores) {
+    for (const ValueId operand : operands_of(store)) needed[operand] = true;
+  }
+  for (const Check& check : checks) needed[check.failed] = true;
+
+  std::vector<ValueId> live;
+  for (ValueId id = values.size(); id-- > 0;) {
+    if (!needed[id]) continue;
+    live.push_back(id);
+    for (const ValueId operand : values[id].operands) needed[operand] = true;
+  }
+  std::reverse(live.begin(), live.end());
+  return live;
+}
+
+std::vector<Access> Kernel::accesses() const {
+  std::vector<Access> all;
+  for (const Write& store : stores) all.push_back({store.buffer, store.offset});
+  for (const ValueId id : live_values()) {
+    if (values[id].kind == ValueKind::Load)
+      all.push_back({values[id].buffer, values[id].index, id});
+  }
+  return all;
+}
+
+bool Kernel::has(ValueKind kind) const {
+  const std::vector<ValueId> live = live_values();
+  return std::any_of(live.begin(), live.end(), [&](ValueId id) { return values[id].kind == kind; });
+}
+
+double Kernel::footprint(const Access& access, const DimValues& sizes) const {
+  std::vector<bool> moves(shape.size(), access.offset.uses(AtomKind::Indirect));
+  access.offset.for_each_variable([&](const Atom& variable) {
+    if (variable.kind == AtomKind::Axis) moves[variable.id] = true;
+  });
+  double points = 1;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (moves[axis]) points *= static_cast<double>(shape[axis].evaluate(sizes));
+  }
+  const KernelBuffer& buffer = buffers[access.buffer];
+  const auto elements = static_cast<double>(buffer.size.evaluate(sizes));
+  return std::max(std::min(points, elements), 0.0) * size_of(buffer.dtype);
+}
+
+std::vector<ValueId> operands_of(const Write& store) {
+  std::vector<ValueId> operands = indirect_values(store.offset);
+  operands.push_back(store.value);
+  if (store.mask != kNoValue) operands.push_back(store.mask);
+  return operands;
+}
+
+std::vector<Expr> dim_variables(const Kernel& kernel) {
+  std::map<int, Range> dims;
+  const auto collect = [&](const Expr& e) {
+    e.for_each_variable([&](const Atom& variable) {
+      if (variable.kind == AtomKind::Dim) dims.emplace(variable.id, variable.range);
+    });
+  };
+  const auto collect_with_extents = [&](const Expr& e) {
+    collect(e);
+    e.for_each_variable([&](const Atom& variable) { collect(variable.left); });
+  };
+  for (const Expr& size : kernel.shape) collect(size);
+  for (const KernelBuffer& buffer : kernel.buffers) collect(buffer.size);
+  for (const Write& store : kernel.stores) collect_with_extents(store.offset);
+  for (const ValueId id : kernel.live_values()) collect_with_extents(kernel.values[id].index);
+  std::vector<Expr> variables;
+  for (const auto& [id, bounds] : dims) variables.push_back(Expr::dim(id, bounds));
+  return variables;
+}
+
+std::vector<int> dims_of(const Kernel& kernel) {
+  std::vector<int> ids;
+  for (const Expr& dim : dim_variables(kernel)) ids.push_back(dim.as_atom()->id);
+  return ids;
+}
+
+std::vector<std::string> dim_names(const Kernel& kernel) {
+  const std::vector<int> ids = dims_of(kernel);
+  std::vector<std::string> names(ids.empty() ? 0 : ids.back() + 1);
+  for (std::size_t i = 0; i < ids.size(); ++i) names[ids[i]] = fmt::format("n{}", i);
+  return names;
+}
+
+std::string signature_of(const Kernel& kernel) {
+  const std::vector<std::string> names = dim_names(kernel);
+  std::string text =
+      fmt::format("skeleton {} lines [{}] lanes [{}] over", static_cast<int>(kernel.skeleton),
+                  fmt::join(kernel.line_axes, " "), fmt::join(kernel.lane_axes, " "));
+  for (const Expr& size : kernel.shape) text += fmt::format(" [{}]", size.to_string(names));
+
+  for (const ValueId id : kernel.live_values()) {
+    const Value& value = kernel.values[id];
+    text += fmt::format("\n{} {} = ", id, name_of(value.dtype));
+    switch (value.kind) {
+      case ValueKind::Constant:
+        text += fmt::format("{:#x}", value.constant.bits());
+        break;
+      case ValueKind::Position:
+        text += fmt::format("index {}", value.index.to_string(names));
+        break;
+      case ValueKind::Test:
+        text += fmt::format("test {}", value.index.to_string(names));
+        break;
+      case ValueKind::Load:
+        text +=
+            fmt::format("b{}[{}] if {}", value.buffer, value.index.to_string(names), value.mask);
+        break;
+      case ValueKind::Reduce:
+      case ValueKind::Scan:
+        text += value.kind == ValueKind::Reduce ? "reduce " : "scan ";
+        [[fallthrough]];
+      case ValueKind::Map:
+        text += fmt::format("{} {}", info(value.op).name, fmt::join(value.operands, " "));
+        break;
+    }
+  }
+  for (const Write& store : kernel.stores) {
+    text += fmt::format("\nb{}[{}] {} {} if {}{}", store.buffer, store.offset.to_string(names),
+                        info(store.op).name, store.value, store.mask,
+                        store.once_per_reduction ? " once" : "");
+  }
+  for (const Check& check : kernel.checks) text += fmt::format("\ncheck {}", check.failed);
+  return text;
+}
+
+}  // namespace ks

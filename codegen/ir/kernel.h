@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "codegen/ir/host_tensor.h"
+#include "codegen/ir/shape.h"
+#include "codegen/ir/value_dag.h"
+
+namespace ks {
+
+// Which of a kernel's axes its packets lie along. Each skeleton walks `line_axes` one position at a
+// time, and `lane_axes` a packet at a time.
+enum class Skeleton : std::uint8_t {
+  Map,        // No line axes.
+  Transpose,  // A map that reads some inputs along its line axes, through a tile.
+  Row,        // Reduces the lane axes.
+  Column,     // Reduces the line axes.
+};
+
+struct KernelBuffer {
+  DType dtype = DType::Float32;
+  Expr size;  // In elements, from the first to the last.
+  bool read = false;
+  bool written = false;
+  std::shared_ptr<const HostTensor> data;  // If its contents are known.
+};
+
+// Effects happen at every point of the domain or, if `once_per_reduction`, at every point of the
+// axes that are not reduced.
+struct Write {
+  int buffer = 0;
+  Expr offset;
+  ValueId value = kNoValue;
+  ValueId mask = kNoValue;
+  Op op = Op::Copy;  // Any other op combines the value with what is there.
+  bool once_per_reduction = false;
+};
+
+struct Check {
+  ValueId failed = kNoValue;
+  bool once_per_reduction = false;
+};
+
+// A load or a store.
+struct Access {
+  int buffer = 0;
+  Expr offset;
+  ValueId load = kNoValue;
+};
+
+// Fused work for any target. It holds no names, and so no user's text can reach generated source.
+struct Kernel {
+  Shape shape;  // The domain.
+  Skeleton skeleton = Skeleton::Map;
+  std::vector<int> line_axes;  // Outermost first. Axes of size 1 are in neither list.
+  std::vector<int> lane_axes;
+  std::vector<KernelBuffer> buffers;
+  ValueDag values;
+  std::vector<Write> stores;
+  std::vector<Check> checks;    // Check k reports fault k.
+  std::vector<ValueId> staged;  // Transpose: the loads that go through the tile.
+
+  Shape extents(const std::vector<int>& axes) const;
+  // The values that the stores and checks need, in dependency order.
+  std::vector<ValueId> live_values() const;
+  std::vector<Access> accesses() const;  // Stores first.
+  bool has(ValueKind kind) const;        // Among the live values.
+  // The bytes that an access touches over the whole domain, counting each once.
+  double footprint(const Access& access, const DimValues& sizes) const;
+};
+
+std::vector<ValueId> operands_of(const Write& store);
+
+// The dims that the kernel depends on, by ascending id.
+std::vector<Expr> dim_variables(const Kernel& kernel);
+std::vector<int> dims_of(const Kernel& kernel);
+// What the kernel calls each dim, by id: n0, n1, ... for those that it uses.
+std::vector<std::string> dim_names(const Kernel& kernel);
+std::string signature_of(const Kernel& kernel);
+
+}  // namespace ks

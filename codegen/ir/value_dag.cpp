@@ -1,0 +1,120 @@
+#include "codegen/ir/value_dag.h"
+
+#include <algorithm>
+
+#include "codegen/ir/hash.h"
+#include "codegen/ir/value_range.h"
+
+namespace ks {
+namespace {
+
+std::uint64_t hash_of(const Value& value) {
+  std::uint64_t hash = mix(static_cast<int>(value.kind), static_cast<int>(value.op));
+  hash = mix(mix(hash, static_cast<int>(value.dtype)), value.constant.bits());
+  for (const ValueId operand : value.operands) hash = mix(hash, operand);
+  return mix(mix(hash, value.buffer), value.index.hash());
+}
+
+bool same_value(const Value& a, const Value& b) {
+  return a.kind == b.kind && a.dtype == b.dtype && a.op == b.op && a.operands == b.operands &&
+         a.constant == b.constant && a.buffer == b.buffer && a.mask == b.mask && a.index == b.index;
+}
+
+}  // namespace
+
+std::vector<ValueId> indirect_values(const Expr& index) {
+  std::vector<ValueId> ids;
+  if (!index.uses(AtomKind::Indirect)) return ids;
+  index.for_each_variable([&](const Atom& variable) {
+    if (variable.kind == AtomKind::Indirect &&
+        std::count(ids.begin(), ids.end(), variable.id) == 0) {
+      ids.push_back(variable.id);
+    }
+  });
+  return ids;
+}
+
+bool ValueDag::is_constant(ValueId id, std::int64_t value) const {
+  return id != kNoValue && values_[id].kind == ValueKind::Constant &&
+         values_[id].constant == Scalar::from_integer(values_[id].dtype, value);
+}
+
+ValueId ValueDag::constant(Scalar value) {
+  return add({.dtype = value.dtype(), .constant = value});
+}
+
+ValueId ValueDag::integer(DType dtype, std::int64_t value) {
+  return constant(Scalar::from_integer(dtype, value));
+}
+
+ValueId ValueDag::index(const Expr& value) {
+  if (value.is_constant()) return integer(DType::Int64, value.constant());
+  const ValueId narrowest =
+      add({.kind = ValueKind::Position,
+           .dtype = holds(DType::Int32, value.range()) ? DType::Int32 : DType::Int64,
+           .operands = indirect_values(value),
+           .index = value});
+  return convert(Op::Cast, narrowest, DType::Int64);
+}
+
+ValueId ValueDag::test(const Expr& nonnegative) {
+  if (provably_at_most(0, nonnegative)) return integer(DType::Bool, 1);
+  if (provably_at_most(nonnegative, -1)) return integer(DType::Bool, 0);
+  return add(
+      {.kind = ValueKind::Test, .operands = indirect_values(nonnegative), .index = nonnegative});
+}
+
+ValueId ValueDag::load(int buffer, DType dtype, const Expr& offset, ValueId mask) {
+  if (is_constant(mask, 0)) return integer(dtype, 0);
+  std::vector<ValueId> operands = indirect_values(offset);
+  if (mask != kNoValue) operands.push_back(mask);
+  return add({.kind = ValueKind::Load,
+              .dtype = dtype,
+              .operands = std::move(operands),
+              .index = offset,
+              .buffer = buffer,
+              .mask = mask});
+}
+
+ValueId ValueDag::map(Op op, std::vector<ValueId> operands) {
+  const DType dtype =
+      info(op).typing == Typing::Compare ? DType::Bool : values_[operands.back()].dtype;
+  return add({.kind = ValueKind::Map, .dtype = dtype, .op = op, .operands = std::move(operands)});
+}
+
+ValueId ValueDag::convert(Op cast_or_bitcast, ValueId source, DType dtype) {
+  if (values_[source].dtype == dtype) return source;
+  return add({.kind = ValueKind::Map, .dtype = dtype, .op = cast_or_bitcast, .operands = {source}});
+}
+
+ValueId ValueDag::combine(ValueKind reduce_or_scan, Op op, ValueId source) {
+  return add(
+      {.kind = reduce_or_scan, .dtype = values_[source].dtype, .op = op, .operands = {source}});
+}
+
+ValueId ValueDag::both(ValueId a, ValueId b) {
+  const ValueId result = a == kNoValue ? b : b == kNoValue ? a : map(Op::And, {a, b});
+  return is_constant(result, 1) ? kNoValue : result;
+}
+
+void ValueDag::renumber_buffers(const std::vector<int>& new_ids) {
+  for (Value& value : values_) {
+    if (value.kind == ValueKind::Load) value.buffer = new_ids[value.buffer];
+  }
+  by_hash_.clear();
+}
+
+ValueId ValueDag::add(Value value) {
+  const std::uint64_t hash = hash_of(value);
+  for (auto [entry, end] = by_hash_.equal_range(hash); entry != end; ++entry) {
+    if (same_value(values_[entry->second], value)) return entry->second;
+  }
+  value.integers = integer_range(*this, value);
+  if (value.kind == ValueKind::Map) {
+    if (const auto simpler = simplify(value)) return *simpler;
+  }
+  values_.push_back(std::move(value));
+  return by_hash_.emplace(hash, size() - 1)->second;
+}
+
+}  // namespace ks
