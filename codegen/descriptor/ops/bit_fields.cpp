@@ -19,19 +19,14 @@ class Stream {
 
   Expr position() const { return axes_of(shape_).back(); }
 
-  // Past the end, the last piece is read again.
   Value fetch(const Expr& piece) const {
     Index index = axes_of(shape_);
-    index.back() = min(piece, source_.shape().back() - 1);
+    index.back() = piece;
     return view(source_, shape_, index);
   }
 
   Value count(const Expr& bits, DType dtype) const {
     return iota(source_.lowering(), shape_, bits, dtype);
-  }
-
-  Value exists(const Expr& piece) const {
-    return at_most(source_.lowering(), shape_, piece + 1, source_.shape().back());
   }
 
  private:
@@ -57,8 +52,9 @@ Results unpack_bits(const Call& call) {
 
   Value field = fields.fetch(first) >> fields.count(shift, word);
   if (width % bits != 0) {
-    // The bits that a field does not need from the next word land above it, and are masked off.
-    field = field | fields.fetch(first + 1) << fields.count(width - shift, word);
+    // What a field does not need from the word of its last bit lands above it, and is masked off.
+    const Expr last = floor_div(fields.position() * bits + bits - 1, width);
+    field = field | fields.fetch(last) << fields.count(width - shift, word);
   }
   field = field.to(DType::UInt8);
   const int spare = 8 - bits;
@@ -76,18 +72,21 @@ Results pack_bits(const Call& call) {
   const int width = 8 * size_of(dtype);
   const DType word = integer_type(size_of(dtype), kUnsigned);
   const Value masked = bits == 8 ? x.to(DType::UInt8) : x.to(DType::UInt8) & ((1 << bits) - 1);
-  const Stream words(masked, ceil_div(x.shape().back() * bits, width));
+  const Expr length = ceil_div(x.shape().back() * bits, width);
+  Shape padding = x.shape();
+  padding.back() = max(ceil_div(length * width, bits) - padding.back(), 0);
+  const Stream words(concat({masked, full(x.lowering(), padding, 0, DType::UInt8)}, x.rank() - 1),
+                     length);
 
   // A word starts `skipped` bits into its first field. Fields that start past its end shift out.
   const Expr first = floor_div(words.position() * width, bits);
+  const Expr last = floor_div(words.position() * width + width - 1, bits);
   const Expr skipped = mod(words.position() * width, bits);
-  const bool ends_evenly = mod(x.shape().back() * bits, width) == 0;
   Value packed = words.fetch(first).to(word);
   if (width % bits != 0) packed = packed >> words.count(skipped, word);
   for (int k = 1; k * bits < width + bits - std::gcd(bits, width); ++k) {
-    Value field = words.fetch(first + k).to(word);
-    if (!ends_evenly) field = where(words.exists(first + k), field, 0);
-    packed = packed | field << words.count(k * bits - skipped, word);
+    packed = packed | words.fetch(min(first + k, last)).to(word)
+                          << words.count(k * bits - skipped, word);
   }
   return packed.to(dtype);
 }

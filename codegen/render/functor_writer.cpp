@@ -1,0 +1,308 @@
+#include "codegen/render/functor_writer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <stdexcept>
+
+#include "codegen/ir/value_range.h"
+#include "codegen/render/literal.h"
+
+namespace ks {
+namespace {
+
+template <class Integers>
+std::string integer_packet(DType dtype, const Integers& numbers) {
+  std::vector<Scalar> values;
+  for (const auto number : numbers) values.push_back(Scalar::from_integer(dtype, number));
+  return packet_literal(values, static_cast<int>(values.size()));
+}
+
+template <class Integers>
+bool all_equal(const Integers& numbers, typename Integers::value_type value) {
+  return std::all_of(numbers.begin(), numbers.end(), [&](auto number) { return number == value; });
+}
+
+DType narrowest_for(const Expr& index) {
+  return holds(DType::Int32, index.range()) ? DType::Int32 : DType::Int64;
+}
+
+Expr first_lane(const Spread& spread) { return spread.base + spread.offsets[0]; }
+
+}  // namespace
+
+Effects all_effects(const Kernel& kernel) {
+  Effects effects;
+  for (const Write& store : kernel.stores) effects.stores.push_back(&store);
+  for (int fault = 0; fault < static_cast<int>(kernel.checks.size()); ++fault)
+    effects.checks.push_back(fault);
+  return effects;
+}
+
+std::string_view combiner_name(Op op) {
+  return op == Op::Add       ? "Sum"
+         : op == Op::Mul     ? "Product"
+         : op == Op::Minimum ? "Minimum"
+                             : "Maximum";
+}
+
+std::string loop_variable(const Atom& variable) {
+  return std::array{"at.line", "at.segment", "at.packet"}[variable.id];
+}
+
+FunctorWriter::FunctorWriter(KernelWriter& writer, const LaneFacts& facts, bool streaming)
+    : writer_(writer),
+      kernel_(writer.kernel()),
+      facts_(facts),
+      provenance_(facts),
+      width_(facts.layout().width),
+      streaming_(streaming) {}
+
+void FunctorWriter::nest_in(FunctorWriter& outer, const std::vector<bool>& invariant) {
+  outer_ = &outer;
+  invariant_ = invariant;
+}
+
+void FunctorWriter::define(ValueId id, const std::string& expression, int lanes) {
+  written_[id] = {let(expression), lanes};
+}
+
+std::string FunctorWriter::packet(ValueId id) { return operand(id, width_); }
+
+void FunctorWriter::write(const Effects& effects) {
+  Code stores;
+  for (const Write* each : effects.stores) stores.line(store(*each));
+  for (const int fault : effects.checks) check(fault);
+  code_.append(stores);
+}
+
+std::string FunctorWriter::store(const Write& store) {
+  const std::string data = packet(store.value);
+  const Expr offset = facts_.place(store.offset);
+  const std::optional<Spread> spread = facts_.spread_of(offset);
+  const bool unmasked = facts_.is_always_true(store.mask);
+  const bool combines = store.op != Op::Copy;
+
+  if (!spread || !spread->is_contiguous() || !(unmasked || facts_[store.mask].uniform)) {
+    const std::string offsets = each_lane(offset, narrowest_for(offset));
+    const std::string mask = mask_of(store.mask);
+    const std::string function =
+        combines ? fmt::format("combine_each<{}>", combiner_name(store.op)) : "write_each";
+    return fmt::format("{}(at, b{}, {}, {}, {});", function, store.buffer, offsets, data, mask);
+  }
+  const Expr first = first_lane(*spread);
+  // What is read again at once, or is too little to fill a cache line, should stay in the cache.
+  const bool streams =
+      streaming_ && !store.once_per_reduction && !kernel_.buffers[store.buffer].read;
+  const std::string function =
+      combines ? fmt::format("combine_run<{}>", combiner_name(store.op))
+               : fmt::format("write_run<{}, {}>", writer_.alignment(store.buffer, first, width_),
+                             streams);
+  const std::string condition =
+      unmasked ? "" : fmt::format("if (any({})) ", value(store.mask).name);
+  const std::string place = address(store.buffer, first);
+  return fmt::format("{}{}(at, {}, {});", condition, function, place, data);
+}
+
+void FunctorWriter::check(int fault) {
+  const ValueId failed = kernel_.checks[fault].failed;
+  if (facts_[failed].is_constant() && facts_[failed].uniform && !facts_.may_be_true(failed, 0))
+    return;
+  const std::string mask = packet(failed);
+  code_.line(
+      fmt::format("report_fault(at, {}, args.fault_word, args.first_fault + {});", mask, fault));
+}
+
+FunctorWriter::Written FunctorWriter::value(ValueId id) {
+  if (const auto known = written_.find(id); known != written_.end()) return known->second;
+  const Value& definition = kernel_.values[id];
+  const LaneFact& fact = facts_[id];
+  const int lanes = fact.uniform ? 1 : width_;
+  if (fact.is_constant()) return written_[id] = {let(packet_literal(fact.constants, lanes)), lanes};
+  if (fact.same_as != kNoValue) return value(fact.same_as);
+  if (outer_ != nullptr && invariant_[id]) return outer_->value(id);
+
+  std::string expression;
+  switch (definition.kind) {
+    case ValueKind::Position:
+    case ValueKind::Test:
+      expression = position(id);
+      break;
+    case ValueKind::Load:
+      expression = load(id);
+      break;
+    case ValueKind::Map: {
+      const std::optional<WordPlan> plan = word_plan_for(id);
+      expression = plan ? from_words(*plan, definition.dtype) : map(definition, lanes);
+      break;
+    }
+    default:
+      throw std::logic_error("a reduction's result is used before its schedule defines it");
+  }
+  return written_[id] = {let(expression), lanes};
+}
+
+std::string FunctorWriter::operand(ValueId id, int lanes) {
+  const LaneFact& fact = facts_[id];
+  if (fact.is_constant() && fact.uniform) return packet_literal(fact.constants, lanes);
+  const Written written = value(id);
+  if (written.lanes == lanes) return written.name;
+  // The schedule hands over whole packets, even of what is uniform.
+  if (lanes == 1) {
+    return let(
+        fmt::format("splat<{}, 1>(lane({}, 0))", name_of(kernel_.values[id].dtype), written.name));
+  }
+  return let(fmt::format("broadcast<{}>({})", lanes, written.name));
+}
+
+std::string FunctorWriter::mask_of(ValueId mask) {
+  return mask == kNoValue ? fmt::format("splat<bool, {}>(true)", width_) : packet(mask);
+}
+
+std::string FunctorWriter::let(const std::string& expression) {
+  std::string& name = names_[expression];
+  if (name.empty()) {
+    name = writer_.new_name();
+    code_.line(fmt::format("const auto {} = {};", name, expression));
+  }
+  return name;
+}
+
+std::string FunctorWriter::position(ValueId id) {
+  const Value& definition = kernel_.values[id];
+  const LaneFact& fact = facts_[id];
+  const bool tests = definition.kind == ValueKind::Test;
+  if (fact.uniform) {
+    return fmt::format("splat<{}, 1>({}{})", name_of(definition.dtype),
+                       scalar(first_lane(fact.spread.value())), tests ? " >= 0" : "");
+  }
+  if (!tests) return each_lane(fact.index, definition.dtype);
+  const DType dtype = narrowest_for(fact.index);
+  return fmt::format("le(splat<{}, {}>(0), {})", name_of(dtype), width_,
+                     each_lane(fact.index, dtype));
+}
+
+std::string FunctorWriter::map(const Value& value, int lanes) {
+  const OpInfo& op = info(value.op);
+  if (op.ulps > 0 || value.op == Op::Fmod) writer_.use_math();
+  std::vector<std::string> operands;
+  for (const ValueId id : value.operands) operands.push_back(operand(id, lanes));
+  const std::string type =
+      op.typing == Typing::Convert ? fmt::format("<{}>", name_of(value.dtype)) : "";
+  return fmt::format("{}{}({})", op.name, type, fmt::join(operands, ", "));
+}
+
+std::string FunctorWriter::load(ValueId id) {
+  const Value& load = kernel_.values[id];
+  const LaneFact& fact = facts_[id];
+  const bool unmasked = facts_.is_always_true(load.mask);
+
+  if (fact.pattern == Pattern::Gathered || !fact.spread) {
+    writer_.note_read(load.buffer, 1);
+    const std::string offsets = each_lane(fact.index, narrowest_for(fact.index));
+    return fmt::format("read_each(at, b{}, {}{})", load.buffer, offsets,
+                       unmasked ? "" : ", " + packet(load.mask));
+  }
+  if (fact.pattern == Pattern::Packed) {
+    std::vector<std::int64_t> lanes;
+    for (int lane = 0; lane < width_; ++lane) {
+      const std::int64_t element = fact.spread->offsets[lane] - facts_.window(fact.window).first;
+      lanes.push_back(facts_.may_be_true(load.mask, lane) ? element : -1);
+    }
+    return fmt::format("shuffle<{}>({})", fmt::join(lanes, ", "), window(fact.window));
+  }
+
+  const Expr first = first_lane(*fact.spread);
+  const int lanes = fact.pattern == Pattern::Uniform ? 1 : width_;
+  const int alignment = writer_.alignment(load.buffer, first, lanes);
+  const std::string place = address(load.buffer, first);
+  writer_.note_read(load.buffer, lanes);
+  if (!unmasked && !facts_[load.mask].uniform) {
+    return fmt::format("read_run_where<{}>(at, {}, {})", alignment, place, packet(load.mask));
+  }
+  std::string read = fact.pattern == Pattern::Uniform
+                         ? fmt::format("read_one(at, {})", place)
+                         : fmt::format("read_run<{}>(at, {})", alignment, place);
+  if (unmasked) return read;
+  return fmt::format("any({}) ? {} : Vec<{}, {}>{{}}", value(load.mask).name, read,
+                     name_of(load.dtype), lanes);
+}
+
+// At least a word's worth of lanes.
+std::string FunctorWriter::window(int id) {
+  const Window& window = facts_.window(id);
+  const KernelBuffer& buffer = kernel_.buffers[window.buffer];
+  const auto lanes =
+      std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(window.count, 4 / size_of(buffer.dtype)));
+  const Expr first = window.base + window.first;
+  writer_.note_read(window.buffer, window.count);
+  const int alignment = writer_.alignment(window.buffer, first, window.count);
+  const std::string start = scalar(first);
+  const std::string read =
+      fmt::format("read_window<{}, {}, {}>(at, b{}, {}, {})", lanes, window.count, alignment,
+                  window.buffer, start, writer_.print(buffer.size));
+  if (window.mask == kNoValue) return let(read);
+  return let(fmt::format("any({}) ? {} : Vec<{}, {}>{{}}", value(window.mask).name, read,
+                         name_of(buffer.dtype), lanes));
+}
+
+std::optional<WordPlan> FunctorWriter::word_plan_for(ValueId id) {
+  if (facts_[id].uniform) return std::nullopt;
+  const Provenance& provenance = provenance_[id];
+  std::optional<WordPlan> plan = plan_words(provenance.lanes);
+  // Bytes in place need no shuffle, and are often as quick as they are written.
+  if (plan && !provenance.rearranges && plan->operations() >= provenance.operations) plan.reset();
+  return plan;
+}
+
+std::string FunctorWriter::from_words(const WordPlan& plan, DType dtype) {
+  std::string result = all_equal(plan.ones, 0) ? "" : integer_packet(DType::UInt32, plan.ones);
+  for (const WordTerm& term : plan.terms) {
+    std::string source = window(term.window);
+    if (plan.reversed) source = let(fmt::format("reverse_bits(bitcast<uint32>({}))", source));
+    std::string words = let(fmt::format("bitcast<uint32>(shuffle<{}>(bitcast<uint8>({})))",
+                                        fmt::join(term.bytes, ", "), source));
+    if (!all_equal(term.shifts, 0)) {
+      words =
+          fmt::format("{}({}, {})", info(term.shifts_left ? Op::ShiftLeft : Op::ShiftRight).name,
+                      words, integer_packet(DType::UInt32, term.shifts));
+    }
+    words =
+        let(fmt::format("bitwise_and({}, {})", words, integer_packet(DType::UInt32, term.masks)));
+    result = result.empty() ? words : let(fmt::format("bitwise_or({}, {})", result, words));
+  }
+  result = fmt::format("bitcast<{}>({})", name_of(plan.carrier), result);
+  if (width_ * size_of(plan.carrier) < 4) result = fmt::format("low_half({})", result);
+  return dtype == plan.carrier ? result : fmt::format("cast<{}>({})", name_of(dtype), result);
+}
+
+// In an index that varies, `i` is the lane.
+std::string FunctorWriter::scalar(const Expr& index) {
+  return writer_.print(index, [&](const Atom& variable) -> std::string {
+    if (variable.kind == AtomKind::Loop) return loop_variable(variable);
+    if (variable.kind == AtomKind::Lane) return "Index(i)";
+    const Written indirect = value(variable.id);
+    return fmt::format("Index(lane({}, {}))", indirect.name,
+                       facts_[variable.id].uniform || indirect.lanes == 1 ? "0" : "i");
+  });
+}
+
+std::string FunctorWriter::address(int buffer, const Expr& offset) {
+  return fmt::format("b{} + ({})", buffer, scalar(offset));
+}
+
+std::string FunctorWriter::each_lane(const Expr& index, DType dtype) {
+  const std::optional<Spread> spread = facts_.spread_of(index);
+  if (!spread) {
+    return let(fmt::format("generate<{0}, {1}>([&](int i) KS_LAMBDA {{ return {0}({2}); }})",
+                           name_of(dtype), width_, scalar(index)));
+  }
+  const std::string offsets = integer_packet(dtype, spread->offsets);
+  if (spread->base == 0) return offsets;
+  return let(fmt::format("add(splat<{}, {}>({}), {})", name_of(dtype), width_, scalar(spread->base),
+                         offsets));
+}
+
+}  // namespace ks

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "codegen/ir/kernel.h"
+#include "codegen/render/guards.h"
+#include "codegen/render/render.h"
+
+namespace ks {
+
+enum class Variant : std::uint8_t { Guarded, General };
+
+// Lines of C++.
+class Code {
+ public:
+  void line(std::string text) { lines_.push_back(std::move(text)); }
+  void append(const Code& more);
+  // `open`, then `body` indented, then `close`.
+  void block(std::string open, const Code& body, std::string close);
+  std::string text() const;
+
+ private:
+  std::vector<std::string> lines_;
+};
+
+// What a skeleton contributes to a kernel, beside its functors.
+struct Schedule {
+  std::string_view header;  // In the target's schedule folder.
+  int width = 1;
+  std::vector<std::pair<std::string_view, std::int64_t>> constants;  // Config's other members.
+  std::vector<std::string_view> scalars;  // The arguments that Launch::scalars has given values.
+  std::vector<Launch> launches;
+  Expr scratch_bytes;
+};
+
+// What all the functors of one kernel share, and the frame around them.
+class KernelWriter {
+ public:
+  KernelWriter(const Problem& problem, Variant variant);  // `problem` must outlive it.
+
+  const Problem& problem() const { return problem_; }
+  const Kernel& kernel() const { return problem_.kernel; }
+  Guards& guards() { return guards_; }
+
+  std::string new_name();
+  void use_math() { uses_math_ = true; }
+  // The alignment, in bytes, that an access to `count` elements at `offset` may rely on.
+  int alignment(int buffer, const Expr& offset, std::int64_t count);
+  void note_read(int buffer, std::int64_t count);
+
+  // An index as C++. `variable` spells those that are not dims.
+  using Speller = std::function<std::string(const Atom&)>;
+  std::string print(const Expr& index, const Speller& variable = {});
+  // For a number that the schedule's own arithmetic reaches.
+  void note_magnitude(const Expr& index);
+
+  RenderedKernel finish(Schedule schedule, const Code& body);
+
+ private:
+  std::string print_atom(const Atom& atom, const Speller& variable);
+  std::string_view index_type();
+  std::string vector_type(std::int64_t width) const;
+
+  const Problem& problem_;
+  bool relies_on_alignment_;
+  Guards guards_;
+  std::vector<std::string> dim_names_;
+  std::vector<int> alignments_;
+  std::vector<std::int64_t> read_counts_;
+  std::vector<Expr> large_magnitudes_;
+  int names_ = 0;
+  bool uses_math_ = false;
+};
+
+}  // namespace ks

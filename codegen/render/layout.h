@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/ir/kernel.h"
+
+namespace ks {
+
+// The ids of the Loop variables, which are the members of the templates' Packet.
+inline constexpr int kLine = 0;
+inline constexpr int kSegment = 1;
+inline constexpr int kPacket = 2;
+
+// A kernel's domain as lines x segments x columns, with the columns cut into packets.
+struct Layout {
+  int width = 1;
+  Expr lines;
+  Expr segments;
+  Expr columns;
+  Index axes;  // Each axis of the kernel, in terms of the Loop variables and the Lane.
+
+  Expr packets_per_line() const { return segments * ceil_div(columns, width); }
+  bool has_tail() const { return mod(columns, width) != 0; }
+};
+
+// Axes in none of the lists stay at 0.
+Layout lay_out(const Kernel& kernel, int width, const std::vector<int>& line_axes,
+               const std::vector<int>& segment_axes, const std::vector<int>& column_axes);
+
+// How many of the last of `axes` should be the columns: those that collapse for free, and more
+// while a segment would be too short for its packets.
+std::size_t axes_to_collapse(const Kernel& kernel, int width, const std::vector<int>& axes);
+
+// The kernel's own line and lane axes. If `flat`, all lane axes are columns.
+Layout lay_out(const Kernel& kernel, int width, bool flat);
+
+}  // namespace ks

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "codegen/render/kernel_writer.h"
+
+namespace ks {
+
+// The generator's half of a schedule in templates/: what can be tuned, and how it is launched.
+struct SkeletonRules {
+  SearchSpace (*search_space)(const Problem&);
+  // For the general variant, a config that needs no guard.
+  Config (*default_config)(const Problem&, Variant);
+  // Why a point of the search space cannot be rendered. Empty if it can.
+  std::string (*objection_to)(const Problem&, const Config&);
+  Schedule (*write)(KernelWriter&, const Config&, Code& body);
+};
+
+extern const SkeletonRules kMapRules;
+extern const SkeletonRules kTransposeRules;
+extern const SkeletonRules kReductionRules;  // Row and column, with or without a scan.
+
+}  // namespace ks

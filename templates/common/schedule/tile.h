@@ -1,0 +1,40 @@
+// The geometry of a transpose. Results are written in packets along the columns; staged inputs are
+// read in packets along the lines, where `line` and `packet` have changed places.
+#pragma once
+
+#include "common/schedule/packet.h"
+
+namespace ks {
+
+template <class Config>
+struct Tile {
+  static constexpr int kWidth = Config::kWidth;
+  static constexpr int kSide = Config::kSide;
+
+  Index segment, first_line, first_column;
+  Index lines, columns;  // Of the whole domain.
+
+  // Tiles are numbered along the columns, then down the lines, then through the segments.
+  static KS_INLINE Tile number(Index task, Index lines, Index columns) {
+    const Index across = ceil_quotient(columns, kSide);
+    const Index down = ceil_quotient(lines, kSide);
+    const Index band = quotient(task, across);
+    return {quotient(band, down), residue(band, down) * kSide, residue(task, across) * kSide, lines,
+            columns};
+  }
+
+  KS_INLINE Tile transposed() const { return {segment, first_column, first_line, columns, lines}; }
+
+  KS_INLINE bool contains(int line, int column) const {
+    return first_line + line < lines && first_column + column < columns;
+  }
+
+  // `line` and `column` count from the tile's corner.
+  KS_INLINE Packet<kWidth, !Config::kTail> at(int line, int column) const {
+    const int count = Config::kTail ? int(least(columns - first_column - column, kWidth)) : kWidth;
+    return {first_line + line, segment, quotient(first_column + column, kWidth), count,
+            line * kSide + column};
+  }
+};
+
+}  // namespace ks

@@ -1,0 +1,65 @@
+// Pointwise work on CUDA. Neighbouring threads take neighbouring packets, so accesses coalesce.
+#pragma once
+
+#include "cuda/schedule/kernel.h"
+
+#include "common/schedule/combiner.h"
+
+namespace ks {
+
+template <class Config, class F>
+KS_INLINE void for_each_packet(Tasks tasks, Lattice<Config::kWidth, Config::kTail> lattice, F f) {
+  constexpr int kPerBlock = Config::kBlock * Config::kUnroll;
+  const Index first = Index(tasks.block) * kPerBlock;
+  if constexpr (Config::kUnroll > 1) {
+    // With no branch between the packets, all their loads can be in flight at once.
+    const bool one_segment = lattice.segments == 1;
+    if (first + kPerBlock <= (one_segment ? lattice.whole_packets() : lattice.size())) {
+      KS_UNROLL
+      for (int i = 0; i < Config::kUnroll; ++i) {
+        const auto at = lattice.at(0, first + i * Config::kBlock + tasks.thread);
+        one_segment ? f(as_whole(at)) : visit(at, f);
+      }
+      return;
+    }
+  }
+#pragma unroll 1
+  for (int i = 0; i < Config::kUnroll; ++i) {
+    const Index item = first + i * Config::kBlock + tasks.thread;
+    if (item < lattice.size()) visit(lattice.at(0, item), f);
+  }
+}
+
+template <class Combiner, class T>
+KS_INLINE void combine_atomically(T* p, T value) {
+  using Bits = Unsigned<sizeof(T)>;
+  if constexpr (kIsSame<Combiner, Sum>) {
+    using Addend = If<kIsFloat<T>, T, Bits>;
+    atomicAdd(reinterpret_cast<Addend*>(p), Addend(value));
+  } else {
+    Bits* const word = reinterpret_cast<Bits*>(p);
+    for (Bits seen = *static_cast<volatile Bits*>(word);;) {
+      const auto combined = Combiner{}(bitcast<T>(splat<Bits, 1>(seen)), splat<T, 1>(value));
+      const Bits found = atomicCAS(word, seen, lane(bitcast<Bits>(combined), 0));
+      if (found == seen) return;
+      seen = found;
+    }
+  }
+}
+
+template <class Combiner, class T, int N, bool Whole, class Offset, class Mask>
+KS_INLINE void combine_each(const Packet<N, Whole>& at, T* p, const Vec<Offset, N>& offsets,
+                            const Vec<T, N>& v, const Mask& mask) {
+  const auto wanted = within(at, mask);
+  KS_UNROLL
+  for (int i = 0; i < N; ++i) {
+    if (lane(wanted, i)) combine_atomically<Combiner>(p + lane(offsets, i), lane(v, i));
+  }
+}
+
+template <class Combiner, class T, int N, bool Whole>
+KS_INLINE void combine_run(const Packet<N, Whole>& at, T* p, const Vec<T, N>& v) {
+  combine_each<Combiner>(at, p, iota<int32, N>(0), v, splat<bool, N>(true));
+}
+
+}  // namespace ks

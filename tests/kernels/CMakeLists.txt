@@ -1,0 +1,1 @@
+kernsmith_test(kernels_test ks_test_support)

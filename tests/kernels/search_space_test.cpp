@@ -1,0 +1,61 @@
+// Every config that the tuner may pick gives the reference's results, on both targets.
+
+#include "catalogue.h"
+#include "support/harness.h"
+
+namespace ks::test {
+namespace {
+
+class Templates : public testing::TestWithParam<std::tuple<Specimen, std::string>> {
+ protected:
+  static const Specimen& specimen() { return std::get<0>(GetParam()); }
+  static const std::string& device() { return std::get<1>(GetParam()); }
+  static std::string descriptor() { return from_script(specimen().script); }
+
+  static void check_random_configs(int first_seed, int count) {
+    for (int seed = first_seed; seed < first_seed + count; ++seed) {
+      const Harness harness(descriptor(), device(), random_configs(seed));
+      EXPECT_TRUE(harness.check()) << to_string(harness.program().report({})[0].config);
+    }
+  }
+};
+
+TEST_P(Templates, RunAsOneKernelByDefaultAndWhenMisaligned) {
+  const Harness harness(descriptor(), device());
+  ASSERT_EQ(harness.program().pipeline().steps.size(), 1);
+  EXPECT_EQ(skeleton_name(*harness.program().pipeline().steps[0].kernel), specimen().skeleton);
+  EXPECT_TRUE(harness.check());
+  EXPECT_TRUE(harness.check({.offset = 1}));
+}
+
+TEST_P(Templates, RunAtEveryWidth) {
+  const Harness plain(descriptor(), device());
+  const Problem problem{*plain.program().pipeline().steps[0].kernel,
+                        plain.program().device().target()};
+  const Parameter widths = search_space(problem)[0];
+  ASSERT_EQ(widths.name, "width");
+  ASSERT_GE(widths.values.size(), 3);
+  for (const std::int64_t width : widths.values) {
+    Config settings{{"width", width}, {"resident", 0}, {"block", 64}};
+    if (problem.target.is_cuda())
+      settings["team"] = std::min<std::int64_t>(default_config(problem)["team"], 64);
+    EXPECT_TRUE(matches_reference(descriptor(), device(), {}, forcing(settings)))
+        << "width " << width;
+  }
+}
+
+TEST_P(Templates, RunInASampleOfTheirSearchSpace) { check_random_configs(0, 3); }
+
+using SlowTemplates = Templates;
+TEST_P(SlowTemplates, RunInALargeSampleOfTheirSearchSpace) { check_random_configs(3, 30); }
+
+const auto kCases =
+    testing::Combine(testing::ValuesIn(catalogue()), testing::ValuesIn(test_devices()));
+const auto kName = [](const auto& entry) {
+  return test_name(std::get<0>(entry.param).name + "_" + std::get<1>(entry.param));
+};
+INSTANTIATE_TEST_SUITE_P(, Templates, kCases, kName);
+INSTANTIATE_TEST_SUITE_P(, SlowTemplates, kCases, kName);
+
+}  // namespace
+}  // namespace ks::test
