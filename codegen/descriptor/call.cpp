@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/descriptor/dtype_names.h"
 #include "codegen/descriptor/spelling.h"
@@ -33,10 +34,29 @@ const std::vector<Cursor>& Call::list(std::string_view name) const {
 
 const Tensor& Call::tensor(std::string_view name) const { return scope_.tensor((*this)[name]); }
 
+Value Call::number(std::string_view name, DType dtype) const {
+  number(name);
+  return stored_as(name, dtype);
+}
+
 Value Call::number(std::string_view name) const {
   const Value x = value(name);
   if (x.rank() != 0) (*this)[name].fail_type("a number or a 0-dim tensor");
   return x;
+}
+
+Value Call::stored_as(std::string_view name, DType dtype) const {
+  const Value x = value(name);
+  if (x.is_number() && x.constant() && is_integer(dtype)) {
+    // PyTorch lets -1 stand for all ones in an unsigned type.
+    const double limit = std::ldexp(1.0, info(dtype).precision);
+    const double given = x.constant()->real();
+    const bool is_word = size_of(dtype) == 8 && is_integer(x.dtype());
+    if (!is_word && !(given >= -limit && given < limit)) {
+      (*this)[name].fail_type(fmt::format("a number that fits in {}", name_of(dtype)));
+    }
+  }
+  return x.to(dtype);
 }
 
 Shape Call::shape(std::string_view name) const {

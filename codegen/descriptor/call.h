@@ -31,6 +31,9 @@ class Call {
   const Tensor& tensor(std::string_view name = "input") const;
   Value read(std::string_view name = "input") const { return tensor(name).read(); }
   Value number(std::string_view name) const;
+  // An operand that is stored as `dtype`, and so, unlike one in arithmetic, may not wrap.
+  Value stored_as(std::string_view name, DType dtype) const;
+  Value number(std::string_view name, DType dtype) const;
 
   Expr size(std::string_view name) const { return scope_.size((*this)[name]); }
   std::vector<Expr> sizes(std::string_view name) const { return scope_.sizes((*this)[name]); }

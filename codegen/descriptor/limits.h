@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace ks::descriptor {
 
@@ -12,6 +13,7 @@ inline constexpr std::size_t kMostOps = 100'000;
 inline constexpr std::size_t kMostNodes = 1'000'000;
 inline constexpr std::size_t kMostAxes = 32;
 inline constexpr std::size_t kLongestSize = 1024;  // Characters of a size expression.
-inline constexpr std::size_t kMostSizeTerms = 256;
+inline constexpr std::size_t kMostSizeTerms = 1024;
+inline constexpr std::int64_t kMostElements = std::int64_t{1} << 48;
 
 }  // namespace ks::descriptor

@@ -12,6 +12,18 @@ namespace {
 
 constexpr std::int64_t kLeastTypicalSize = 16;
 
+// Counts terms at every depth, and stops early: shared parts can make the total exponential.
+bool fits_in(const Expr& e, std::size_t& terms_left) {
+  for (const Term& term : e.terms()) {
+    if (terms_left-- == 0) return false;
+    for (const AtomPtr& atom : term.factors) {
+      if (atom->is_variable()) continue;
+      if (!fits_in(atom->left, terms_left) || !fits_in(atom->right, terms_left)) return false;
+    }
+  }
+  return true;
+}
+
 void remove_unused_nodes(Graph& graph) {
   std::vector<NodeId*> roots;
   for (Output& output : graph.outputs) roots.push_back(&output.node);
@@ -41,6 +53,14 @@ void remove_unused_nodes(Graph& graph) {
 }  // namespace
 
 void reject(const std::string& cause) { throw std::invalid_argument(cause); }
+
+Expr within_limits(Expr e) {
+  std::size_t terms_left = kMostSizeTerms;
+  if (!fits_in(e, terms_left)) {
+    reject(fmt::format("a size or an index may expand to at most {} terms", kMostSizeTerms));
+  }
+  return e;
+}
 
 Expr Lowering::add_dim(Dim dim) {
   Expr size = Expr::dim(static_cast<int>(graph_.dims.size()), {dim.min, dim.max});
@@ -80,7 +100,10 @@ void Lowering::require_valid(const Shape& shape) {
   if (shape.size() > kMostAxes) {
     reject(fmt::format("a tensor may have at most {} dimensions", kMostAxes));
   }
+  Expr count = 1;
   for (const Expr& size : shape) {
+    if (size != 0) count = within_limits(count * size);
+    if (count.range().min > kMostElements) reject("a tensor may have at most 2^48 elements");
     if (provably_at_most(0, size)) continue;
     require_zero(min(size, 0), fmt::format("the size {} must not be negative", text(size)));
   }

@@ -57,4 +57,7 @@ class Lowering {
 // Throws std::invalid_argument, to which the reader of the descriptor adds the place.
 [[noreturn]] void reject(const std::string& cause);
 
+// `e`, unless it has grown too large to work with.
+Expr within_limits(Expr e);
+
 }  // namespace ks::descriptor

@@ -13,14 +13,18 @@ int kind_of(DType dtype) { return is_floating(dtype) ? 2 : is_integer(dtype) ? 1
 }  // namespace
 
 DType promote_types(DType a, DType b) {
-  if (a == b) return a;
-  if (kind_of(a) != kind_of(b)) return kind_of(a) > kind_of(b) ? a : b;
+  if (a == b || b == DType::Bool) return a;
+  if (a == DType::Bool) return b;
+  const bool same_kind = kind_of(a) == kind_of(b);
   for (const DType dtype : {a, b}) {
-    if (is_floating(dtype) ? size_of(dtype) == 1 : is_a(dtype, kUnsigned) && size_of(dtype) > 1) {
+    const bool is_float8 = is_floating(dtype) && size_of(dtype) == 1;
+    const bool is_wide_unsigned = is_a(dtype, kUnsigned) && size_of(dtype) > 1;
+    if (is_float8 || (is_wide_unsigned && same_kind)) {
       reject(
           fmt::format("{} and {} have no common type; cast one of them", name_of(a), name_of(b)));
     }
   }
+  if (!same_kind) return is_floating(a) ? a : b;
   if (size_of(a) != size_of(b)) return size_of(a) > size_of(b) ? a : b;
   return is_floating(a) ? DType::Float32 : DType::Int16;
 }

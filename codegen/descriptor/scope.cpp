@@ -66,37 +66,28 @@ Value Scope::value(const Cursor& operand) {
     return Value::number(lowering_, operand.scalar());
   }
   if (!operand.is_string()) operand.fail_type("a tensor's name or a number");
-  // A name that is not an identifier, such as "layer.0.weight", was not meant as arithmetic.
-  if (operand.string().find_first_of("+-*/%(") == std::string::npos &&
-      !is_identifier(operand.string()) &&
-      operand.string().find_first_not_of("0123456789 ") != std::string::npos) {
-    tensor(operand);
+  const std::string& text = operand.string();
+  if (!dims_.contains(text) && text.find_first_of("+-*/%(") == std::string::npos &&
+      text.find_first_not_of("0123456789") != std::string::npos) {
+    operand.fail(unknown_name("tensor", text, names_in(tensors_, dims_)));
   }
-  return Value::number(lowering_, parse_size(operand, true));
+  return Value::number(lowering_, size(operand));
 }
 
 Expr Scope::size(const Cursor& expression) {
-  if (expression.is_string()) return parse_size(expression, false);
-  return expression.integer();
+  if (!expression.is_string()) return expression.integer();
+  const auto find_dim = [&](const std::string& name) {
+    if (const auto found = dims_.find(name); found != dims_.end()) return found->second;
+    if (tensors_.contains(name)) reject(fmt::format("{} is a tensor, not a dim", quote(name)));
+    reject(unknown_name("dim", name, names_in(dims_)));
+  };
+  return expression.blame([&] { return parse_size(expression.string(), find_dim, lowering_); });
 }
 
 std::vector<Expr> Scope::sizes(const Cursor& list) {
   std::vector<Expr> result;
   for (const Cursor& item : list.items_or_self()) result.push_back(size(item));
   return result;
-}
-
-Expr Scope::parse_size(const Cursor& expression, bool may_be_tensor) {
-  const auto find_dim = [&](const std::string& name) {
-    if (const auto found = dims_.find(name); found != dims_.end()) return found->second;
-    if (tensors_.contains(name)) reject(fmt::format("{} is a tensor, not a dim", quote(name)));
-    if (may_be_tensor && name == expression.string()) {
-      reject(unknown_name("tensor", name, names_in(tensors_, dims_)));
-    }
-    reject(unknown_name("dim", name, names_in(dims_)));
-  };
-  return expression.blame(
-      [&] { return descriptor::parse_size(expression.string(), find_dim, lowering_); });
 }
 
 }  // namespace ks::descriptor

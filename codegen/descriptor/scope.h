@@ -29,7 +29,6 @@ class Scope {
 
  private:
   void check_new_name(const Cursor& place, const std::string& name) const;
-  Expr parse_size(const Cursor& expression, bool may_be_tensor);
 
   Lowering lowering_;
   Memory memory_;

@@ -48,11 +48,7 @@ class SizeParser {
     Expr total = factor();
     while (true) {
       if (accept("*")) {
-        const Expr other = factor();
-        if ((total.terms().size() + 1) * (other.terms().size() + 1) > kMostSizeTerms) {
-          reject(fmt::format("a size may expand to at most {} terms", kMostSizeTerms));
-        }
-        total = total * other;
+        total = within_limits(total * factor());
       } else if (accept("//")) {
         total = floor_div(total, divisor());
       } else if (accept("%")) {

@@ -113,7 +113,7 @@ Tensor Tensor::alias(Layout layout, const Index& index) const {
   lowering.require_valid(layout.shape);
   Tensor result = *this;
   result.layout_ = std::move(layout);
-  for (Expr& position : result.index_) position = at_index(position, index);
+  for (Expr& position : result.index_) position = within_limits(at_index(position, index));
   if (divisions(result.index_) == 0) return result;
 
   // Going by address keeps the index from growing along a chain of reshapes.
@@ -164,6 +164,11 @@ Tensor Memory::allocate(Value value, Layout layout, bool read_only) {
       storages_.emplace_back(Storage{value.with_node(value.node()), std::move(layout), read_only});
   storage.root = &storage;
   return Tensor(storage);
+}
+
+Tensor Memory::allocate(Value value) {
+  value.lowering().require_valid(value.shape());
+  return allocate(value, Layout::contiguous(value.shape()));
 }
 
 Tensor Memory::reinterpret(const Tensor& tensor, DType dtype) {

@@ -64,7 +64,7 @@ struct Storage {
 class Memory {
  public:
   Tensor allocate(Value value, Layout layout, bool read_only = false);
-  Tensor allocate(Value value) { return allocate(value, Layout::contiguous(value.shape())); }
+  Tensor allocate(Value value);  // Contiguous.
   // An alias that reads the same bytes as another dtype. The last size scales to match.
   Tensor reinterpret(const Tensor& tensor, DType dtype);
 

@@ -84,7 +84,7 @@ Value to_whole(Value x) {
 
 Results clamp_between(const Call& call) {
   if (!call.has("min") && !call.has("max")) reject("needs min, max or both");
-  const Promoted x = promote(call, kNotBool);
+  const Promoted x = promote(call, kAnyDType);
   const Value raised = call.has("min") ? maximum(x[0], x[1]) : x[0];
   return call.like_operands(x.round(call.has("max") ? minimum(raised, x.operands.back()) : raised));
 }
@@ -138,25 +138,29 @@ void add_arithmetic(OpTable& table) {
             [](const Call& call) { return add_scaled(call, Op::Sub, true); });
   table.add("div|divide|true_divide(input, other; rounding_mode=null)", divide);
   table.add("pow(input, exponent)", raise);
+  table.add("square(input)", [](const Call& call) -> Results {
+    const Promoted x = promote({call.value("input"), Value::number(call.lowering(), 2)}, kAnyDType);
+    return call.like_operands(x.round(square(x[0])));
+  });
   table.add("round(input; decimals=0)", round_to_decimals);
   table.add("clamp|clip(input, min=null, max=null)", clamp_between);
 
   PointwiseOps ops(table);
-  ops.add("mul|multiply(input, other)", {kAnyType, false, 0}, Op::Mul);
+  ops.add("mul|multiply(input, other)", {kAnyType, false, 1}, Op::Mul);
   ops.add("floor_divide(input, other)", {kNotBool.categories, false, 1}, floor_divide);
   ops.add("remainder(input, other)", kNotBool, remainder);
   ops.add("fmod(input, other)", kNotBool, Op::Fmod);
   ops.add("neg|negative(input)", kNotBool, Op::Neg);
   ops.add("abs|absolute(input)", kNotBool, Op::Abs);
   ops.add("sign|sgn(input)", kAnyDType, sign);
-  ops.add("square(input)", kNotBool, square);
+
   ops.add("reciprocal(input)", kToFloat, [](Value x) { return 1 / x; });
   ops.add("floor(input)", kNotBool, to_whole<Op::Floor>);
   ops.add("ceil(input)", kNotBool, to_whole<Op::Ceil>);
   ops.add("trunc|fix(input)", kNotBool, to_whole<Op::Trunc>);
   ops.add("frac(input)", kFloatsOnly, [](Value x) { return x - trunc(x); });
-  ops.add("clamp_min(input, min)", kNotBool, Op::Maximum);
-  ops.add("clamp_max(input, max)", kNotBool, Op::Minimum);
+  ops.add("clamp_min(input, min)", kAnyDType, Op::Maximum);
+  ops.add("clamp_max(input, max)", kAnyDType, Op::Minimum);
   ops.add("fmax(input, other)", kAnyDType,
           [](Value a, Value b) { return where(is_nan(a) | (a < b), b, a); });
   ops.add("fmin(input, other)", kAnyDType,

@@ -165,10 +165,10 @@ void add_creation(OpTable& table) {
   table.add("eye(; n, m=null, dtype=null)", eye);
   table.add("constant|tensor(; data, dtype=null, shape=null)", constant);
   table.add("scalar_tensor(value; dtype=null)",
-            [](C call) -> Results { return call.number("value").to(call.dtype(DType::Float32)); });
+            [](C call) -> Results { return call.number("value", call.dtype(DType::Float32)); });
   table.add("full(fill_value; size, dtype=null)", [](C call) {
-    const Value value = call.number("fill_value");
-    return filled(call, value, result_type(std::array{value}));
+    const DType dtype = call.dtype(result_type(std::array{call.number("fill_value")}));
+    return filled(call, call.number("fill_value", dtype), dtype);
   });
   table.add("zeros(; size, dtype=null)", [](C call) { return filled(call, 0, DType::Float32); });
   table.add("ones(; size, dtype=null)", [](C call) { return filled(call, 1, DType::Float32); });
@@ -176,8 +176,9 @@ void add_creation(OpTable& table) {
     return uninitialised(call, call.shape("size"), DType::Float32);
   });
   table.add("empty_strided(; size, stride, dtype=null)", empty_strided);
-  table.add("full_like(input, fill_value; dtype=null)",
-            [](C call) { return filled_like(call, call.number("fill_value")); });
+  table.add("full_like(input, fill_value; dtype=null)", [](C call) {
+    return filled_like(call, call.number("fill_value", call.dtype(call.tensor().dtype())));
+  });
   table.add("zeros_like|zero(input; dtype=null)", [](C call) { return filled_like(call, 0); });
   table.add("ones_like(input; dtype=null)", [](C call) { return filled_like(call, 1); });
   table.add("empty_like(input; dtype=null)", [](C call) -> Results {
@@ -185,7 +186,7 @@ void add_creation(OpTable& table) {
   });
 
   table.add("fill(input, value)", [](C call) -> Results {
-    return call.like_operands(full_like(call.read(), call.number("value")));
+    return call.like_operands(full_like(call.read(), call.number("value", call.tensor().dtype())));
   });
   table.add("copy(input, src)", [](C call) -> Results {
     return call.like_input(full_like(call.read(), call.value("src")));

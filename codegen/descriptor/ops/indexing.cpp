@@ -62,7 +62,7 @@ Value read_source(const Call& call, std::string_view name) {
     call[name].fail(fmt::format("expected {}, like the input, not {}", name_of(dtype),
                                 name_of(source.dtype())));
   }
-  return source.to(dtype);
+  return call.stored_as(name, dtype);
 }
 
 // The source of a scatter may be larger than its index.
@@ -157,13 +157,8 @@ std::optional<Value> put_under_mask(const Call& call) {
 Results index_put(const Call& call) {
   if (const auto masked = put_under_mask(call)) return call.like_input(*masked);
   const Selection selection = select_advanced(call);
-  Value values = read_source(call, "values");
-  while (values.rank() > std::ssize(selection.shape) && values.size(0) == 1) {
-    const Shape shape = values.shape();
-    values = reshape(values, {shape.begin() + 1, shape.end()});
-  }
   return put(call, selection, call.flag("accumulate") ? Op::Add : Op::Copy,
-             broadcast_to(values, selection.shape));
+             broadcast_to(read_source(call, "values"), selection.shape));
 }
 
 }  // namespace
@@ -204,7 +199,7 @@ void add_indexing(OpTable& table) {
   table.add("index_fill(input, index, value; dim)", [](C call) {
     const Selection selection = select_slices(call, true);
     return put(call, selection, Op::Copy,
-               full(call.lowering(), selection.shape, call.number("value"), call.tensor().dtype()));
+               broadcast_to(call.number("value", call.tensor().dtype()), selection.shape));
   });
   table.add("masked_scatter(input, mask, source)", masked_scatter);
 }

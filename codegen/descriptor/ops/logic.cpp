@@ -31,16 +31,15 @@ Value read_condition(const Call& call, std::string_view name) {
 }
 
 Results choose(const Call& call) {
-  const std::array sides = {call.value("input"), call.value("other")};
-  const DType dtype = result_type(sides);
-  return call.like_operands(
-      where(read_condition(call, "condition"), sides[0].to(dtype), sides[1].to(dtype)));
+  const DType dtype = result_type(std::array{call.value("input"), call.value("other")});
+  return call.like_operands(where(read_condition(call, "condition"), call.stored_as("input", dtype),
+                                  call.stored_as("other", dtype)));
 }
 
 Results masked_fill(const Call& call) {
   const Value x = call.read();
   return call.like_operands(
-      where(read_condition(call, "mask"), call.number("value").to(x.dtype()), x));
+      where(read_condition(call, "mask"), call.number("value", x.dtype()), x));
 }
 
 Results nan_to_num(const Call& call) {

@@ -18,7 +18,18 @@ Expr wrap(const Expr& position, const Expr& size) {
   return position + size * (position.range().max < 0 ? 1 : min(max(-position, 0), 1));
 }
 
+// max(e, 0). Slices of slices would otherwise nest ever deeper, as in max(max(n - 1, 0) - 1, 0).
+Expr positive_part(const Expr& e) {
+  if (e.range().max <= 0) return 0;
+  const Expr varying = e - e.constant();
+  const Atom* inner = varying.as_atom();
+  if (e.constant() > 0 || inner == nullptr || inner->kind != AtomKind::Max) return max(e, 0);
+  if (inner->left != 0 && inner->right != 0) return max(e, 0);
+  return max(inner->left + inner->right + e.constant(), 0);
+}
+
 Expr clip(const Expr& position, const Expr& size) {
+  if (position.range().max < 0) return positive_part(position + size);
   return min(max(wrap(position, size), 0), size);
 }
 
@@ -50,7 +61,7 @@ Tensor slice(const Call& call, const Tensor& x) {
   const Expr first = call.has("start") && call.size("start").range().min >= 0 && start != size
                          ? call.size("start")
                          : start;
-  return stretch(x, axis, first, ceil_div(max(end - first, 0), step), step);
+  return stretch(x, axis, first, ceil_div(positive_part(end - first), step), step);
 }
 
 Tensor narrow(const Call& call, const Tensor& x) {

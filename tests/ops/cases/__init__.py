@@ -1,0 +1,1 @@
+"""Programs whose results in eager PyTorch are what descriptors must give."""
