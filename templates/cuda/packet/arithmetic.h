@@ -84,9 +84,11 @@ KS_INLINE Vec<T, N> shift_packed(Operand<T, N, R...> a, const Vec<T, N>& counts)
       return {{T(__VA_ARGS__)...}};                                     \
     }                                                                   \
   }
-#define KS_BY_WORDS(function)                                          \
-  {                                                                    \
-    { RegisterOf<T, N>(detail::function<T>(a.regs[R], b.regs[R]))... } \
+#define KS_BY_WORDS(function)                                        \
+  {                                                                  \
+    {                                                                \
+      RegisterOf<T, N>(detail::function<T>(a.regs[R], b.regs[R]))... \
+    }                                                                \
   }
 #define KS_WIDENED(name) detail::narrow<T>(name(detail::widen(a), detail::widen(b)))
 

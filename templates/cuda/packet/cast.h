@@ -47,10 +47,24 @@ KS_INLINE float32 half_to_float(uint32 word) {
   return out;
 }
 
-// Moved into a float16's fields, the code stands for its own value over 2^8, subnormals included.
-KS_INLINE float32 e4m3_to_float(uint32 code) {
-  const uint32 magnitude = code & 0x7f;
+// Byte K of a word, as e4m3.
+template <int K>
+KS_INLINE float32 e4m3_to_float(uint32 word) {
+#if __CUDA_ARCH__ >= 890
+  uint32 halves;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(uint16(word >> K / 2 * 16)));
+  return half_to_float<K % 2>(halves);
+#else
+  // Moved into a float16's fields, the code stands for its value over 2^8, subnormals included.
+  const uint32 code = word >> 8 * K, magnitude = code & 0x7f;
   return half_to_float<0>((code & 0x80) << 8 | (magnitude == 0x7f ? 0x7e00 : magnitude << 7)) * 256;
+#endif
+}
+
+KS_INLINE uint32 round_pair_to_e4m3(float32 low, float32 high) {
+  uint16 out;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(out) : "f"(low), "f"(high));
+  return out;
 }
 
 // Two float16 or bfloat16 codes in a word.
@@ -85,7 +99,7 @@ KS_INLINE Vec<float32, N> to_float32(const Vec<From, N>& v, Sequence<I...>) {
   } else if constexpr (kIsSame<From, float8_e5m2>) {  // The upper byte of a float16.
     return {{half_to_float<I % 2>(__byte_perm(v.regs[I / 4], 0, I % 4 < 2 ? 0x1404 : 0x3424))...}};
   } else if constexpr (kIsSame<From, float8_e4m3fn>) {
-    return {{e4m3_to_float(lane(v, I).bits)...}};
+    return {{e4m3_to_float<I % 4>(v.regs[I / 4])...}};
   } else {
     constexpr int kPer = 4 / sizeof(From);
     return {{packed_to_float<From>(v.regs[I / kPer], I % kPer)...}};
@@ -94,7 +108,10 @@ KS_INLINE Vec<float32, N> to_float32(const Vec<From, N>& v, Sequence<I...>) {
 
 template <class To, int N, int... R>
 KS_INLINE Vec<To, N> to_storage(const Vec<float32, N>& v, Sequence<R...>) {
-  if constexpr (sizeof(To) == 1) {
+  if constexpr (kIsSame<To, float8_e4m3fn> && N >= 4 && __CUDA_ARCH__ >= 890) {
+    return {{(round_pair_to_e4m3(v.regs[4 * R], v.regs[4 * R + 1]) |
+              round_pair_to_e4m3(v.regs[4 * R + 2], v.regs[4 * R + 3]) << 16)...}};
+  } else if constexpr (sizeof(To) == 1) {
     return narrow<To>(encode<To>(v));
   } else if constexpr (N == 1) {
     return {{uint16(round_pair<To>(v.regs[0], 0))}};

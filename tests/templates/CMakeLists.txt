@@ -1,0 +1,5 @@
+kernsmith_test(templates_test ks_runtime ${CMAKE_DL_LIBS})
+target_compile_definitions(templates_test PRIVATE KERNSMITH_TEST_CXX="${CMAKE_CXX_COMPILER}")
+if(TARGET kernsmith-sim)
+  add_dependencies(templates_test kernsmith-sim)
+endif()
