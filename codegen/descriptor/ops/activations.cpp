@@ -58,7 +58,7 @@ void add_activations(OpTable& table) {
   PointwiseOps ops(table);
   ops.add("relu(input)", kNotBool, [](Value x) { return maximum(x, 0); });
   ops.add("relu6(input)", kNotBool, [](Value x) { return clamp(x, 0, 6); });
-  ops.add("hardtanh(input; min_val=-1, max_val=1)", kNotBool, clamp);
+
   ops.add("leaky_relu(input; negative_slope=0.01)", kFloatsOnly,
           [](Value x, Value slope) { return where(x > 0, x, x * slope); });
   ops.add("threshold(input; threshold, value)", kNotBool,
@@ -78,7 +78,7 @@ void add_activations(OpTable& table) {
   });
   ops.add("hardsigmoid(input)", kFloatsOnly, [](Value x) { return clamp(x + 3, 0, 6) / 6; });
   ops.add("hardswish(input)", kFloatsOnly, [](Value x) { return x * clamp(x + 3, 0, 6) / 6; });
-  ops.add("hardshrink(input; lambd=0.5)", kFloatsOnly,
+  ops.add("hardshrink(input, lambd=0.5)", kFloatsOnly,
           [](Value x, Value lambda) { return where(abs(x) <= lambda, 0, x); });
   ops.add("softshrink(input; lambd=0.5)", kFloatsOnly,
           [](Value x, Value lambda) { return x - clamp(x, -lambda, lambda); });

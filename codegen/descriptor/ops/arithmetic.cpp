@@ -48,7 +48,7 @@ Results add_scaled(const Call& call, Op op, bool swapped = false) {
   if (!can_cast(call.number("alpha").dtype(), x.dtype == DType::Bool ? DType::Int64 : x.dtype)) {
     call["alpha"].fail_type("an integer, since the tensors are integers");
   }
-  const Value alpha = widen(call.number("alpha").to(x.dtype));
+  const Value alpha = widen(call.number("alpha", x.dtype));
   const Value sum = alpha.equals(1)        ? apply(op, {a, b})
                     : is_floating(x.dtype) ? fma(op == Op::Add ? alpha : -alpha, b, a)
                                            : apply(op, {a, alpha * b});
@@ -62,7 +62,9 @@ Results raise(const Call& call) {
       exponent.constant()->real() < 0) {
     call["exponent"].fail("integers cannot be raised to a negative power");
   }
-  if (exponent.is_number()) return call.like_operands(x.round(power(x[0], x[1])));
+  if (exponent.is_number()) {
+    return call.like_operands(x.round(power(x[0], widen(call.number("exponent", x.dtype)))));
+  }
   const bool binary = is_floating(x.dtype) && x[0].rank() == 0 && x[0].equals(2);
   return call.like_operands(x.round(binary ? exp2(x[1]) : apply(Op::Pow, x.operands)));
 }
@@ -82,11 +84,28 @@ Value to_whole(Value x) {
   return is_floating(x.dtype()) ? apply(Rounding, {x}) : x;
 }
 
-Results clamp_between(const Call& call) {
-  if (!call.has("min") && !call.has("max")) reject("needs min, max or both");
+// Applies the bound that a parameter gives, if any. One that is a number does not wrap into an
+// integer type: -1 is no lower bound on uint8.
+Value bound_by(const Call& call, std::string_view name, Op op, Value x, DType dtype) {
+  if (name.empty() || !call.has(name)) return x;
+  Value bound = call.value(name);
+  if (bound.is_number() && is_integer(dtype) && dtype != DType::Int64) {
+    const Scalar loosest = identity_of(op, dtype);
+    if (loosest.dtype() != DType::UInt64 || op == Op::Maximum) {
+      bound = apply(op, {bound.to(DType::Int64), Value::number(call.lowering(), loosest)});
+    }
+    if (bound.constant() &&
+        cast_scalar(*bound.constant(), dtype).real() != bound.constant()->real()) {
+      call[name].fail_type("a bound that leaves some value of " + std::string(name_of(dtype)));
+    }
+  }
+  return apply(op, {x, widen(bound.to(dtype))});
+}
+
+Results clamp_between(const Call& call, std::string_view low, std::string_view high) {
   const Promoted x = promote(call, kAnyDType);
-  const Value raised = call.has("min") ? maximum(x[0], x[1]) : x[0];
-  return call.like_operands(x.round(call.has("max") ? minimum(raised, x.operands.back()) : raised));
+  const Value raised = bound_by(call, low, Op::Maximum, x[0], x.dtype);
+  return call.like_operands(x.round(bound_by(call, high, Op::Minimum, raised, x.dtype)));
 }
 
 // Starts from the nearer end, so that weights 0 and 1 give the ends exactly.
@@ -143,7 +162,16 @@ void add_arithmetic(OpTable& table) {
     return call.like_operands(x.round(square(x[0])));
   });
   table.add("round(input; decimals=0)", round_to_decimals);
-  table.add("clamp|clip(input, min=null, max=null)", clamp_between);
+  table.add("clamp|clip(input, min=null, max=null)", [](const Call& call) {
+    if (!call.has("min") && !call.has("max")) reject("needs min, max or both");
+    return clamp_between(call, "min", "max");
+  });
+  table.add("clamp_min(input, min)",
+            [](const Call& call) { return clamp_between(call, "min", ""); });
+  table.add("clamp_max(input, max)",
+            [](const Call& call) { return clamp_between(call, "", "max"); });
+  table.add("hardtanh(input; min_val=-1, max_val=1)",
+            [](const Call& call) { return clamp_between(call, "min_val", "max_val"); });
 
   PointwiseOps ops(table);
   ops.add("mul|multiply(input, other)", {kAnyType, false, 1}, Op::Mul);
@@ -159,8 +187,7 @@ void add_arithmetic(OpTable& table) {
   ops.add("ceil(input)", kNotBool, to_whole<Op::Ceil>);
   ops.add("trunc|fix(input)", kNotBool, to_whole<Op::Trunc>);
   ops.add("frac(input)", kFloatsOnly, [](Value x) { return x - trunc(x); });
-  ops.add("clamp_min(input, min)", kAnyDType, Op::Maximum);
-  ops.add("clamp_max(input, max)", kAnyDType, Op::Minimum);
+
   ops.add("fmax(input, other)", kAnyDType,
           [](Value a, Value b) { return where(is_nan(a) | (a < b), b, a); });
   ops.add("fmin(input, other)", kAnyDType,

@@ -62,6 +62,7 @@ void add_math(OpTable& table) {
   ops.add("acosh|arccosh(input)", kToFloat, Op::Acosh);
   ops.add("atanh|arctanh(input)", kToFloat, Op::Atanh);
   ops.add("rsqrt(input)", kToFloat, [](Value x) { return 1 / sqrt(x); });
+  ops.add("ldexp(input, other)", kToFloat, [](Value x, Value k) { return x * exp2(k); });
   ops.add("hypot(input, other)", kFloatsOnly, hypot);
   ops.add("deg2rad(input)", kToFloat, [](Value x) { return x * (pi / 180); });
   ops.add("rad2deg(input)", kToFloat, [](Value x) { return x * (180 / pi); });

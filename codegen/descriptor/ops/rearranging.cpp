@@ -108,7 +108,7 @@ Results pad(const Call& call, std::string_view name, std::string_view mode, Valu
 Results pad_by_mode(const Call& call) {
   const std::string_view mode =
       call.choice("mode", {"constant", "reflect", "replicate", "circular"});
-  const Value value = call.has("value") ? call.number("value") : 0;
+  const Value value = call.has("value") ? call.number("value", call.tensor().dtype()) : 0;
   if (mode != "constant" && !value.equals(0))
     call["value"].fail("only constant padding has a value");
   return pad(call, "pad", mode, value);
@@ -192,8 +192,9 @@ void add_rearranging(OpTable& table) {
   table.add("cat|concat|concatenate(*tensors; dim=0)", cat);
   table.add("stack(*tensors; dim=0)", stack);
   table.add("pad(input; pad, mode=\"constant\", value=null)", pad_by_mode);
-  table.add("constant_pad_nd(input; pad, value=0)",
-            [](C call) { return pad(call, "pad", "constant", call.number("value")); });
+  table.add("constant_pad_nd(input; pad, value=0)", [](C call) {
+    return pad(call, "pad", "constant", call.number("value", call.tensor().dtype()));
+  });
   table.add("reflection_pad1d|reflection_pad2d|reflection_pad3d(input; padding)",
             [](C call) { return pad(call, "padding", "reflect"); });
   table.add("replication_pad1d|replication_pad2d|replication_pad3d(input; padding)",

@@ -63,6 +63,7 @@ def activations(p, dtype):
     p.celu(x, alpha=2.5)
     p.logit(x, eps=0.125, widened=True)
     y = p.ordinary(dtype, 2, 3, 10)
+    p.ldexp(y, p.ordinary(torch.int32, 10))
     p.glu(y)
     p.prelu(y, p.ordinary(dtype, 3))
     p.prelu(y, p.ordinary(dtype, 1))
@@ -155,6 +156,17 @@ def ternary(p, dtype):
     p.addcdiv(a, b, c, value=0.5)
     p.lerp(a, b, c)
     p.lerp(a, b, 0.3)
+
+
+@cases(dtype=[torch.uint8, torch.int8, torch.int64, torch.float16], n=[300], quick=0)
+def scalars_that_do_not_fit(p, dtype):
+    x = p.given([0, 0.3, 5, 100], dtype)
+    for scalar in [-1, 300, -300, 0.3]:
+        apply_all(p, VALUE, "clamp_min clamp_max remainder floor_divide", x, scalar)
+        p.hardtanh(x, min_val=-abs(scalar), max_val=abs(scalar))
+        p.masked_fill(x, p.ordinary(torch.bool, 4), scalar)
+    p.clamp(x, "-n", "n")
+    p.hardshrink(x, lambd=0.3)
 
 
 @cases(first=DTYPES, quick=0)
