@@ -117,15 +117,18 @@ bool is_minus_one(T value) {
   return std::is_signed_v<T> && value == static_cast<T>(-1);
 }
 
-template <std::integral T>
-Wide power(T base, T exponent) {
-  if (std::cmp_less(exponent, 0) && base != 1 && !is_minus_one(base)) return 0;
+Wide wrapped_power(Wide base, Wide exponent) {
   Wide product = 1;
-  auto square = static_cast<Wide>(base);
-  for (auto rest = static_cast<Wide>(exponent); rest != 0; rest >>= 1, square *= square) {
-    if ((rest & 1) != 0) product *= square;
+  for (; exponent != 0; exponent >>= 1, base *= base) {
+    if ((exponent & 1) != 0) product *= base;
   }
   return product;
+}
+
+template <std::integral T>
+Wide power(T base, T exponent) {
+  const bool is_fraction = std::cmp_less(exponent, 0) && base != 1 && !is_minus_one(base);
+  return is_fraction ? 0 : wrapped_power(base, exponent);
 }
 
 template <class T>
