@@ -1,0 +1,1 @@
+kernsmith_test(pitfalls_test ks_test_support)
