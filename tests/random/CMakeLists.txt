@@ -1,0 +1,1 @@
+kernsmith_test(random_test ks_test_support)

@@ -1,0 +1,162 @@
+// Random descriptors, sizes, layouts and configs against the reference. For other seeds:
+//
+//   KERNSMITH_TEST_SEEDS=0:10000 build/bin/random_test --gtest_filter='RandomGraphs.*'
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+
+#include "codegen/descriptor/descriptor.h"
+#include "codegen/ir/hash.h"
+#include "draft.h"
+#include "shrink.h"
+#include "support/harness.h"
+
+namespace ks::test {
+namespace {
+
+constexpr std::uint64_t kQuickSeeds = 40;
+constexpr int kTrials = 4;
+
+Script script_of(std::uint64_t seed) {
+  Dice dice(seed);
+  return random_script(dice);
+}
+
+// The first is at the opt sizes. With one seed in three, the last is misaligned.
+Trial trial_of(const Graph& graph, std::uint64_t seed, int number) {
+  Trial trial{.seed = mix(seed, number), .special_values = number % 2 == 1};
+  if (number == kTrials - 1 && seed % 3 == 0) trial.offset = 1;
+  Dice dice(trial.seed);
+  for (const Dim& dim : graph.dims) {
+    const std::int64_t most = std::min(dim.max, Draft::kGrowth * dim.opt);
+    const std::int64_t any = dice.between(dim.min, most);
+    const std::int64_t one = std::max<std::int64_t>(dim.min, 1);
+    trial.dims[dim.name] = number == 0 ? dim.opt : dice.pick({dim.min, one, most, any, any, any});
+  }
+  return trial;
+}
+
+// A call that is refused, or that faults, has no results to compare.
+bool has_results(const Harness& harness, const Trial& trial) {
+  const DimValues dims = harness.dims_of(trial);
+  for (const Requirement& requirement : harness.program().graph().requirements) {
+    if (requirement.must_be_zero.evaluate(dims) != 0) return false;
+  }
+  try {
+    harness.expect(trial);
+  } catch (const std::invalid_argument&) {
+    return false;
+  }
+  return true;
+}
+
+struct Verdict {
+  int compared = 0;
+  std::optional<std::string> failure;
+};
+
+std::string configs_of(const Harness& harness) {
+  std::string text;
+  const Program& program = harness.program();
+  for (const StepReport& step : program.report(program.graph().opt_dims())) {
+    text += " {" + to_string(step.config) + "}";
+  }
+  return text;
+}
+
+Verdict judge(const Script& script, const std::string& device, std::uint64_t seed) {
+  Verdict verdict;
+  try {
+    const Harness harness(descriptor_of(script), device,
+                          seed % 4 == 0 ? ProgramOptions{} : random_configs(seed));
+    for (int number = 0; number < kTrials && !verdict.failure; ++number) {
+      const Trial trial = trial_of(harness.program().graph(), seed, number);
+      if (!has_results(harness, trial)) continue;
+      ++verdict.compared;
+      if (const testing::AssertionResult result = harness.check(trial); !result) {
+        verdict.failure =
+            fmt::format("{}\nwith dims {}, offset {}, {} values and configs{}", result.message(),
+                        testing::PrintToString(trial.dims), trial.offset,
+                        trial.special_values ? "special" : "plain", configs_of(harness));
+      }
+    }
+  } catch (const std::exception& error) {
+    verdict.failure = error.what();
+  }
+  return verdict;
+}
+
+KERNSMITH_DEVICE_SUITE(RandomGraphs);
+
+TEST_P(RandomGraphs, MatchTheReference) {
+  std::uint64_t first = 0;
+  std::uint64_t end = kQuickSeeds;
+  if (const char* seeds = std::getenv("KERNSMITH_TEST_SEEDS")) {
+    const std::string range = seeds;
+    const std::size_t colon = range.find(':');
+    first = std::stoull(range);
+    end = colon == std::string::npos ? first + 1 : std::stoull(range.substr(colon + 1));
+  }
+
+  std::uint64_t compared = 0;
+  for (std::uint64_t seed = first; seed < end; ++seed) {
+    fmt::print(stderr, "{} ", seed);  // So that a crash shows its seed.
+    const Script script = script_of(seed);
+    const Verdict verdict = judge(script, device(), seed);
+    compared += verdict.compared;
+    if (!verdict.failure) continue;
+    const Script small = shrink(script, [&](const Script& candidate) {
+      return judge(candidate, device(), seed).failure.has_value();
+    });
+    ADD_FAILURE() << "seed " << seed << ": "
+                  << judge(small, device(), seed).failure.value_or(*verdict.failure) << "\n"
+                  << descriptor_of(small);
+  }
+  fmt::print(stderr, "\n{} calls of {} graphs were compared\n", compared, end - first);
+  if (end - first >= kQuickSeeds) {
+    EXPECT_GE(compared, (end - first) * kTrials * 3 / 4);
+  }
+}
+
+// Compiling is what takes the time, so many more graphs can go as far as their source.
+TEST(RandomSources, AreRenderedForBothTargets) {
+  for (std::uint64_t seed = 1000; seed < 1300; ++seed) {
+    const std::string descriptor = descriptor_of(script_of(seed));
+    const Graph graph = parse_descriptor(descriptor);
+    const ProgramOptions options = random_configs(seed);
+    const auto render_all = [&] {
+      for (const Step& step : fuse(graph).steps) {
+        for (const std::string& device : test_devices()) {
+          const Problem problem{*step.kernel, shared_device(device)->target(), graph.opt_dims()};
+          const Config config = default_config(problem);
+          EXPECT_EQ(objection_to(problem, config), "") << descriptor;
+          render(problem, options.force(0, problem, config).value_or(config));
+          render_general(problem);
+        }
+      }
+    };
+    EXPECT_NO_THROW(render_all()) << "seed " << seed << "\n" << descriptor;
+  }
+}
+
+TEST(Shrinking, LeavesOnlyWhatFails) {
+  const Script script = {"x = input(dtype=float32, shape=[3, 4], strides=[1, 3])",
+                         "a = sum(x, dim=0)",
+                         "b = exp(a)",
+                         "c = neg(b)",
+                         "output(c)",
+                         "output(a)"};
+  const Script expected = {"a = input(dtype=float32, shape=['4'])", "b = exp(a)", "output(b)"};
+  EXPECT_EQ(shrink(script,
+                   [](const Script& candidate) {
+                     return std::count(candidate.begin(), candidate.end(), "b = exp(a)") > 0;
+                   }),
+            expected);
+}
+
+}  // namespace
+}  // namespace ks::test
