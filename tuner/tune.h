@@ -4,12 +4,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
 
 #include "codegen/ir/expr.h"
 #include "codegen/render/config.h"
+#include "runtime/store/records.h"
 
 namespace ks {
 
@@ -53,19 +55,22 @@ struct TuneProgress {
   int kernel = 0;       // The entry of TuneReport::kernels that is being worked on,
   int kernels = 0;      // and how many there are.
   const KernelReport& so_far;
+  bool waiting = false;  // Another job has the device. The budget starts when it is free.
 };
 
 struct TuneOptions {
   std::string device;  // "cpu", "cuda:1", "sim:sm_90", ... Empty for the default.
   std::string store;   // The database's path. Empty for the default.
   DimValues dims;      // The sizes to tune at, one for each of Graph::dims. Empty for their `opt`.
-  // Wall time for all kernels together. However short it is, one kernel's default is timed.
+  // Wall time for all kernels together. However short it is, one kernel gets a winner.
   double budget_seconds = 20;
   std::uint64_t seed = 0;  // Of the search and of the test data.
-  // Called on the caller's thread, after each candidate.
+  // Called on the caller's thread, after each candidate and many times a second between them.
   std::function<void(const TuneProgress&)> on_progress;
   // Ends the search early. Measurements are kept, but an unfinished kernel gets no winner.
   std::stop_token stop;
+  // Tunes only this kernel, and for its thread count, as a Job asks.
+  std::optional<TuningKey> only;
 };
 
 // Searches for each kernel's fastest config, and leaves measurements, winners and the winners'

@@ -1,0 +1,1 @@
+kernsmith_test(tuner_test ks_tuner ks_test_support)

@@ -1,0 +1,282 @@
+#include "tuner/kernel_tuner.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <thread>
+#include <utility>
+
+#include "runtime/compile/build.h"
+#include "runtime/program/tuning_key.h"
+#include "runtime/support/digest.h"
+#include "tuner/candidate_builder.h"
+#include "tuner/measure/finals.h"
+#include "tuner/measure/statistics.h"
+#include "tuner/measure/stopwatch.h"
+#include "tuner/search_plan.h"
+
+namespace ks {
+namespace {
+
+using namespace std::chrono_literals;
+using Outcome = Measurement::Outcome;
+
+constexpr double kFinalsShare = 0.2;
+constexpr std::size_t kChallengers = 4;
+// A candidate whose quickest of a few runs takes this many times the best is timed no further.
+constexpr double kClearLoser = 1.25;
+constexpr int kFewSamples = 3;
+constexpr int kMoreSamples = 8;
+
+class KernelTuner {
+ public:
+  KernelTuner(const TuningContext& context, double seconds, KernelReport& report)
+      : context_(context),
+        report_(report),
+        step_(context.pipeline.steps[report.steps.front()]),
+        problem_{*step_.kernel, context.device.target(), context.dims},
+        key_(tuning_key(step_, context.dims, context.device.info())),
+        estimated_(context.device.info().estimated),
+        share_(seconds),
+        deadline_(seconds),
+        plan_(plan_search(problem_, key_, context.store, context.seed)),
+        builder_(problem_, context.device.compiler()) {}
+
+  void run() {
+    report_.candidates.legal = static_cast<int>(plan_.configs.size());
+    report_.candidates.resumed = plan_.resumed;
+    try {
+      explore();
+    } catch (const OutOfTime&) {  // NOLINT(bugprone-empty-catch): the candidate stays untried.
+    }
+    if (!estimated_ && finalists_.size() > 1) hold_finals();
+    publish();
+  }
+
+ private:
+  using Batch = std::vector<std::pair<int, Candidate>>;
+
+  bool is_required(int number) const { return number < plan_.required; }
+  bool is_pinned() const { return plan_.incumbent && plan_.incumbent->pinned; }
+  double finals_seconds() const { return estimated_ ? 0 : kFinalsShare * share_; }
+  bool can_try_more() const {
+    const double needed = quickest_trial_.value_or(0) + finals_seconds();
+    return !is_pinned() && clock_.seconds() + needed < deadline_;
+  }
+
+  // A GPU's next batch compiles while this one is timed. A compiler would disturb the CPU's
+  // timings.
+  void explore() {
+    const bool overlap = problem_.target.is_cuda();
+    Batch batch = start_batch();
+    context_.worker.use_checked_step(report_.steps.front(), context_.watch);
+    // The reference can take seconds on large tensors, and would be wasted with no search after it.
+    deadline_ = std::max(deadline_, clock_.seconds() + share_ / 2);
+    while (!batch.empty()) {
+      for (const auto& [number, candidate] : batch) {
+        while (candidate.binary.wait_for(50ms) != std::future_status::ready) context_.watch();
+      }
+      Batch next = overlap ? start_batch() : Batch();
+      for (const auto& [number, candidate] : batch) {
+        if (!is_required(number) && !can_try_more()) return;
+        context_.watch();
+        const Measurement measurement = evaluate(number, candidate);
+        record(measurement);
+        plan_.search.tell(
+            number, measurement.seconds > 0 ? std::optional(measurement.seconds) : std::nullopt);
+      }
+      batch = overlap ? std::move(next) : start_batch();
+    }
+  }
+
+  // A larger batch would be chosen knowing too little of the results.
+  Batch start_batch() {
+    const std::size_t size = std::clamp(std::thread::hardware_concurrency(), 2U, 6U);
+    Batch batch;
+    while (batch.size() < size && (is_required(asked_) || can_try_more())) {
+      const std::optional<int> number = plan_.search.ask();
+      if (!number) break;
+      ++asked_;
+      batch.emplace_back(*number, builder_.start(plan_.configs[*number]));
+    }
+    return batch;
+  }
+
+  Measurement evaluate(int number, const Candidate& candidate) {
+    const Binary* binary = nullptr;
+    try {
+      binary = &candidate.binary.get();
+    } catch (const std::exception& error) {
+      return {.config = candidate.config, .outcome = Outcome::CompileError, .detail = error.what()};
+    }
+
+    const int spill_bytes = resources_of(*binary).spill_bytes;
+    if (number == 0) default_spill_bytes_ = spill_bytes;
+    if (spill_bytes > default_spill_bytes_ && !is_required(number)) {
+      return {.config = candidate.config,
+              .outcome = Outcome::Skipped,
+              .detail = fmt::format("it spills {} bytes", spill_bytes)};
+    }
+
+    const std::string code = digest({binary->code, candidate.launches});
+    if (const auto twin = tried_.find(code); twin != tried_.end()) {
+      return {.config = candidate.config,
+              .outcome = Outcome::Skipped,
+              .seconds = twin->second.seconds,
+              .detail = "it is the same code as " + to_string(twin->second.config)};
+    }
+    return tried_[code] = measure(number, candidate, *binary);
+  }
+
+  Measurement measure(int number, const Candidate& candidate, const Binary& binary) {
+    const auto watch = [&] {
+      context_.watch();
+      const bool is_late = clock_.seconds() > deadline_ - finals_seconds() / 2;
+      if (is_late && !is_required(number)) throw OutOfTime();
+    };
+    const Stopwatch stopwatch;
+    Worker& worker = context_.worker;
+    Trial trial = worker.check(candidate.config, binary, watch);
+    if (trial.passed() && !estimated_) {
+      trial = worker.time(candidate.config, binary, kFewSamples, watch);
+      if (trial.passed() && std::ranges::min(trial.seconds) < kClearLoser * best_seconds_) {
+        const std::vector<double> first = std::move(trial.seconds);
+        trial = worker.time(candidate.config, binary, kMoreSamples, watch);
+        trial.seconds.insert(trial.seconds.end(), first.begin(), first.end());
+      }
+    }
+    if (!trial.passed())
+      return {.config = candidate.config, .outcome = trial.outcome, .detail = trial.detail};
+
+    quickest_trial_ = std::min(quickest_trial_.value_or(deadline_), stopwatch.seconds());
+    Finalist finalist{candidate.config, candidate.vector_type, binary, std::move(trial.seconds),
+                      !is_required(number)};
+    const TimedConfig timed = finalist.summary();
+    if (number == 0) report_.baseline = timed;
+    if (timed.seconds < best_seconds_) report_.best = timed;
+    best_seconds_ = std::min(best_seconds_, timed.seconds);
+    admit(std::move(finalist));
+    return as_measurement(timed);
+  }
+
+  // Keeps the required and, after them in order of time, the few best challengers.
+  void admit(Finalist finalist) {
+    const auto place = std::ranges::find_if(finalists_, [&](const Finalist& other) {
+      return other.is_challenger && median(other.seconds) > median(finalist.seconds);
+    });
+    finalists_.insert(place, std::move(finalist));
+    if (finalists_.size() > plan_.required + kChallengers) finalists_.pop_back();
+  }
+
+  void hold_finals() {
+    const auto time = [&](const Finalist& finalist) -> std::optional<double> {
+      context_.watch();
+      const Trial trial =
+          context_.worker.time(finalist.config, finalist.binary, kFewSamples, context_.watch);
+      if (trial.passed()) return median(trial.seconds);
+      --report_.candidates.timed;
+      record({.config = finalist.config, .outcome = trial.outcome, .detail = trial.detail});
+      return std::nullopt;
+    };
+    race(finalists_, time, [&] { return clock_.seconds() < deadline_; });
+    for (const Finalist& finalist : finalists_) {
+      context_.store.put_measurement(key_, as_measurement(finalist.summary()));
+    }
+  }
+
+  void publish() {
+    const auto summary_of = [&](const Config& config) {
+      const auto found = std::ranges::find(finalists_, config, &Finalist::config);
+      return found == finalists_.end() ? TimedConfig{config} : found->summary();
+    };
+    report_.baseline = summary_of(plan_.configs.front());
+    if (is_pinned()) {
+      report_.best = summary_of(plan_.incumbent->config);
+      return;
+    }
+    if (finalists_.empty()) {
+      report_.best = {};
+      report_.error = "no candidate passed. " + report_.failures.front();
+      return;
+    }
+    report_.best = choose_winner(finalists_, estimated_).summary();
+
+    store_binaries();  // First, so that whoever sees the winner finds them.
+    const bool is_stored = context_.store.put_winner({
+        .key = key_,
+        .config = report_.best.config,
+        .sizes = kernel_sizes(step_, context_.dims),
+        .seconds = report_.best.seconds,
+        .default_seconds = report_.baseline.seconds,
+        .spread = as_measurement(report_.best).spread,
+        .estimated = estimated_,
+        .label = context_.graph.name,
+        .skeleton = report_.skeleton,
+        .vector_type = report_.best.vector_type,
+        .bytes_moved = report_.bytes_moved,
+    });
+    if (!is_stored) report_.error = "the winner could not be stored: " + context_.store.problem();
+  }
+
+  // A program also compiles each kernel for the opt sizes, wherever it was tuned.
+  void store_binaries() const {
+    const Problem at_opt{problem_.kernel, problem_.target, context_.graph.opt_dims()};
+    const Config& winner = report_.best.config;
+    const bool serves_opt = tuning_key(step_, at_opt.sizes, context_.device.info()) == key_ &&
+                            objection_to(at_opt, winner).empty();
+    const std::string tuned = render(problem_, winner).source;
+    const std::string opt = render(at_opt, serves_opt ? winner : default_config(at_opt)).source;
+    build(context_.device.compiler(), &context_.store, std::vector<std::string_view>{tuned, opt});
+  }
+
+  static Measurement as_measurement(const TimedConfig& timed) {
+    return {timed.config, Outcome::Timed, timed.seconds,
+            timed.seconds > 0 ? timed.spread / timed.seconds : 0};
+  }
+
+  void record(Measurement measurement) {
+    measurement.estimated = estimated_;
+    context_.store.put_measurement(key_, measurement);
+    if (measurement.outcome == Outcome::Timed) {
+      ++report_.candidates.timed;
+    } else if (measurement.outcome == Outcome::Skipped) {
+      ++report_.candidates.skipped;
+    } else {
+      ++report_.candidates.failed;
+      report_.failures.push_back(to_string(measurement.config) + ": " + measurement.detail);
+    }
+  }
+
+  const Stopwatch clock_;
+  const TuningContext& context_;
+  KernelReport& report_;
+  const Step& step_;
+  const Problem problem_;
+  const TuningKey key_;
+  const bool estimated_;
+  const double share_;
+  double deadline_;
+
+  SearchPlan plan_;
+  CandidateBuilder builder_;
+  int asked_ = 0;
+  int default_spill_bytes_ = 0;
+  std::optional<double> quickest_trial_;
+  double best_seconds_ = std::numeric_limits<double>::infinity();
+  std::map<std::string, Measurement> tried_;  // By the digest of code and launches.
+  std::vector<Finalist> finalists_;
+};
+
+}  // namespace
+
+void tune_kernel(const TuningContext& context, double seconds, KernelReport& report) {
+  try {
+    KernelTuner(context, seconds, report).run();
+  } catch (const SetUpError& error) {
+    report.error = error.what();
+  }
+}
+
+}  // namespace ks

@@ -1,0 +1,125 @@
+#include "tuner/measure/worker.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <limits>
+#include <system_error>
+#include <utility>
+
+#include "tuner/measure/stopwatch.h"
+#include "tuner/protocol/channel.h"
+
+namespace ks {
+namespace {
+
+using Outcome = Measurement::Outcome;
+
+constexpr double kForever = std::numeric_limits<double>::infinity();
+constexpr double kStartLimitSeconds = 120;
+// With nothing to compare it with, the first run must leave room for the simulator on large data.
+constexpr double kFirstRunLimitSeconds = 300;
+constexpr double kLimitSlackSeconds = 3;
+constexpr double kLimitFactor = 10;
+
+struct Overdue : std::exception {};
+
+}  // namespace
+
+Worker::Worker(Assignment assignment)
+    : path_(worker_path()),
+      assignment_(std::move(assignment)),
+      fixture_(memfd_create("kernsmith-fixture", MFD_CLOEXEC)) {
+  if (!fixture_) throw std::system_error(errno, std::generic_category(), "memfd_create");
+}
+
+void Worker::use_checked_step(int step, const Watch& watch) {
+  set_up_ = {.kind = Request::Kind::Derive, .step = step};
+  first_check_seconds_.reset();
+  set_up(watch);
+  set_up_.kind = Request::Kind::Reload;
+}
+
+void Worker::use_blank_step(int step, const Watch& watch) {
+  set_up_ = {.kind = Request::Kind::Blank, .step = step};
+  first_check_seconds_.reset();
+  set_up(watch);
+}
+
+Trial Worker::check(const Config& config, const Binary& binary, const Watch& watch) {
+  const Stopwatch stopwatch;
+  Trial trial = run({.kind = Request::Kind::Check, .config = config, .binary = binary}, watch);
+  if (!first_check_seconds_ && !trial.seconds.empty()) first_check_seconds_ = stopwatch.seconds();
+  return trial;
+}
+
+Trial Worker::time(const Config& config, const Binary& binary, int samples, const Watch& watch) {
+  return run({.kind = Request::Kind::Time, .config = config, .binary = binary, .samples = samples},
+             watch);
+}
+
+Trial Worker::run(Request request, const Watch& watch) {
+  if (!process_) set_up(watch);
+  if (!first_check_seconds_) return exchange(request, kFirstRunLimitSeconds, watch);
+  const double expected = *first_check_seconds_ * (1 + request.samples);
+  return exchange(request, kLimitSlackSeconds + kLimitFactor * expected, watch);
+}
+
+void Worker::set_up(const Watch& watch) {
+  if (!process_) start(watch);
+  const Trial trial = exchange(set_up_, kForever, watch);
+  if (!trial.passed()) throw SetUpError("cannot set up its test data: " + trial.detail);
+}
+
+void Worker::start(const Watch& watch) {
+  process_.emplace(path_, fixture_);
+  const Trial trial = exchange(assignment_, kStartLimitSeconds, watch);
+  if (!trial.passed()) {
+    throw std::runtime_error(fmt::format("{} did not start: {}", path_, trial.detail));
+  }
+}
+
+// Leaves the process running only if all went well.
+template <typename Message>
+Trial Worker::exchange(Message& message, double limit_seconds, const Watch& watch) {
+  if (!process_) throw std::logic_error("there is no worker to ask");
+  const Stopwatch stopwatch;
+  const auto on_idle = [&] {
+    watch();
+    if (stopwatch.seconds() > limit_seconds) throw Overdue();
+  };
+  Channel out(process_->socket(), Channel::Direction::Send, on_idle);
+  Channel in(process_->socket(), Channel::Direction::Receive, on_idle);
+
+  Trial trial;
+  try {
+    if constexpr (std::is_same_v<Message, Assignment>) {
+      std::uint32_t version = 0;
+      in(version);
+      if (version != kProtocolVersion) {
+        throw std::runtime_error(path_ + " is from another version of Kernsmith");
+      }
+    }
+    Reply reply;
+    out(message);
+    in(reply);
+    trial = {Outcome::Timed, std::move(reply.seconds), std::move(reply.detail)};
+    if (reply.status == Reply::Status::Done) return trial;
+    trial.outcome = reply.status == Reply::Status::Wrong ? Outcome::Wrong : Outcome::Crashed;
+  } catch (const ChannelClosed&) {
+    trial = {.outcome = Outcome::Crashed, .detail = process_->end()};
+  } catch (const std::length_error& error) {
+    trial = {.outcome = Outcome::Crashed, .detail = error.what()};
+  } catch (const Overdue&) {
+    trial = {.outcome = Outcome::TimedOut,
+             .detail = fmt::format("it had not finished after {:.1f} s", limit_seconds)};
+  } catch (...) {
+    process_.reset();
+    throw;
+  }
+  process_.reset();
+  return trial;
+}
+
+}  // namespace ks

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "runtime/store/records.h"
+#include "tuner/measure/worker_process.h"
+#include "tuner/protocol/messages.h"
+
+namespace ks {
+
+// A step's buffers could not be set up, so none of its candidates can run.
+struct SetUpError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// What a Worker::Watch throws to abandon work that the budget has no room for.
+struct OutOfTime : std::exception {};
+
+// What came of running a candidate.
+struct Trial {
+  Measurement::Outcome outcome = Measurement::Outcome::Timed;
+  std::vector<double> seconds;
+  std::string detail;
+
+  bool passed() const { return outcome == Measurement::Outcome::Timed; }
+};
+
+// Runs candidates in a worker process, and replaces that after any failure. For one thread.
+class Worker {
+ public:
+  // Is called many times a second during a wait, and abandons the work by throwing.
+  using Watch = std::function<void()>;
+
+  // Throws std::runtime_error if the worker program is missing.
+  explicit Worker(Assignment assignment);
+
+  // Each chooses the step that later candidates belong to. The first runs the reference, which may
+  // take seconds, and only once however many workers follow. After the second nothing can be
+  // checked.
+  void use_checked_step(int step, const Watch& watch);
+  void use_blank_step(int step, const Watch& watch);
+
+  // A run that takes many times longer than the step's first check counts as a hang.
+  Trial check(const Config& config, const Binary& binary, const Watch& watch);
+  Trial time(const Config& config, const Binary& binary, int samples, const Watch& watch);
+
+ private:
+  void start(const Watch& watch);
+  void set_up(const Watch& watch);
+  Trial run(Request request, const Watch& watch);
+  template <typename Message>
+  Trial exchange(Message& message, double limit_seconds, const Watch& watch);
+
+  std::string path_;
+  Assignment assignment_;
+  OwnedFile fixture_;
+  std::optional<WorkerProcess> process_;
+  Request set_up_;  // What readies a fresh worker for the step.
+  std::optional<double> first_check_seconds_;
+};
+
+}  // namespace ks

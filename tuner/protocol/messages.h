@@ -1,0 +1,71 @@
+#pragma once
+
+// What the tuner and its worker say to each other. The worker sends kProtocolVersion and receives
+// an Assignment. It answers that, and each Request after it, with a Reply.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "codegen/ir/expr.h"
+#include "runtime/compile/compiler.h"
+#include "tuner/protocol/archive.h"
+
+namespace ks {
+
+inline constexpr std::uint32_t kProtocolVersion = 1;
+
+// The descriptors that a worker starts with.
+inline constexpr int kWorkerSocket = 3;
+// A file in memory for a step's reference values. The tuner holds it open, so it outlives workers.
+inline constexpr int kWorkerFixture = 4;
+
+struct Assignment {
+  std::string device;
+  int cpu_threads = 0;
+  std::string descriptor;
+  DimValues dims;
+  std::uint64_t seed = 0;
+};
+
+struct Request {
+  enum class Kind : std::uint8_t {
+    // These three set up the buffers of `step`,
+    Derive,  // from the reference, whose values are left in the fixture file;
+    Reload,  // from that file;
+    Blank,   // or from zeros, on which nothing can be checked.
+
+    Check,  // Runs the candidate once and compares. Replies with that run's time.
+    Time,   // Warms the candidate up, and replies with `samples` times.
+  };
+
+  Kind kind = Kind::Blank;
+  int step = 0;
+  Config config;
+  Binary binary;
+  int samples = 0;
+};
+
+struct Reply {
+  enum class Status : std::uint8_t { Done, Wrong, Failed };
+
+  Status status = Status::Done;
+  std::vector<double> seconds;
+  std::string detail;
+};
+
+inline void transfer(Archive& archive, Assignment& assignment) {
+  archive(assignment.device, assignment.cpu_threads, assignment.descriptor, assignment.dims,
+          assignment.seed);
+}
+
+inline void transfer(Archive& archive, Request& request) {
+  archive(request.kind, request.step, request.config, request.binary.code, request.binary.ptx,
+          request.samples);
+}
+
+inline void transfer(Archive& archive, Reply& reply) {
+  archive(reply.status, reply.seconds, reply.detail);
+}
+
+}  // namespace ks

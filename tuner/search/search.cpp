@@ -1,0 +1,141 @@
+#include "tuner/search/search.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+namespace ks {
+namespace {
+
+constexpr std::size_t kRandomStarts = 4;
+// How many deviations of doubt count in a candidate's favour.
+constexpr float kOptimism = 4;
+// Bounds the model's time and memory, however long the search runs.
+constexpr std::size_t kLargestFit = 128;
+constexpr std::size_t kLongestBetweenFits = 64;
+
+// Leaves out the parameters that never vary.
+Ranks rank_parameters(std::span<const Config> candidates) {
+  std::vector<std::vector<std::int64_t>> columns(candidates.front().size());
+  for (const Config& config : candidates) {
+    auto column = columns.begin();
+    for (const auto& [name, value] : config) (column++)->push_back(value);
+  }
+  Ranks ranks;
+  for (const auto& column : columns) {
+    std::vector<std::int64_t> values = column;
+    std::sort(values.begin(), values.end());
+    values.erase(std::unique(values.begin(), values.end()), values.end());
+    if (values.size() == 1) continue;
+    auto& places = ranks.emplace_back();
+    for (const std::int64_t value : column) {
+      const auto place = std::lower_bound(values.begin(), values.end(), value) - values.begin();
+      places.push_back(static_cast<std::uint16_t>(place));
+    }
+  }
+  return ranks;
+}
+
+}  // namespace
+
+Search::Search(std::span<const Config> candidates, std::uint64_t seed)
+    : states_(candidates.size(), State::Open),
+      seconds_(candidates.size()),
+      random_(seed),
+      model_(rank_parameters(candidates), candidates.size()) {}
+
+std::optional<int> Search::ask() {
+  if (visited_.size() == states_.size()) return std::nullopt;
+  const int candidate = choose();
+  states_[candidate] = State::Asked;
+  visited_.push_back(candidate);
+  return candidate;
+}
+
+void Search::tell(int candidate, std::optional<double> seconds) {
+  if (states_[candidate] == State::Open) visited_.push_back(candidate);
+  states_[candidate] = seconds ? State::Timed : State::Failed;
+  if (!seconds) return;
+  // A clock can be too coarse to see a kernel at all.
+  seconds_[candidate] = std::max(*seconds, std::numeric_limits<double>::min());
+  if (best_seconds_ == 0 || seconds_[candidate] < best_seconds_) {
+    best_seconds_ = seconds_[candidate];
+  }
+}
+
+int Search::choose() {
+  while (!suggested_.empty()) {
+    const int candidate = suggested_.front();
+    suggested_.pop_front();
+    if (states_[candidate] == State::Open) return candidate;
+  }
+  const bool has_evidence = visited_.size() >= kRandomStarts && best_seconds_ > 0;
+  return has_evidence ? choose_by_model() : choose_at_random();
+}
+
+int Search::choose_at_random() {
+  while (true) {
+    const auto candidate = static_cast<int>(random_() % states_.size());
+    if (states_[candidate] == State::Open) return candidate;
+  }
+}
+
+int Search::choose_by_model() {
+  update_model();
+  std::vector<std::optional<double>> scores;
+  for (const int candidate : model_.sample()) scores.push_back(score(candidate));
+  const GaussianProcess::Prediction prediction = model_.predict(scores);
+
+  // Ties are common, and go to a random candidate so that they favour no corner of the space.
+  int choice = choose_at_random();
+  const auto promise = [&](int candidate) {
+    return prediction.mean[candidate] + kOptimism * prediction.deviation[candidate];
+  };
+  const auto count = static_cast<int>(states_.size());
+  for (int step = 1, start = choice; step < count; ++step) {
+    const int candidate = (start + step) % count;
+    if (states_[candidate] == State::Open && promise(candidate) > promise(choice)) {
+      choice = candidate;
+    }
+  }
+  return choice;
+}
+
+// Fitting costs as much as adding every point again, so it is done as the evidence grows by a part.
+void Search::update_model() {
+  if (visited_.size() < next_fit_) {
+    while (modelled_ < visited_.size()) model_.add(visited_[modelled_++]);
+    return;
+  }
+  std::vector<int> told;
+  std::vector<int> pending;
+  for (const int candidate : visited_) {
+    (states_[candidate] == State::Asked ? pending : told).push_back(candidate);
+  }
+  if (told.size() > kLargestFit) {
+    // The best half shows where to look, and a sample of the rest where not to.
+    std::stable_sort(told.begin(), told.end(), [&](int a, int b) { return score(a) > score(b); });
+    for (std::size_t i = kLargestFit / 2; i < kLargestFit; ++i) {
+      std::swap(told[i], told[i + random_() % (told.size() - i)]);
+    }
+    told.resize(kLargestFit);
+  }
+  std::vector<double> scores;
+  scores.reserve(told.size());
+  for (const int candidate : told) scores.push_back(score(candidate).value_or(0));
+  model_.fit(told, scores);
+  for (const int candidate : pending) model_.add(candidate);
+
+  modelled_ = visited_.size();
+  next_fit_ = modelled_ + std::min(modelled_ / 4, kLongestBetweenFits);
+}
+
+// Squared speed, relative to the best: differences among the fast count, and among the slow do not.
+std::optional<double> Search::score(int candidate) const {
+  if (states_[candidate] == State::Failed) return 0;
+  if (states_[candidate] != State::Timed) return std::nullopt;
+  const double speed = best_seconds_ / seconds_[candidate];
+  return speed * speed;
+}
+
+}  // namespace ks

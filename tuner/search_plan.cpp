@@ -1,0 +1,92 @@
+#include "tuner/search_plan.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "tuner/search/legal_configs.h"
+
+namespace ks {
+namespace {
+
+constexpr std::size_t kTimedAgain = 2;
+constexpr int kNeighbours = 4;
+
+// Distinct legal configs, each with the number of its first mention.
+class Roster {
+ public:
+  explicit Roster(const Problem& problem) : problem_(problem) {}
+
+  bool is_legal(const Config& config) const { return objection_to(problem_, config).empty(); }
+  int size() const { return static_cast<int>(configs_.size()); }
+
+  int add(const Config& config) {
+    const auto [entry, is_new] = numbers_.try_emplace(config, size());
+    if (is_new) configs_.push_back(config);
+    return entry->second;
+  }
+
+  std::vector<Config> take() { return std::move(configs_); }
+
+ private:
+  const Problem& problem_;
+  std::vector<Config> configs_;
+  std::map<Config, int> numbers_;
+};
+
+std::vector<Config> fastest(std::vector<Measurement> stored) {
+  std::erase_if(stored, [](const auto& m) { return m.outcome != Measurement::Outcome::Timed; });
+  std::stable_sort(stored.begin(), stored.end(),
+                   [](const auto& a, const auto& b) { return a.seconds < b.seconds; });
+  std::vector<Config> configs;
+  for (std::size_t i = 0; i < std::min(stored.size(), kTimedAgain); ++i) {
+    configs.push_back(stored[i].config);
+  }
+  return configs;
+}
+
+}  // namespace
+
+SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& store,
+                       std::uint64_t seed) {
+  Roster roster(problem);
+  roster.add(default_config(problem));
+  std::optional<Winner> incumbent = store.find_winner(key);
+  if (incumbent && roster.is_legal(incumbent->config)) roster.add(incumbent->config);
+  const int required = roster.size();
+
+  std::vector<Measurement> stored = store.measurements(key);
+  std::erase_if(stored, [&](const Measurement& m) { return !roster.is_legal(m.config); });
+  for (const Config& config : fastest(stored)) roster.add(config);
+  const int fresh = roster.size();
+
+  std::vector<Winner> neighbours = store.winners_of(key.kernel);
+  std::stable_partition(neighbours.begin(), neighbours.end(),
+                        [&](const Winner& winner) { return winner.key.device == key.device; });
+  for (const Winner& neighbour : neighbours) {
+    const bool has_room = roster.size() < fresh + kNeighbours;
+    if (has_room && roster.is_legal(neighbour.config)) roster.add(neighbour.config);
+  }
+  const int suggested = roster.size();
+
+  std::vector<std::pair<int, double>> results;
+  for (const Measurement& measurement : stored) {
+    const int number = roster.add(measurement.config);
+    if (number >= fresh) results.emplace_back(number, measurement.seconds);
+  }
+  const auto is_legal = [&](const Config& config) { return roster.is_legal(config); };
+  for (const Config& config : legal_configs(search_space(problem), is_legal, seed)) {
+    roster.add(config);
+  }
+
+  std::vector<Config> configs = roster.take();
+  Search search(configs, seed);
+  for (int number = 0; number < suggested; ++number) search.suggest(number);
+  for (const auto& [number, seconds] : results) {
+    search.tell(number, seconds > 0 ? std::optional(seconds) : std::nullopt);
+  }
+  return {std::move(configs), std::move(search), required, static_cast<int>(results.size()),
+          std::move(incumbent)};
+}
+
+}  // namespace ks

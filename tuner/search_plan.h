@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "codegen/render/render.h"
+#include "runtime/store/store.h"
+#include "tuner/search/search.h"
+
+namespace ks {
+
+// A kernel's search, started from all that the store knows.
+struct SearchPlan {
+  std::vector<Config> configs;  // The legal ones, which `search` names by their place.
+  Search search;
+  // How many of the first configs must be timed: the default, and a stored winner that differs.
+  int required = 1;
+  int resumed = 0;
+  std::optional<Winner> incumbent;
+};
+
+// After the required configs come the best stored ones, which are timed again since their times may
+// be from other sizes or conditions, and then the winners of other sizes and devices.
+SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& store,
+                       std::uint64_t seed);
+
+}  // namespace ks

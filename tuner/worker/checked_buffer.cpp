@@ -1,0 +1,107 @@
+#include "tuner/worker/checked_buffer.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "codegen/reference/strided.h"
+
+namespace ks {
+namespace {
+
+constexpr std::size_t kGuardBytes = 4096;
+// Around what is read lies NaN, which spreads to the results. Around what is written lies something
+// else, or a stray copy from one guard to another would change nothing.
+constexpr std::uint8_t kReadPoison = 0xff;
+constexpr std::uint8_t kWritePoison = 0xa5;
+
+std::size_t storage_bytes(const Buffer& buffer, const DimValues& dims) {
+  if (element_count(buffer.shape).evaluate(dims) == 0) return 0;
+  return storage_size(buffer.shape, buffer.strides).evaluate(dims) * size_of(buffer.dtype);
+}
+
+}  // namespace
+
+GuardedMemory::GuardedMemory(Device& device, std::size_t bytes)
+    : device_(&device), bytes_(bytes), memory_(device.allocate(bytes + 2 * kGuardBytes)) {}
+
+std::byte* GuardedMemory::data() const { return memory_.get() + kGuardBytes; }
+
+void GuardedMemory::fill(std::uint8_t value) {
+  device_->fill(memory_.get(), value, bytes_ + 2 * kGuardBytes);
+}
+
+bool GuardedMemory::guards_hold(std::uint8_t value) const {
+  std::array<std::uint8_t, 2 * kGuardBytes> guards{};
+  device_->download(guards.data(), memory_.get(), kGuardBytes);
+  device_->download(guards.data() + kGuardBytes, data() + bytes_, kGuardBytes);
+  return std::all_of(guards.begin(), guards.end(), [&](auto byte) { return byte == value; });
+}
+
+CheckedBuffer::CheckedBuffer(Device& device, const Buffer& buffer, const DimValues& dims)
+    : device_(&device),
+      dtype_(buffer.dtype),
+      shape_(evaluate(buffer.shape, dims)),
+      strides_(evaluate(buffer.strides, dims)),
+      memory_(device, storage_bytes(buffer, dims)) {
+  memory_.fill(0);
+}
+
+std::uint8_t CheckedBuffer::poison() const { return expected_ ? kWritePoison : kReadPoison; }
+
+// Any fixed poison is the right answer for some element. The answer's complement is for none.
+void CheckedBuffer::must_give(reference::Estimate expected) {
+  HostTensor complement = expected.value;
+  for (std::byte& byte : complement.bytes) byte = ~byte;
+  expected_ = std::move(expected);
+  starts_with(complement);
+}
+
+void CheckedBuffer::starts_with(const HostTensor& values) {
+  initial_.assign(memory_.size(), std::byte{poison()});
+  reference::write_strided(values, initial_.data(), strides_);
+}
+
+void CheckedBuffer::reset() {
+  if (std::exchange(is_initial_, false)) return;
+  memory_.fill(poison());
+  if (!initial_.empty()) device_->upload(memory_.data(), initial_.data(), initial_.size());
+}
+
+std::optional<std::string> CheckedBuffer::inspect() {
+  if (!memory_.guards_hold(poison())) return "written outside its bounds";
+  if (!expected_) {
+    is_initial_ = holds(initial_);
+    if (!is_initial_) return "written, though it is only to be read";
+    return std::nullopt;
+  }
+  // Most candidates give the very same bits, which is far quicker to see than that they are right.
+  if (!accepted_.empty() && holds(accepted_)) return std::nullopt;
+  return inspect_values();
+}
+
+bool CheckedBuffer::holds(const std::vector<std::byte>& image) const {
+  std::vector<std::byte> part(std::min(image.size(), std::size_t{1} << 20));
+  for (std::size_t start = 0; start < image.size(); start += part.size()) {
+    const std::size_t bytes = std::min(part.size(), image.size() - start);
+    device_->download(part.data(), memory_.data() + start, bytes);
+    if (std::memcmp(part.data(), image.data() + start, bytes) != 0) return false;
+  }
+  return true;
+}
+
+std::optional<std::string> CheckedBuffer::inspect_values() {
+  if (memory_.size() == 0) return std::nullopt;
+  std::vector<std::byte> image(memory_.size());
+  device_->download(image.data(), memory_.data(), image.size());
+  const HostTensor values = reference::read_strided(image.data(), dtype_, shape_, strides_);
+  if (auto mismatch = reference::mismatch(values, *expected_)) return mismatch;
+
+  accepted_ = initial_;
+  reference::write_strided(values, accepted_.data(), strides_);
+  if (accepted_ != image) return "written between its elements";
+  return std::nullopt;
+}
+
+}  // namespace ks

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codegen/fusion/pipeline.h"
+#include "codegen/reference/estimate.h"
+#include "runtime/device/device.h"
+
+namespace ks {
+
+// Device memory between two guard zones. The device must outlive it.
+class GuardedMemory {
+ public:
+  GuardedMemory(Device& device, std::size_t bytes);
+
+  std::byte* data() const;
+  std::size_t size() const { return bytes_; }
+
+  void fill(std::uint8_t value);  // The guards too.
+  bool guards_hold(std::uint8_t value) const;
+
+ private:
+  Device* device_;
+  std::size_t bytes_;
+  Memory memory_;
+};
+
+// A step's buffer that knows what it must hold before and after a run.
+class CheckedBuffer {
+ public:
+  // It holds zeros.
+  CheckedBuffer(Device& device, const Buffer& buffer, const DimValues& dims);
+
+  void* data() const { return memory_.data(); }
+
+  // Where a buffer has both, call them in this order.
+  void must_give(reference::Estimate expected);
+  void starts_with(const HostTensor& values);
+
+  // Leaves nothing of earlier runs.
+  void reset();
+  // What the run since reset() did wrong here, if anything.
+  std::optional<std::string> inspect();
+
+ private:
+  std::uint8_t poison() const;
+  bool holds(const std::vector<std::byte>& image) const;
+  std::optional<std::string> inspect_values();
+
+  Device* device_;
+  DType dtype_;
+  std::vector<std::int64_t> shape_;
+  std::vector<std::int64_t> strides_;
+  GuardedMemory memory_;
+
+  std::optional<reference::Estimate> expected_;
+  std::vector<std::byte> initial_;   // The memory before a run, gaps between elements included.
+  std::vector<std::byte> accepted_;  // The same after the latest right run.
+  bool is_initial_ = false;
+};
+
+}  // namespace ks

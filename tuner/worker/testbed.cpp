@@ -1,0 +1,106 @@
+#include "tuner/worker/testbed.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/support/digest.h"
+
+namespace ks {
+namespace {
+
+constexpr std::size_t kMostLoaded = 8;  // Enough for all finalists.
+constexpr std::uint8_t kScratchPoison = 0xff;
+constexpr double kWarmUpSeconds = 1e-3;
+constexpr double kShortestCpuSample = 2e-4;
+
+int runs_to_fill(double seconds, double one_run, int most) {
+  return static_cast<int>(std::clamp(seconds / std::max(one_run, 1e-9), 1.0, 1.0 * most));
+}
+
+}  // namespace
+
+Testbed::Testbed(Device& device, const Pipeline& pipeline, int step, DimValues dims)
+    : device_(device),
+      step_(pipeline.steps.at(step)),
+      dims_(std::move(dims)),
+      fault_(device.make_fault_word()) {
+  for (const Binding& binding : step_.bindings) {
+    const Buffer& buffer = pipeline.buffers[binding.buffer];
+    const auto entry = buffers_.try_emplace(binding.buffer, device, buffer, dims_).first;
+    addresses_.push_back(entry->second.data());
+  }
+}
+
+void Testbed::use(Fixture fixture) {
+  const std::vector<Binding>& bindings = step_.bindings;
+  for (std::size_t i = 0; i < bindings.size(); ++i) {
+    if (bindings[i].after == kNoNode) continue;
+    buffers_.at(bindings[i].buffer).must_give(std::move(fixture.after.at(i)));
+  }
+  for (std::size_t i = 0; i < bindings.size(); ++i) {
+    if (bindings[i].before == kNoNode) continue;
+    buffers_.at(bindings[i].buffer).starts_with(fixture.before.at(i));
+  }
+}
+
+Reply Testbed::check(const Config& config, const Binary& binary) {
+  Loaded& candidate = load(config, binary);
+  for (auto& [id, buffer] : buffers_) buffer.reset();
+  candidate.scratch.fill(kScratchPoison);
+  *fault_.host = 0;
+
+  Reply reply{.seconds = run(candidate, {.flush_cache = device_.target().is_cuda()})};
+  if (auto complaint = inspect(candidate)) {
+    reply.status = Reply::Status::Wrong;
+    reply.detail = std::move(*complaint);
+  }
+  return reply;
+}
+
+std::optional<std::string> Testbed::inspect(const Loaded& candidate) {
+  if (*fault_.host != 0) return "it reported a fault on valid inputs";
+  if (!candidate.scratch.guards_hold(kScratchPoison)) return "scratch: written outside its bounds";
+  for (auto& [id, buffer] : buffers_) {
+    if (const auto complaint = buffer.inspect()) {
+      const auto argument = std::find(addresses_.begin(), addresses_.end(), buffer.data());
+      return fmt::format("argument {}: {}", argument - addresses_.begin(), *complaint);
+    }
+  }
+  return std::nullopt;
+}
+
+Reply Testbed::time(const Config& config, const Binary& binary, int samples) {
+  Loaded& candidate = load(config, binary);
+  if (device_.info().estimated) return {.seconds = run(candidate, {.samples = samples})};
+
+  double one_run = run(candidate, {.flush_cache = false}).front();
+  if (const int batch = runs_to_fill(kWarmUpSeconds, one_run, 100); batch > 1) {
+    one_run = run(candidate, {.batch = batch, .flush_cache = false}).front();
+  }
+  // A GPU's small cache seldom still holds a kernel's inputs, so each sample there is one cold run.
+  if (device_.target().is_cuda()) return {.seconds = run(candidate, {.samples = samples})};
+  const int batch = runs_to_fill(kShortestCpuSample, one_run, 10'000);
+  return {.seconds = run(candidate, {.samples = samples, .batch = batch, .flush_cache = false})};
+}
+
+std::vector<double> Testbed::run(Loaded& candidate, const TimingOptions& options) {
+  const StepMemory memory{addresses_, candidate.scratch.data(), fault_.device};
+  return device_.time([&] { candidate.kernel.launch(memory, nullptr); }, options);
+}
+
+Testbed::Loaded& Testbed::load(const Config& config, const Binary& binary) {
+  const std::string key = digest({to_string(config), binary.code});
+  if (const auto found = loaded_.find(key); found != loaded_.end()) return found->second;
+  if (loaded_.size() == kMostLoaded) loaded_.clear();
+
+  const RenderedKernel rendered = render({*step_.kernel, device_.target(), dims_}, config);
+  auto module = device_.load(binary);
+  SizedKernel kernel(rendered, *module, dims_);
+  GuardedMemory scratch(device_, kernel.scratch_bytes());
+  Loaded candidate{std::move(module), std::move(kernel), std::move(scratch)};
+  return loaded_.emplace(key, std::move(candidate)).first->second;
+}
+
+}  // namespace ks

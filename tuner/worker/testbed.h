@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codegen/fusion/pipeline.h"
+#include "runtime/device/device.h"
+#include "runtime/program/sized_kernel.h"
+#include "tuner/protocol/messages.h"
+#include "tuner/worker/checked_buffer.h"
+#include "tuner/worker/fixture.h"
+
+namespace ks {
+
+// Runs one step's candidates on buffers of its own. The device and the pipeline must outlive it.
+class Testbed {
+ public:
+  Testbed(Device& device, const Pipeline& pipeline, int step, DimValues dims);
+
+  // Needed for check().
+  void use(Fixture fixture);
+
+  Reply check(const Config& config, const Binary& binary);
+  Reply time(const Config& config, const Binary& binary, int samples);
+
+ private:
+  struct Loaded {
+    std::shared_ptr<const Module> module;
+    SizedKernel kernel;
+    GuardedMemory scratch;
+  };
+
+  Loaded& load(const Config& config, const Binary& binary);
+  std::vector<double> run(Loaded& candidate, const TimingOptions& options);
+  std::optional<std::string> inspect(const Loaded& candidate);
+
+  Device& device_;
+  const Step& step_;
+  DimValues dims_;
+  std::map<int, CheckedBuffer> buffers_;  // By Binding::buffer.
+  std::vector<void*> addresses_;          // By binding.
+  FaultWord fault_;
+  std::map<std::string, Loaded> loaded_;  // By the digest of config and code.
+};
+
+}  // namespace ks
