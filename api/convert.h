@@ -1,0 +1,25 @@
+#pragma once
+
+// Between the public types and the runtime's.
+
+#include <span>
+
+#include "codegen/ir/graph.h"
+#include "kernsmith/kernsmith.h"
+#include "runtime/program/dim_solver.h"
+
+namespace kernsmith {
+
+static_assert(static_cast<std::size_t>(DType::Float64) + 1 == ks::kDTypes.size(),
+              "the two DTypes must list the same types in the same order");
+
+inline DType to_public(ks::DType dtype) { return static_cast<DType>(dtype); }
+
+// Those left out have their opt size.
+inline ks::DimValues resolve(const ks::Graph& graph, std::span<const DimValue> dims) {
+  ks::DimSolver solver(graph.dims);
+  for (const DimValue& dim : dims) solver.set(dim.name, dim.value);
+  return solver.solve_or_opt();
+}
+
+}  // namespace kernsmith

@@ -1,0 +1,178 @@
+// Kernsmith's C++ API (docs/library.md).
+//
+// Bad input throws std::invalid_argument, and a failure of the machine or its tools throws
+// std::runtime_error. Either message says what to change.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#define KERNSMITH_API __attribute__((visibility("default")))
+
+namespace kernsmith {
+
+KERNSMITH_API std::string_view version();
+
+enum class DType : std::uint8_t {
+  Bool,
+  UInt8,
+  Int8,
+  UInt16,
+  Int16,
+  UInt32,
+  Int32,
+  UInt64,
+  Int64,
+  Float8E4M3,
+  Float8E5M2,
+  Float16,
+  BFloat16,
+  Float32,
+  Float64,
+};
+
+// A CUstream or cudaStream_t, where null is the default stream. The CPU ignores it.
+using Stream = void*;
+
+// Refers to the caller's tensor, and owns nothing. `data` is on the program's device, except that a
+// shape tensor's is on the host. A tensor declared as uint8x4 of shape S is UInt8 of shape S + [4].
+struct TensorView {
+  void* data = nullptr;
+  DType dtype = DType::Float32;
+  std::span<const std::int64_t> shape;
+  std::span<const std::int64_t> strides = {};  // In elements. With none, it is contiguous.
+};
+
+// A tensor at given sizes, without its memory.
+struct TensorLayout {
+  DType dtype = DType::Float32;
+  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> strides;
+  std::size_t bytes = 0;  // From its first element through its last.
+
+  // The layout must outlive the view.
+  TensorView view(void* data) const& { return {data, dtype, shape, strides}; }
+  TensorView view(void* data) const&& = delete;
+};
+
+// A tensor as the descriptor declares it.
+struct TensorInfo {
+  std::string name;
+  DType dtype = DType::Float32;
+  std::vector<std::string> shape;  // Each size is an expression over the dims, such as "2*n + 1".
+  bool is_shape_tensor = false;    // An input on the host, whose values set dims.
+  bool is_written = false;         // An output, or an input that is updated in place.
+};
+
+struct DimInfo {
+  std::string name;
+  std::int64_t min = 0;
+  std::int64_t opt = 0;
+  std::int64_t max = 0;
+};
+
+struct DimValue {
+  std::string name;
+  std::int64_t value = 0;
+};
+
+struct CompileOptions {
+  // "cpu", "cuda[:N]" or "sim[:sm_XX]". Empty for "cuda" if there is a GPU, and else "cpu".
+  std::string device = {};
+  // The store's path. Empty for KERNSMITH_DB, and else $XDG_CACHE_HOME/kernsmith/kernels.db.
+  std::string store = {};
+  // Keeps the configs that it starts with, so that results repeat bit for bit. Leaves no jobs.
+  bool frozen = false;
+};
+
+struct RunOptions {
+  Stream stream = nullptr;
+  std::span<const DimValue> dims = {};  // Needed for those that no tensor settles.
+};
+
+struct Counters {
+  int kernels = 0;
+  int compiles = 0;    // Binaries that a compiler made for this program.
+  int cache_hits = 0;  // Binaries that came from the store.
+  int tuned = 0;       // Kernels that had a tuned config in the latest call.
+  std::int64_t calls = 0;
+  std::int64_t launches = 0;
+};
+
+// A descriptor, compiled for one device. Any number of threads may use it at once. Copies share it.
+class KERNSMITH_API Program {
+ public:
+  // `descriptor` is the JSON text.
+  explicit Program(std::string_view descriptor, const CompileOptions& options = {});
+
+  const std::string& device() const;  // In full: "cpu", "cuda:0", "sim:sm_80".
+  const std::vector<DimInfo>& dims() const;
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+
+  // What the inputs must look like at these dims. Those left out have their opt size.
+  std::vector<TensorLayout> input_layouts(std::span<const DimValue> dims = {}) const;
+  // What the outputs must look like for these inputs. Only shape tensors need their data.
+  std::vector<TensorLayout> output_layouts(std::span<const TensorView> inputs,
+                                           std::span<const DimValue> dims = {}) const;
+
+  // Tensors are in the descriptor's order. A call that is refused has written nothing. On the CPU
+  // it returns when the work is done. On CUDA it queues the work, and the memory must outlast that.
+  void run(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
+           const RunOptions& options = {}) const;
+  // Waits for the stream. Throws for a fault in queued work, such as an index out of range.
+  void synchronize(Stream stream = nullptr) const;
+
+  Counters counters() const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+// Memory on a device, for callers who have none of their own. Copies share it.
+class KERNSMITH_API Buffer {
+ public:
+  // `device` is as in CompileOptions. The contents are undefined.
+  Buffer(const std::string& device, std::size_t bytes);
+
+  void* data() const;
+  std::size_t size() const;
+
+  // These copy the buffer's first bytes, after the work on the default stream, and wait for the
+  // copy.
+  void write(const void* from, std::size_t bytes);
+  void read(void* to, std::size_t bytes) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+struct TuneOptions {
+  std::string device = {};  // These two are as in CompileOptions.
+  std::string store = {};
+  std::vector<DimValue> dims = {};  // The sizes to tune at. Those left out have their opt size.
+  double budget_seconds = 20;       // For all kernels together.
+};
+
+struct TunedKernel {
+  std::string config;  // "block=256 unroll=2 width=16"
+  double seconds = 0;
+  double default_seconds = 0;
+  bool estimated = false;  // The times come from the simulator's model, and not from a clock.
+  std::string error;       // Why there is no winner. Empty if there is one.
+};
+
+// Searches for the fastest config of each distinct kernel, in worker processes and on buffers of
+// their own, and stores the winners. Programs that use the store adopt them within seconds.
+KERNSMITH_API std::vector<TunedKernel> tune(std::string_view descriptor,
+                                            const TuneOptions& options = {});
+
+}  // namespace kernsmith

@@ -1,0 +1,131 @@
+#include "runtime/program/program.h"
+
+#include <stdexcept>
+
+#include "convert.h"
+#include "kernsmith/kernsmith.h"
+#include "runtime/program/footprint.h"
+
+namespace kernsmith {
+namespace {
+
+// A call in the runtime's types. It keeps its memory, so that using it again allocates nothing.
+class CallBuffer {
+ public:
+  ks::Call convert(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
+                   const RunOptions& options) {
+    tensors_.clear();
+    for (const std::span<const TensorView> views : {inputs, outputs}) {
+      for (const TensorView& view : views) {
+        if (view.dtype > DType::Float64) throw std::invalid_argument("a tensor has no valid dtype");
+        tensors_.push_back(
+            {view.data, static_cast<ks::DType>(view.dtype), view.shape, view.strides});
+      }
+    }
+    dims_.clear();
+    for (const DimValue& dim : options.dims) dims_.push_back({dim.name, dim.value});
+    return {.inputs = std::span(tensors_).first(inputs.size()),
+            .outputs = std::span(tensors_).subspan(inputs.size()),
+            .dims = dims_,
+            .stream = options.stream};
+  }
+
+ private:
+  std::vector<ks::TensorView> tensors_;
+  std::vector<ks::NamedDim> dims_;
+};
+
+// `ports` are a graph's inputs or its outputs.
+template <typename Port>
+std::vector<TensorLayout> layouts_of(const ks::Graph& graph, const std::vector<Port>& ports,
+                                     const ks::DimValues& dims) {
+  std::vector<TensorLayout> layouts;
+  for (const Port& port : ports) {
+    const ks::Node& node = graph[port.node];
+    const ks::Footprint footprint{ks::size_of(node.dtype), ks::evaluate(node.shape, dims),
+                                  ks::evaluate(port.strides, dims)};
+    layouts.push_back({.dtype = to_public(node.dtype),
+                       .shape = footprint.shape,
+                       .strides = footprint.strides,
+                       .bytes = static_cast<std::size_t>(footprint.bytes())});
+  }
+  return layouts;
+}
+
+}  // namespace
+
+std::string_view version() { return KERNSMITH_VERSION; }
+
+struct [[gnu::visibility("hidden")]] Program::State {
+  explicit State(ks::Program compiled) : program(std::move(compiled)) {
+    const ks::Graph& graph = program.graph();
+    std::vector<std::string> dim_names;
+    for (const ks::Dim& dim : graph.dims) {
+      dims.push_back({dim.name, dim.min, dim.opt, dim.max});
+      dim_names.push_back(dim.name);
+    }
+    const auto describe = [&](const std::string& name, const ks::Node& node, bool is_written) {
+      TensorInfo info{.name = name, .dtype = to_public(node.dtype), .is_written = is_written};
+      for (const ks::Expr& size : node.shape) info.shape.push_back(size.to_string(dim_names));
+      return info;
+    };
+    for (const ks::Input& input : graph.inputs) {
+      inputs.push_back(describe(input.name, graph[input.node], input.updated != ks::kNoNode));
+      inputs.back().is_shape_tensor = !input.values.empty();
+    }
+    for (const ks::Output& output : graph.outputs) {
+      outputs.push_back(describe(output.name, graph[output.node], true));
+    }
+  }
+
+  ks::Program program;
+  std::vector<DimInfo> dims;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+Program::Program(std::string_view descriptor, const CompileOptions& options)
+    : state_(std::make_shared<State>(
+          ks::Program(std::string(descriptor), ks::open_device(options.device),
+                      {.store = ks::Store::open(options.store), .frozen = options.frozen}))) {}
+
+const std::string& Program::device() const { return state_->program.device().info().name; }
+
+const std::vector<DimInfo>& Program::dims() const { return state_->dims; }
+
+const std::vector<TensorInfo>& Program::inputs() const { return state_->inputs; }
+
+const std::vector<TensorInfo>& Program::outputs() const { return state_->outputs; }
+
+std::vector<TensorLayout> Program::input_layouts(std::span<const DimValue> dims) const {
+  const ks::Graph& graph = state_->program.graph();
+  return layouts_of(graph, graph.inputs, resolve(graph, dims));
+}
+
+std::vector<TensorLayout> Program::output_layouts(std::span<const TensorView> inputs,
+                                                  std::span<const DimValue> dims) const {
+  CallBuffer buffer;
+  const ks::Call call = buffer.convert(inputs, {}, {.dims = dims});
+  const ks::Graph& graph = state_->program.graph();
+  return layouts_of(graph, graph.outputs, state_->program.infer_dims(call.inputs, call.dims));
+}
+
+void Program::run(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
+                  const RunOptions& options) const {
+  thread_local CallBuffer buffer;
+  state_->program.run(buffer.convert(inputs, outputs, options));
+}
+
+void Program::synchronize(Stream stream) const { state_->program.synchronize(stream); }
+
+Counters Program::counters() const {
+  const ks::ProgramCounters counted = state_->program.counters();
+  return {.kernels = counted.kernels,
+          .compiles = counted.compiles,
+          .cache_hits = counted.cache_hits,
+          .tuned = counted.tuned,
+          .calls = counted.calls,
+          .launches = counted.launches};
+}
+
+}  // namespace kernsmith

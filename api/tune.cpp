@@ -1,0 +1,26 @@
+#include "tuner/tune.h"
+
+#include "codegen/descriptor/descriptor.h"
+#include "convert.h"
+#include "kernsmith/kernsmith.h"
+
+namespace kernsmith {
+
+std::vector<TunedKernel> tune(std::string_view descriptor, const TuneOptions& options) {
+  const ks::TuneReport report = ks::tune(
+      std::string(descriptor), {.device = options.device,
+                                .store = options.store,
+                                .dims = resolve(ks::parse_descriptor(descriptor), options.dims),
+                                .budget_seconds = options.budget_seconds});
+  std::vector<TunedKernel> kernels;
+  for (const ks::KernelReport& kernel : report.kernels) {
+    kernels.push_back({.config = ks::to_string(kernel.best.config),
+                       .seconds = kernel.best.seconds,
+                       .default_seconds = kernel.baseline.seconds,
+                       .estimated = report.estimated,
+                       .error = kernel.error});
+  }
+  return kernels;
+}
+
+}  // namespace kernsmith

@@ -1,0 +1,62 @@
+// Unpacks and scales 4-bit weights with the C++ API.
+//
+//   example-dequantize [cpu | cuda | sim]
+
+#include <kernsmith/kernsmith.h>
+
+#include <array>
+#include <cstdint>
+#include <exception>
+#include <iostream>
+#include <vector>
+
+constexpr const char* kDescriptor = R"({
+  "version": 1,
+  "name": "dequantize",
+  "dims": {"rows": {"min": 1, "opt": 4096, "max": 65536}},
+  "inputs": [
+    {"name": "packed", "dtype": "uint8", "shape": ["rows", 4]},
+    {"name": "scale", "dtype": "float32", "shape": ["rows", 1]}
+  ],
+  "ops": [
+    {"out": "codes", "op": "unpack_bits", "in": ["packed"], "bits": 4},
+    {"out": "levels", "op": "cast", "in": ["codes"], "dtype": "float32"},
+    {"out": "centred", "op": "sub", "in": ["levels", 8]},
+    {"out": "weights", "op": "mul", "in": ["centred", "scale"]}
+  ],
+  "outputs": ["weights"]
+})";
+
+int main(int argc, char** argv) try {
+  const kernsmith::Program program(kDescriptor, {.device = argc > 1 ? argv[1] : ""});
+
+  // An engine would pass its own memory. A Buffer serves on any device.
+  const std::array<std::uint8_t, 8> codes = {0x10, 0x32, 0x54, 0x76, 0x98, 0xba, 0xdc, 0xfe};
+  const std::array<float, 2> scales = {1.0F, 0.5F};
+  kernsmith::Buffer packed(program.device(), sizeof codes);
+  kernsmith::Buffer scale(program.device(), sizeof scales);
+  packed.write(codes.data(), sizeof codes);
+  scale.write(scales.data(), sizeof scales);
+
+  const std::array<std::int64_t, 2> packed_shape = {2, 4};
+  const std::array<std::int64_t, 2> scale_shape = {2, 1};
+  const std::array<kernsmith::TensorView, 2> inputs = {{
+      {packed.data(), kernsmith::DType::UInt8, packed_shape},
+      {scale.data(), kernsmith::DType::Float32, scale_shape},
+  }};
+
+  const kernsmith::TensorLayout layout = program.output_layouts(inputs).front();
+  const kernsmith::Buffer weights(program.device(), layout.bytes);
+  program.run(inputs, std::array{layout.view(weights.data())});
+  program.synchronize();
+
+  std::vector<float> values(layout.bytes / sizeof(float));
+  weights.read(values.data(), layout.bytes);
+  for (const float value : values) std::cout << value << ' ';
+  const kernsmith::Counters counters = program.counters();
+  std::cout << "\non " << program.device() << ": " << counters.kernels << " kernel, "
+            << counters.compiles << " compiled, " << counters.cache_hits << " from the store\n";
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,139 @@
+// Sees only what a user of the library does.
+
+#include <gmock/gmock.h>
+#include <kernsmith/kernsmith.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <numeric>
+#include <sstream>
+
+namespace kernsmith {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+constexpr const char* kHead = R"({
+  "version": 1,
+  "dims": {"rows": {"min": 1, "opt": 8, "max": 64}, "kept": {"min": 1, "opt": 4, "max": 8}},
+  "inputs": [
+    {"name": "x", "dtype": "uint8x4", "shape": ["rows", 2]},
+    {"name": "count", "dtype": "int32", "shape": [1], "values": ["kept"]}
+  ],
+  "ops": [
+    {"out": "flat", "op": "reshape", "in": ["x"], "shape": ["rows", 8]},
+    {"out": "head", "op": "slice", "in": ["flat"], "dim": 1, "start": 0, "end": "kept"},
+    {"out": "y", "op": "cast", "in": ["head"], "dtype": "int16"}
+  ],
+  "outputs": ["y"]
+})";
+
+fs::path bin_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
+
+std::string output_of(const std::string& command) {
+  std::string text;
+  FILE* const pipe = popen(command.c_str(), "r");  // NOLINT(bugprone-command-processor)
+  for (int c = fgetc(pipe); c != EOF; c = fgetc(pipe)) text += static_cast<char>(c);
+  EXPECT_EQ(pclose(pipe), 0) << command;
+  return text;
+}
+
+class Api : public testing::TestWithParam<std::string> {
+ protected:
+  Api() {
+    if (!mkdtemp(folder_.data())) throw std::runtime_error("cannot make " + folder_);
+    setenv("KERNSMITH_DB", (folder_ + "/kernels.db").c_str(), 1);
+  }
+  ~Api() override { fs::remove_all(folder_); }
+
+ private:
+  std::string folder_ = testing::TempDir() + "kernsmith-test-XXXXXX";
+};
+
+std::vector<std::string> devices() {
+  const char* const chosen = std::getenv("KERNSMITH_TEST_DEVICES");
+  std::istringstream list(chosen && *chosen ? chosen : "cpu,sim");
+  std::vector<std::string> names;
+  for (std::string name; std::getline(list, name, ',');) names.push_back(name);
+  return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(, Api, testing::ValuesIn(devices()), [](const auto& entry) {
+  std::string name = entry.param;
+  std::erase(name, ':');
+  return name;
+});
+
+TEST_P(Api, DescribesAndRunsAProgram) {
+  const Program program(kHead, {.device = GetParam()});
+  EXPECT_THAT(program.device(), testing::StartsWith(GetParam()));
+  EXPECT_EQ(program.dims().at(1).name, "kept");
+  EXPECT_EQ(program.inputs().at(0).dtype, DType::UInt8);
+  EXPECT_THAT(program.inputs().at(0).shape, ElementsAre("rows", "2", "4"));
+  EXPECT_TRUE(program.inputs().at(1).is_shape_tensor);
+  EXPECT_THAT(program.outputs().at(0).shape, ElementsAre("rows", "kept"));
+
+  const std::vector<TensorLayout> layouts = program.input_layouts({{{"rows", 2}}});
+  std::array<std::uint8_t, 16> bytes{};
+  std::iota(bytes.begin(), bytes.end(), 0);
+  Buffer x(program.device(), layouts[0].bytes);
+  x.write(bytes.data(), bytes.size());
+  std::int32_t count = 3;
+  const std::array inputs = {layouts[0].view(x.data()), layouts[1].view(&count)};
+
+  const TensorLayout layout = program.output_layouts(inputs).at(0);
+  EXPECT_EQ(layout.dtype, DType::Int16);
+  EXPECT_THAT(layout.shape, ElementsAre(2, 3));
+  const Buffer y(program.device(), layout.bytes);
+  const std::array outputs = {layout.view(y.data())};
+  program.run(inputs, outputs);
+  program.synchronize();
+  std::array<std::int16_t, 7> values{};
+  y.read(values.data(), y.size());
+  EXPECT_THAT(values, ElementsAre(0, 1, 2, 8, 9, 10, 0));
+  EXPECT_EQ(program.counters().launches, 1);
+
+  count = 9;
+  EXPECT_THAT(
+      [&] { program.run(inputs, outputs); },
+      ThrowsMessage<std::invalid_argument>(AllOf(HasSubstr("'kept'"), HasSubstr("[1, 8]"))));
+  EXPECT_THROW(y.read(values.data(), sizeof values), std::invalid_argument);
+  EXPECT_THROW(Program("{", {.device = GetParam()}), std::invalid_argument);
+}
+
+TEST_P(Api, TunesForLaterPrograms) {
+  const std::vector<TunedKernel> kernels =
+      tune(kHead, {.device = GetParam(), .budget_seconds = 0.2});
+  ASSERT_EQ(kernels.size(), 1);
+  EXPECT_EQ(kernels[0].error, "");
+  EXPECT_GT(kernels[0].seconds, 0);
+  EXPECT_EQ(kernels[0].estimated, GetParam().starts_with("sim"));
+  EXPECT_EQ(Program(kHead, {.device = GetParam()}).counters().tuned, 1);
+}
+
+TEST_P(Api, TheExampleRunsAndThenCompilesNothing) {
+  const std::string command =
+      "'" + (bin_folder() / "example-dequantize").string() + "' " + GetParam();
+  const auto right = HasSubstr("-8 -7 -6 -5 -4 -3 -2 -1 0 0.5 1 1.5 2 2.5 3 3.5 \n");
+  EXPECT_THAT(output_of(command), AllOf(right, HasSubstr(" 0 from the store")));
+  EXPECT_THAT(output_of(command), AllOf(right, HasSubstr(" 0 compiled")));
+}
+
+TEST(Library, ExportsOnlyItsApi) {
+  const fs::path library = bin_folder() / "../lib/libkernsmith.so";
+  std::istringstream lines(output_of(NM " -DC --defined-only '" + library.string() + "'"));
+  int symbols = 0;
+  for (std::string line; std::getline(lines, line); ++symbols) {
+    EXPECT_THAT(line, AllOf(HasSubstr(" T kernsmith::"), testing::Not(HasSubstr("ks::"))));
+  }
+  EXPECT_GT(symbols, 10);
+}
+
+}  // namespace
+}  // namespace kernsmith
