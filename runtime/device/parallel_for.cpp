@@ -1,7 +1,5 @@
 #include "runtime/device/parallel_for.h"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <atomic>
 #include <thread>
@@ -16,6 +14,10 @@
 #define KERNSMITH_TSAN
 #endif
 #endif
+
+// Each compiler has its own <omp.h>, which tools built on another compiler cannot find or read.
+extern "C" int omp_get_max_threads();
+extern "C" int omp_get_thread_num();
 
 namespace ks {
 namespace {

@@ -48,7 +48,7 @@ class Planner {
   Problem problem(std::size_t step, DimValues sizes) const;
   Draft first_draft(bool with_winners) const;
   void apply_winners(Draft& draft) const;
-  void apply_winners(Draft& draft, std::size_t step, std::span<const Winner> winners) const;
+  void apply_winners(Draft& draft, std::size_t index, std::span<const Winner> winners) const;
   void ensure_general(Draft& draft, std::size_t step) const;
   void publish(Draft draft);
 
