@@ -77,6 +77,11 @@ ValueId ValueDag::load(int buffer, DType dtype, const Expr& offset, ValueId mask
 }
 
 ValueId ValueDag::map(Op op, std::vector<ValueId> operands) {
+  // With the constant second, passing NaN on costs the CPU nothing.
+  if ((op == Op::Minimum || op == Op::Maximum) &&
+      values_[operands[0]].kind == ValueKind::Constant) {
+    std::swap(operands[0], operands[1]);
+  }
   const DType dtype =
       info(op).typing == Typing::Compare ? DType::Bool : values_[operands.back()].dtype;
   return add({.kind = ValueKind::Map, .dtype = dtype, .op = op, .operands = std::move(operands)});

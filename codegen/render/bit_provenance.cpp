@@ -185,7 +185,7 @@ Provenance BitProvenance::trace(ValueId id) {
   Provenance result;
   if (!is_traceable(value)) return result;
 
-  const int lanes = facts_.layout().width;
+  const int lanes = facts_.layout().lanes();
   if (fact.is_constant()) {
     for (int lane = 0; lane < lanes; ++lane)
       result.lanes.push_back(of_constant(fact.constant(lane)));

@@ -57,7 +57,7 @@ FunctorWriter::FunctorWriter(KernelWriter& writer, const LaneFacts& facts, bool 
       kernel_(writer.kernel()),
       facts_(facts),
       provenance_(facts),
-      width_(facts.layout().width),
+      lanes_(facts.layout().lanes()),
       streaming_(streaming) {}
 
 void FunctorWriter::nest_in(FunctorWriter& outer, const std::vector<bool>& invariant) {
@@ -69,7 +69,7 @@ void FunctorWriter::define(ValueId id, const std::string& expression, int lanes)
   written_[id] = {let(expression), lanes};
 }
 
-std::string FunctorWriter::packet(ValueId id) { return operand(id, width_); }
+std::string FunctorWriter::packet(ValueId id) { return operand(id, lanes_); }
 
 void FunctorWriter::write(const Effects& effects) {
   Code stores;
@@ -98,8 +98,8 @@ std::string FunctorWriter::store(const Write& store) {
       streaming_ && !store.once_per_reduction && !kernel_.buffers[store.buffer].read;
   const std::string function =
       combines ? fmt::format("combine_run<{}>", combiner_name(store.op))
-               : fmt::format("write_run<{}, {}>", writer_.alignment(store.buffer, first, width_),
-                             streams);
+               : fmt::format("write_run<{}, {}>",
+                             writer_.alignment(store.buffer, first, spread->width), streams);
   const std::string condition =
       unmasked ? "" : fmt::format("if (any({})) ", value(store.mask).name);
   const std::string place = address(store.buffer, first);
@@ -119,7 +119,7 @@ FunctorWriter::Written FunctorWriter::value(ValueId id) {
   if (const auto known = written_.find(id); known != written_.end()) return known->second;
   const Value& definition = kernel_.values[id];
   const LaneFact& fact = facts_[id];
-  const int lanes = fact.uniform ? 1 : width_;
+  const int lanes = fact.uniform ? 1 : lanes_;
   if (fact.is_constant()) return written_[id] = {let(packet_literal(fact.constants, lanes)), lanes};
   if (fact.same_as != kNoValue) return value(fact.same_as);
   if (outer_ != nullptr && invariant_[id]) return outer_->value(id);
@@ -158,7 +158,7 @@ std::string FunctorWriter::operand(ValueId id, int lanes) {
 }
 
 std::string FunctorWriter::mask_of(ValueId mask) {
-  return mask == kNoValue ? fmt::format("splat<bool, {}>(true)", width_) : packet(mask);
+  return mask == kNoValue ? fmt::format("splat<bool, {}>(true)", lanes_) : packet(mask);
 }
 
 std::string FunctorWriter::let(const std::string& expression) {
@@ -180,13 +180,20 @@ std::string FunctorWriter::position(ValueId id) {
   }
   if (!tests) return each_lane(fact.index, definition.dtype);
   const DType dtype = narrowest_for(fact.index);
-  return fmt::format("le(splat<{}, {}>(0), {})", name_of(dtype), width_,
+  return fmt::format("le(splat<{}, {}>(0), {})", name_of(dtype), lanes_,
                      each_lane(fact.index, dtype));
 }
 
 std::string FunctorWriter::map(const Value& value, int lanes) {
   const OpInfo& op = info(value.op);
   if (op.ulps > 0 || value.op == Op::Fmod) writer_.use_math();
+  // Rounding to a narrow float and back needs no packing of the lanes.
+  if (const Value& source = kernel_.values[value.operands[0]];
+      value.op == Op::Cast && is_storage(source.dtype) && source.kind == ValueKind::Map &&
+      source.op == Op::Cast && !written_.contains(value.operands[0])) {
+    return fmt::format("round_to<{}>({})", name_of(source.dtype),
+                       operand(source.operands[0], lanes));
+  }
   std::vector<std::string> operands;
   for (const ValueId id : value.operands) operands.push_back(operand(id, lanes));
   const std::string type =
@@ -207,7 +214,7 @@ std::string FunctorWriter::load(ValueId id) {
   }
   if (fact.pattern == Pattern::Packed) {
     std::vector<std::int64_t> lanes;
-    for (int lane = 0; lane < width_; ++lane) {
+    for (int lane = 0; lane < lanes_; ++lane) {
       const std::int64_t element = fact.spread->offsets[lane] - facts_.window(fact.window).first;
       lanes.push_back(facts_.may_be_true(load.mask, lane) ? element : -1);
     }
@@ -215,37 +222,35 @@ std::string FunctorWriter::load(ValueId id) {
   }
 
   const Expr first = first_lane(*fact.spread);
-  const int lanes = fact.pattern == Pattern::Uniform ? 1 : width_;
-  const int alignment = writer_.alignment(load.buffer, first, lanes);
+  const int lanes = fact.pattern == Pattern::Uniform ? 1 : lanes_;
+  const int count = std::min(lanes, fact.spread->width);
+  const int alignment = writer_.alignment(load.buffer, first, count);
   const std::string place = address(load.buffer, first);
-  writer_.note_read(load.buffer, lanes);
+  writer_.note_read(load.buffer, count);
   if (!unmasked && !facts_[load.mask].uniform) {
     return fmt::format("read_run_where<{}>(at, {}, {})", alignment, place, packet(load.mask));
   }
   std::string read = fact.pattern == Pattern::Uniform
                          ? fmt::format("read_one(at, {})", place)
                          : fmt::format("read_run<{}>(at, {})", alignment, place);
-  if (unmasked) return read;
-  return fmt::format("any({}) ? {} : Vec<{}, {}>{{}}", value(load.mask).name, read,
-                     name_of(load.dtype), lanes);
+  return unmasked ? read : only_if(load.mask, read);
 }
 
-// At least a word's worth of lanes.
 std::string FunctorWriter::window(int id) {
   const Window& window = facts_.window(id);
-  const KernelBuffer& buffer = kernel_.buffers[window.buffer];
-  const auto lanes =
-      std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(window.count, 4 / size_of(buffer.dtype)));
   const Expr first = window.base + window.first;
   writer_.note_read(window.buffer, window.count);
   const int alignment = writer_.alignment(window.buffer, first, window.count);
   const std::string start = scalar(first);
   const std::string read =
-      fmt::format("read_window<{}, {}, {}>(at, b{}, {}, {})", lanes, window.count, alignment,
-                  window.buffer, start, writer_.print(buffer.size));
-  if (window.mask == kNoValue) return let(read);
-  return let(fmt::format("any({}) ? {} : Vec<{}, {}>{{}}", value(window.mask).name, read,
-                         name_of(buffer.dtype), lanes));
+      fmt::format("read_window<{}, {}>(at, b{}, {}, {})", window.count, alignment, window.buffer,
+                  start, writer_.print(kernel_.buffers[window.buffer].size));
+  return let(window.mask == kNoValue ? read : only_if(window.mask, read));
+}
+
+std::string FunctorWriter::only_if(ValueId uniform_mask, const std::string& read) {
+  return fmt::format("read_if({}, [&]() KS_LAMBDA {{ return {}; }})", value(uniform_mask).name,
+                     read);
 }
 
 std::optional<WordPlan> FunctorWriter::word_plan_for(ValueId id) {
@@ -274,7 +279,7 @@ std::string FunctorWriter::from_words(const WordPlan& plan, DType dtype) {
     result = result.empty() ? words : let(fmt::format("bitwise_or({}, {})", result, words));
   }
   result = fmt::format("bitcast<{}>({})", name_of(plan.carrier), result);
-  if (width_ * size_of(plan.carrier) < 4) result = fmt::format("low_half({})", result);
+  if (lanes_ * size_of(plan.carrier) < 4) result = fmt::format("low_half({})", result);
   return dtype == plan.carrier ? result : fmt::format("cast<{}>({})", name_of(dtype), result);
 }
 
@@ -297,11 +302,11 @@ std::string FunctorWriter::each_lane(const Expr& index, DType dtype) {
   const std::optional<Spread> spread = facts_.spread_of(index);
   if (!spread) {
     return let(fmt::format("generate<{0}, {1}>([&](int i) KS_LAMBDA {{ return {0}({2}); }})",
-                           name_of(dtype), width_, scalar(index)));
+                           name_of(dtype), lanes_, scalar(index)));
   }
   const std::string offsets = integer_packet(dtype, spread->offsets);
   if (spread->base == 0) return offsets;
-  return let(fmt::format("add(splat<{}, {}>({}), {})", name_of(dtype), width_, scalar(spread->base),
+  return let(fmt::format("add(splat<{}, {}>({}), {})", name_of(dtype), lanes_, scalar(spread->base),
                          offsets));
 }
 

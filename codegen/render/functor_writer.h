@@ -58,6 +58,7 @@ class FunctorWriter {
   std::string map(const Value& value, int lanes);
   std::string load(ValueId id);
   std::string window(int id);
+  std::string only_if(ValueId uniform_mask, const std::string& read);
   std::string from_words(const WordPlan& plan, DType dtype);
   std::optional<WordPlan> word_plan_for(ValueId id);
 
@@ -69,7 +70,7 @@ class FunctorWriter {
   const Kernel& kernel_;
   const LaneFacts& facts_;
   BitProvenance provenance_;
-  int width_;
+  int lanes_;
   bool streaming_;
   FunctorWriter* outer_ = nullptr;
   std::vector<bool> invariant_;

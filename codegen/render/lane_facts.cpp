@@ -34,7 +34,8 @@ bool Spread::is_uniform() const {
 
 bool Spread::is_contiguous() const {
   const auto apart = [](std::int64_t a, std::int64_t b) { return b != a + 1; };
-  return std::adjacent_find(offsets.begin(), offsets.end(), apart) == offsets.end();
+  const auto end = offsets.begin() + width;
+  return std::adjacent_find(offsets.begin(), end, apart) == end;
 }
 
 LaneFacts::LaneFacts(const Kernel& kernel, Layout layout, const std::map<ValueId, bool>& assumed)
@@ -97,11 +98,11 @@ std::optional<Spread> LaneFacts::spread_of(const Expr& placed) const {
     (known ? by_lane : shared).push_back(term);
   }
 
-  Spread spread{Expr::sum(std::move(shared))};
+  Spread spread{.base = Expr::sum(std::move(shared)), .width = layout_.width};
   const Expr offset = Expr::sum(std::move(by_lane), placed.constant());
-  for (int lane = 0; lane < layout_.width; ++lane) {
+  for (int lane = 0; lane < layout_.lanes(); ++lane) {
     spread.offsets.push_back(offset.evaluate([&](const Atom& variable) -> std::int64_t {
-      if (variable.kind == AtomKind::Lane) return lane;
+      if (variable.kind == AtomKind::Lane) return std::min(lane, layout_.width - 1);
       // An index out of range is masked, so any value will do that cannot overflow.
       return std::clamp(facts_[variable.id].constant(lane).integer(), variable.range.min,
                         variable.range.max);
@@ -121,7 +122,7 @@ void LaneFacts::learn_position(const Value& value, LaneFact& fact) const {
   if (!fact.spread) return;
   fact.uniform = fact.spread->is_uniform();
   if (fact.spread->base != 0) return;
-  set_constants(fact, layout_.width, [&](int lane) {
+  set_constants(fact, layout_.lanes(), [&](int lane) {
     return Scalar::from_integer(value.dtype, fact.spread->offsets[lane]);
   });
 }
@@ -139,12 +140,12 @@ void LaneFacts::learn_test(LaneFact& fact) const {
     return base.min >= -offset || base.max < -offset;
   };
   if (!std::all_of(offsets.begin(), offsets.end(), decided)) return;
-  set_constants(fact, layout_.width, [&](int lane) { return truth(base.min >= -offsets[lane]); });
+  set_constants(fact, layout_.lanes(), [&](int lane) { return truth(base.min >= -offsets[lane]); });
 }
 
 void LaneFacts::learn_load(const Value& value, LaneFact& fact) {
   const Scalar zero = Scalar::from_bits(value.dtype, 0);
-  std::vector<int> lanes(layout_.width);
+  std::vector<int> lanes(layout_.lanes());
   std::iota(lanes.begin(), lanes.end(), 0);
   std::erase_if(lanes, [&](int lane) { return !may_be_true(value.mask, lane); });
   if (lanes.empty()) {
@@ -157,13 +158,13 @@ void LaneFacts::learn_load(const Value& value, LaneFact& fact) {
 
   if (const auto& table = kernel_.buffers[value.buffer].data; table && fact.spread->base == 0) {
     fact.pattern = Pattern::Uniform;
-    return set_constants(fact, layout_.width, [&](int lane) {
+    return set_constants(fact, layout_.lanes(), [&](int lane) {
       return offsets[lane] >= 0 && offsets[lane] < table->size() ? table->get(offsets[lane]) : zero;
     });
   }
 
   const bool mask_is_known = value.mask == kNoValue || facts_[value.mask].is_constant();
-  const bool all_lanes = static_cast<int>(lanes.size()) == layout_.width;
+  const bool all_lanes = static_cast<int>(lanes.size()) == layout_.lanes();
   if (all_lanes && fact.spread->is_contiguous()) fact.pattern = Pattern::Contiguous;
   if (!mask_is_known && !facts_[value.mask].uniform) return;
   if (all_lanes && fact.spread->is_uniform()) {
@@ -204,7 +205,7 @@ void LaneFacts::learn_map(const Value& value, LaneFact& fact) const {
     return;
   }
   std::vector<Scalar> arguments(operands.size());
-  set_constants(fact, fact.uniform ? 1 : layout_.width, [&](int lane) {
+  set_constants(fact, fact.uniform ? 1 : layout_.lanes(), [&](int lane) {
     for (std::size_t i = 0; i < operands.size(); ++i)
       arguments[i] = facts_[operands[i]].constant(lane);
     return evaluate(value.op, value.dtype, arguments);

@@ -11,8 +11,9 @@ namespace ks {
 
 // An index that is `base`, the same in all lanes, plus a constant for each lane.
 struct Spread {
-  Expr base;  // Has no constant term.
-  std::vector<std::int64_t> offsets;
+  Expr base;                          // Has no constant term.
+  std::vector<std::int64_t> offsets;  // The lanes past `width` repeat the last before it.
+  int width = 1;
 
   bool is_uniform() const;
   bool is_contiguous() const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <vector>
 
 #include "codegen/ir/kernel.h"
@@ -19,6 +20,7 @@ struct Layout {
   Expr columns;
   Index axes;  // Each axis of the kernel, in terms of the Loop variables and the Lane.
 
+  int lanes() const { return static_cast<int>(std::bit_ceil<unsigned>(width)); }  // Of its Vecs.
   Expr packets_per_line() const { return segments * ceil_div(columns, width); }
   bool has_tail() const { return mod(columns, width) != 0; }
 };

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <bit>
+
 #include "codegen/render/functor_writer.h"
 #include "codegen/skeletons/parameters.h"
 #include "codegen/skeletons/skeleton.h"
@@ -11,10 +14,32 @@ namespace {
 
 constexpr std::int64_t kBytesInFlight = 16;  // For each thread, to hide a GPU's memory latency.
 
+// Where indices repeat every 3, 5 or 7 lanes, as when fields of that width are packed into bytes,
+// only a multiple of that many lanes has a fixed arrangement.
+void add_odd_widths(const Kernel& kernel, std::vector<std::int64_t>& widths) {
+  std::int64_t period = 1;
+  const auto note = [&](const Expr& cycle) {
+    if (!cycle.is_constant() || cycle.constant() <= 0 || cycle.constant() > 8) return;
+    period =
+        std::max(period, cycle.constant() >> std::countr_zero<std::uint64_t>(cycle.constant()));
+  };
+  if (kernel.lane_axes.size() > 1) note(kernel.shape[kernel.lane_axes.back()]);
+  for (const Access& access : kernel.accesses()) {
+    for (const Term& term : access.offset.terms()) {
+      for (const AtomPtr& atom : term.factors) note(atom->right);
+    }
+  }
+  if (period == 1) return;
+  const std::int64_t widest = widths.back();
+  for (std::int64_t width = period; width < widest; width *= 2) widths.push_back(width);
+  std::sort(widths.begin(), widths.end());
+}
+
 SearchSpace space_of(const Problem& problem) {
   const bool cuda = problem.target.is_cuda();
   SearchSpace space;
   add_packing(problem, cuda ? 256 : 8 * problem.target.register_bytes, space);
+  add_odd_widths(problem.kernel, space[0].values);
   space.push_back({"unroll", powers_of_two(1, cuda ? 8 : 4)});
   if (cuda) space.push_back({"block", powers_of_two(64, 1024)});
   add_device_parameters(problem, space);
@@ -89,7 +114,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
     Code fast =
         write_body(writer, LaneFacts(writer.kernel(), layout, interior.outcomes), streaming);
     fast.line("return;");
-    functor.block(fmt::format("if (is_whole(at) && {}) {{", fmt::join(interior.conditions, " && ")),
+    functor.block(fmt::format("if (at.kWhole && {}) {{", fmt::join(interior.conditions, " && ")),
                   fast, "}");
   }
   functor.append(write_body(writer, facts, streaming));

@@ -45,11 +45,14 @@ double access_cost(const Problem& problem, Variant variant, const Layout& layout
   double actual = 1;
   for (const Access& access : kernel.accesses()) {
     const Pattern pattern = facts.pattern_of(access);
-    double penalty = pattern == Pattern::Gathered ? 4 : 1;
+    // A fixed arrangement under a mask is gathered only at the edges of the padding.
+    const bool at_edges = access.load != kNoValue && facts[access.load].spread &&
+                          !facts.is_always_true(kernel.values[access.load].mask);
+    double penalty = pattern == Pattern::Gathered && !at_edges ? 4 : 1;
     if (pattern == Pattern::Contiguous && problem.target.is_cuda()) {
       const Spread spread = facts.spread_of(facts.place(access.offset)).value();
-      const int wanted =
-          std::min(layout.width, kWidestAccess / size_of(kernel.buffers[access.buffer].dtype));
+      const int wanted = std::min(layout.width & -layout.width,
+                                  kWidestAccess / size_of(kernel.buffers[access.buffer].dtype));
       const std::int64_t aligned = variant == Variant::Guarded
                                        ? guards.multiple_of(spread.base + spread.offsets[0], wanted)
                                        : 1;

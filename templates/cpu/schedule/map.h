@@ -14,14 +14,14 @@ KS_INLINE void for_each_packet(Tasks tasks, Lattice<Config::kWidth, Config::kTai
 
 // A scatter that combines runs on one thread, so these need no atomics.
 
-template <class Combiner, class T, int N, bool Whole>
-KS_INLINE void combine_run(const Packet<N, Whole>& at, T* p, const Vec<T, N>& v) {
+template <class Combiner, class T, int N, class At>
+KS_INLINE void combine_run(const At& at, T* p, const Vec<T, N>& v) {
   write_run<sizeof(T), false>(at, p, Combiner{}(read_run<sizeof(T)>(at, p), v));
 }
 
-template <class Combiner, class T, int N, bool Whole, class Offset, class Mask>
-KS_INLINE void combine_each(const Packet<N, Whole>& at, T* p, const Vec<Offset, N>& offsets,
-                            const Vec<T, N>& v, const Mask& mask) {
+template <class Combiner, class T, int N, class At, class Offset, class Mask>
+KS_INLINE void combine_each(const At& at, T* p, const Vec<Offset, N>& offsets, const Vec<T, N>& v,
+                            const Mask& mask) {
   Offset places[N];
   T values[N];
   bool wanted[N];

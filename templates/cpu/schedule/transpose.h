@@ -39,7 +39,7 @@ class Staged {
   template <class F, int... I>
   KS_INLINE void turn_block(const Tile<Config>& source, int line, int column, F& read,
                             Sequence<I...>) {
-    Vec<T, kWidth> block[] = {read(as_whole(source.at(line + I, column)))...};
+    Vec<T, kWidth> block[] = {read(source.at(line + I, column).as_whole())...};
     transpose(block);
     (store(cells_ + (column + I) * kSide + line, block[I]), ...);
   }

@@ -18,7 +18,7 @@ KS_INLINE void for_each_packet(Tasks tasks, Lattice<Config::kWidth, Config::kTai
       KS_UNROLL
       for (int i = 0; i < Config::kUnroll; ++i) {
         const auto at = lattice.at(0, first + i * Config::kBlock + tasks.thread);
-        one_segment ? f(as_whole(at)) : visit(at, f);
+        one_segment ? f(at.as_whole()) : visit(at, f);
       }
       return;
     }
@@ -47,9 +47,9 @@ KS_INLINE void combine_atomically(T* p, T value) {
   }
 }
 
-template <class Combiner, class T, int N, bool Whole, class Offset, class Mask>
-KS_INLINE void combine_each(const Packet<N, Whole>& at, T* p, const Vec<Offset, N>& offsets,
-                            const Vec<T, N>& v, const Mask& mask) {
+template <class Combiner, class T, int N, class At, class Offset, class Mask>
+KS_INLINE void combine_each(const At& at, T* p, const Vec<Offset, N>& offsets, const Vec<T, N>& v,
+                            const Mask& mask) {
   const auto wanted = within(at, mask);
   KS_UNROLL
   for (int i = 0; i < N; ++i) {
@@ -57,8 +57,8 @@ KS_INLINE void combine_each(const Packet<N, Whole>& at, T* p, const Vec<Offset, 
   }
 }
 
-template <class Combiner, class T, int N, bool Whole>
-KS_INLINE void combine_run(const Packet<N, Whole>& at, T* p, const Vec<T, N>& v) {
+template <class Combiner, class T, int N, class At>
+KS_INLINE void combine_run(const At& at, T* p, const Vec<T, N>& v) {
   combine_each<Combiner>(at, p, iota<int32, N>(0), v, splat<bool, N>(true));
 }
 
