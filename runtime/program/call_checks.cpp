@@ -84,20 +84,6 @@ void bind_strides(DimSolver& solver, const std::string& name, const Strides& dec
   }
 }
 
-void check_requirements(const Graph& graph, const DimValues& dims) {
-  for (const Requirement& requirement : graph.requirements) {
-    if (requirement.must_be_zero.evaluate(dims) == 0) continue;
-    std::vector<bool> used(dims.size());
-    requirement.must_be_zero.for_each_variable([&](const Atom& atom) { used[atom.id] = true; });
-    std::string values;
-    for (std::size_t id = 0; id < dims.size(); ++id) {
-      if (!used[id]) continue;
-      values += fmt::format("{}{} = {}", values.empty() ? "" : ", ", graph.dims[id].name, dims[id]);
-    }
-    refuse("{} ({})", requirement.message, values);
-  }
-}
-
 DimValues bind(const Graph& graph, const Call& call, std::size_t outputs) {
   check_count(graph.inputs, call.inputs.size(), "input");
   DimSolver solver(graph.dims);
@@ -135,6 +121,20 @@ DimValues bind(const Graph& graph, const Call& call, std::size_t outputs) {
 }
 
 }  // namespace
+
+void check_requirements(const Graph& graph, const DimValues& dims) {
+  for (const Requirement& requirement : graph.requirements) {
+    if (requirement.must_be_zero.evaluate(dims) == 0) continue;
+    std::vector<bool> used(dims.size());
+    requirement.must_be_zero.for_each_variable([&](const Atom& atom) { used[atom.id] = true; });
+    std::string values;
+    for (std::size_t id = 0; id < dims.size(); ++id) {
+      if (!used[id]) continue;
+      values += fmt::format("{}{} = {}", values.empty() ? "" : ", ", graph.dims[id].name, dims[id]);
+    }
+    refuse("{} ({})", requirement.message, values);
+  }
+}
 
 DimValues bind_dims(const Graph& graph, const Call& call) {
   check_count(graph.outputs, call.outputs.size(), "output");

@@ -12,6 +12,9 @@
 
 namespace ks {
 
+// Checks Graph::requirements.
+void check_requirements(const Graph& graph, const DimValues& dims);
+
 // Checks dtypes, shapes, strides, shape tensors, bounds and requirements, and returns the dims.
 DimValues bind_dims(const Graph& graph, const Call& call);
 // The same, for a caller who has no outputs yet.
