@@ -17,7 +17,7 @@ all: configure
 	$(COMPILE)
 
 demo: configure
-	$(COMPILE) --target kernsmith
+	$(COMPILE) --target kernsmith-command
 	@scripts/demo.sh $(BUILD)
 
 test: lint all

@@ -1,0 +1,73 @@
+#include "cli/verbs/arguments.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "cli/io/files.h"
+#include "cli/text/units.h"
+#include "codegen/descriptor/descriptor.h"
+#include "codegen/descriptor/limits.h"
+#include "runtime/program/call_checks.h"
+
+namespace ks::cli {
+
+Descriptor Descriptor::load(const std::string& path) {
+  return at_place(path, [&] {
+    Descriptor loaded{.path = path, .text = read_file(path, descriptor::kMostBytes)};
+    loaded.graph = parse_descriptor(loaded.text);
+    return loaded;
+  });
+}
+
+std::map<std::size_t, std::string> resolve(std::string_view flag, const Assignments& assignments,
+                                           std::span<const std::string> names) {
+  std::map<std::size_t, std::string> values;
+  for (const std::string& assignment : assignments) {
+    const auto reject = [&](const std::string& cause) {
+      throw std::invalid_argument(fmt::format("{} {}: {}", flag, assignment, cause));
+    };
+    const std::size_t sign = assignment.find('=');
+    if (sign == std::string::npos || sign + 1 == assignment.size()) reject("expected NAME=VALUE");
+    const std::string name = assignment.substr(0, sign);
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) {
+      reject(fmt::format("unknown name '{}'; {}", name,
+                         names.empty() ? "there are none" : "valid names: " + join(names)));
+    }
+    if (!values.emplace(found - names.begin(), assignment.substr(sign + 1)).second) {
+      reject(fmt::format("'{}' is given twice", name));
+    }
+  }
+  return values;
+}
+
+std::int64_t parse_integer(const std::string& text) {
+  std::int64_t value = 0;
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, value);
+  if (error != std::errc() || end != last) {
+    throw std::invalid_argument(fmt::format("'{}' is not a 64-bit integer", text));
+  }
+  return value;
+}
+
+DimSolver solver_for(const Graph& graph, const Assignments& dims) {
+  DimSolver solver(graph.dims);
+  for (const auto& given : resolve("--dim", dims, names_of(graph.dims))) {
+    const std::string& name = graph.dims[given.first].name;
+    solver.set(name, at_place("--dim " + name, [&] { return parse_integer(given.second); }));
+  }
+  return solver;
+}
+
+DimValues choose_dims(const Descriptor& descriptor, const Assignments& dims) {
+  return at_place(descriptor.path, [&] {
+    DimValues values = solver_for(descriptor.graph, dims).solve_or_opt();
+    check_requirements(descriptor.graph, values);
+    return values;
+  });
+}
+
+}  // namespace ks::cli

@@ -1,0 +1,58 @@
+#pragma once
+
+// From the words on a command line to what they name. Failures are std::invalid_argument.
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/verbs/verbs.h"
+#include "codegen/ir/graph.h"
+#include "runtime/program/dim_solver.h"
+
+namespace ks::cli {
+
+// Calls `action`, and puts "place: " before any complaint about bad input.
+template <typename Action>
+auto at_place(const std::string& place, Action action) {
+  try {
+    return action();
+  } catch (const std::invalid_argument& error) {
+    throw std::invalid_argument(place + ": " + error.what());
+  }
+}
+
+struct Descriptor {
+  std::string path;
+  std::string text;
+  Graph graph;
+
+  static Descriptor load(const std::string& path);
+  const std::string& name() const { return graph.name.empty() ? path : graph.name; }
+};
+
+template <typename Named>
+std::vector<std::string> names_of(const std::vector<Named>& items) {
+  std::vector<std::string> names;
+  for (const Named& item : items) names.push_back(item.name);
+  return names;
+}
+
+// The values given with `flag`, by the position of their name in `names`.
+std::map<std::size_t, std::string> resolve(std::string_view flag, const Assignments& assignments,
+                                           std::span<const std::string> names);
+
+std::int64_t parse_integer(const std::string& text);
+
+// A solver that knows the values given with --dim. The graph must outlive it.
+DimSolver solver_for(const Graph& graph, const Assignments& dims);
+
+// The values given with --dim, and opt for the other dims.
+DimValues choose_dims(const Descriptor& descriptor, const Assignments& dims);
+
+}  // namespace ks::cli

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "cli/verbs/arguments.h"
+
+namespace ks::cli {
+
+struct Inputs {
+  std::vector<HostTensor> tensors;           // One for each of Graph::inputs.
+  std::map<std::size_t, std::string> files;  // For those that were not generated.
+  DimValues dims;
+};
+
+// Reads the given `files` and generates the other inputs. A dim is taken from the files or from
+// `dims`, which must agree, and is otherwise at its opt.
+Inputs gather_inputs(const Graph& graph, const Assignments& files, const Assignments& dims);
+
+}  // namespace ks::cli

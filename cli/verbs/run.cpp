@@ -1,0 +1,166 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <list>
+#include <nlohmann/json.hpp>
+
+#include "cli/io/npy.h"
+#include "cli/text/terminal.h"
+#include "cli/text/units.h"
+#include "cli/verbs/inputs.h"
+#include "cli/verbs/report.h"
+#include "codegen/reference/interpreter.h"
+#include "runtime/program/program.h"
+#include "runtime/program/staging.h"
+
+namespace ks::cli {
+namespace {
+
+// An output, or an input that the program updates.
+struct Result {
+  std::string name;
+  NodeId node = kNoNode;
+  std::optional<std::size_t> input;  // The entry of Graph::inputs that holds it, if any.
+  std::string file;                  // Where it goes, if anywhere.
+  HostTensor tensor;
+  std::optional<std::string> mismatch;
+};
+
+struct Outcome {
+  Inputs inputs;
+  std::vector<Result> results;
+  DeviceInfo device;
+  ProgramCounters counters;
+  double start_seconds = 0;
+  bool checked = false;
+
+  bool is_right() const {
+    return std::ranges::none_of(results, [](const Result& r) { return r.mismatch.has_value(); });
+  }
+};
+
+std::vector<Result> plan_results(const Graph& graph, const Assignments& files) {
+  std::vector<Result> results;
+  for (const Output& output : graph.outputs) results.push_back({output.name, output.node});
+  for (std::size_t k = 0; k < graph.inputs.size(); ++k) {
+    const Input& input = graph.inputs[k];
+    if (input.updated != kNoNode) results.push_back({input.name, input.updated, k});
+  }
+  for (const auto& [index, file] : resolve("--output", files, names_of(results))) {
+    if (std::ranges::count(results, file, &Result::file) > 0) {
+      throw std::invalid_argument(fmt::format("--output: {} is given for two results", file));
+    }
+    results[index].file = file;
+  }
+  return results;
+}
+
+void compute(const CommonOptions& common, const Descriptor& descriptor, Outcome& outcome) {
+  const std::shared_ptr<Device> device = open_device(common.device);
+  const auto start = std::chrono::steady_clock::now();
+  const Program program(descriptor.text, device, {.store = Store::open(common.db)});
+  outcome.start_seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+
+  std::vector<HostTensor> inputs = outcome.inputs.tensors;
+  std::vector<HostTensor> outputs = run_staged(program, inputs, outcome.inputs.dims);
+  for (std::size_t k = 0; k < outcome.results.size(); ++k) {
+    Result& result = outcome.results[k];
+    result.tensor = std::move(result.input ? inputs[*result.input] : outputs[k]);
+  }
+  outcome.device = device->info();
+  outcome.counters = program.counters();
+}
+
+void check(const Graph& graph, Outcome& outcome) {
+  std::vector<NodeId> nodes;
+  for (const Result& result : outcome.results) nodes.push_back(result.node);
+  const std::vector<reference::Estimate> expected = reference::interpret(
+      graph, outcome.inputs.dims, reference::bind_inputs(graph, outcome.inputs.tensors), nodes);
+  for (std::size_t k = 0; k < expected.size(); ++k) {
+    outcome.results[k].mismatch = reference::mismatch(outcome.results[k].tensor, expected[k]);
+  }
+  outcome.checked = true;
+}
+
+// No file is replaced until all have been written.
+void save(const std::vector<Result>& results) {
+  std::list<OutputFile> files;
+  for (const Result& result : results) {
+    if (!result.file.empty()) write_npy(files.emplace_back(result.file), result.tensor);
+  }
+  for (OutputFile& file : files) file.commit();
+}
+
+Json to_json(const Descriptor& descriptor, const Outcome& outcome) {
+  Json outputs = Json::array();
+  for (const Result& result : outcome.results) {
+    Json& output = outputs.emplace_back(Json{{"name", result.name},
+                                             {"dtype", name_of(result.tensor.dtype)},
+                                             {"shape", result.tensor.shape}});
+    if (!result.file.empty()) output["file"] = result.file;
+    if (result.mismatch) output["mismatch"] = *result.mismatch;
+  }
+  Json json = {{"name", descriptor.name()},
+               {"device", outcome.device.name},
+               {"dims", dims_json(descriptor.graph, outcome.inputs.dims)},
+               {"kernels", outcome.counters.kernels},
+               {"compiles", outcome.counters.compiles},
+               {"cache_hits", outcome.counters.cache_hits},
+               {"tuned", outcome.counters.tuned},
+               {"start_seconds", outcome.start_seconds},
+               {"outputs", outputs}};
+  if (outcome.checked) json["check"] = outcome.is_right() ? "passed" : "failed";
+  return json;
+}
+
+void print(const Descriptor& descriptor, const Outcome& outcome) {
+  print_line(headline(descriptor, outcome.device, outcome.inputs.dims), Style::Bold);
+  Table table("<<<<");
+  for (std::size_t k = 0; k < outcome.inputs.tensors.size(); ++k) {
+    const HostTensor& tensor = outcome.inputs.tensors[k];
+    const auto file = outcome.inputs.files.find(k);
+    table.add({"input", descriptor.graph.inputs[k].name,
+               describe_tensor(tensor.dtype, tensor.shape),
+               file == outcome.inputs.files.end() ? "generated" : "from " + file->second});
+  }
+  for (const Result& result : outcome.results) {
+    table.add({result.input ? "updated" : "output", result.name,
+               describe_tensor(result.tensor.dtype, result.tensor.shape),
+               result.file.empty() ? "" : "to " + result.file});
+  }
+  table.print();
+
+  const ProgramCounters& counters = outcome.counters;
+  print_line(fmt::format(
+      "{}, {} tuned. Ready in {}, with {} and {}.", format_count(counters.kernels, "kernel"),
+      counters.tuned, format_seconds(outcome.start_seconds),
+      format_count(counters.compiles, "compile"), format_count(counters.cache_hits, "cache hit")));
+  if (outcome.checked && outcome.is_right()) {
+    print_line("The results match the reference.", Style::Good);
+  }
+  for (const Result& result : outcome.results) {
+    if (!result.mismatch) continue;
+    print_line(fmt::format("'{}' differs from the reference: {}", result.name, *result.mismatch),
+               Style::Bad, stderr);
+  }
+}
+
+}  // namespace
+
+bool run(const CommonOptions& common, const RunArguments& arguments) {
+  const Descriptor descriptor = Descriptor::load(arguments.file);
+  Outcome outcome;
+  outcome.results = plan_results(descriptor.graph, arguments.outputs);
+  outcome.inputs = gather_inputs(descriptor.graph, arguments.inputs, arguments.dims);
+
+  compute(common, descriptor, outcome);
+  if (arguments.check) check(descriptor.graph, outcome);
+  save(outcome.results);
+
+  common.json ? print_json(to_json(descriptor, outcome)) : print(descriptor, outcome);
+  return outcome.is_right();
+}
+
+}  // namespace ks::cli
