@@ -274,7 +274,8 @@ TEST(GraphCapture, LoadsNothingAndOutlivesTheProgram) {
   };
   std::optional<Program> program = compile(kCentre, "sim");
   const DeviceTensor x = filled(*program, {8, 4}, 2);
-  const DeviceTensor misaligned = filled(*program, {8, 4}, 2, 1);
+  const DeviceTensor wide = filled(*program, {65536}, 2);
+  const DeviceTensor misaligned = filled(*program, {65536}, 2, 1);
   const DeviceTensor y = filled(*program, {8}, 0);
   void* context = nullptr;
   void* stream = nullptr;
@@ -284,15 +285,18 @@ TEST(GraphCapture, LoadsNothingAndOutlivesTheProgram) {
   cu("cuCtxPushCurrent_v2", context);
   cu("cuStreamCreate", &stream, 1);
 
-  std::optional<Program> bystander = compile(kAdd, "sim");
+  // Its sizes are fixed, so it has no general variant yet.
+  std::optional<Program> other = compile(from_script(R"(
+    x = input(dtype=float32, shape=[65536])
+    y = neg(x)
+    output(y))"),
+                                         "sim");
   cu("cuStreamBeginCapture_v2", stream, 0);
   run(*program, {x.view()}, {y.view()}, stream);
-  const ProgramCounters before = program->counters();
-  const std::string refusal =
-      thrown<std::runtime_error>([&] { run(*program, {misaligned.view()}, {y.view()}, stream); });
-  EXPECT_THAT(refusal, testing::AnyOf(HasSubstr("before the capture"), "nothing was thrown"));
-  EXPECT_EQ(program->counters().compiles, before.compiles);
-  bystander.reset();
+  EXPECT_THAT(
+      thrown<std::runtime_error>([&] { run(*other, {misaligned.view()}, {wide.view()}, stream); }),
+      HasSubstr("before the capture"));
+  other.reset();
   cu("cuStreamEndCapture", stream, &graph);
 
   program.reset();

@@ -196,6 +196,19 @@ TEST_F(StoreTest, SurvivesAFolderThatCannotBeMade) {
   expect_unusable("cannot make");
 }
 
+using SlowStoreTest = StoreTest;
+
+TEST_F(SlowStoreTest, MissesWhileLockedAndThenRecovers) {
+  put_binary(store, "a");
+  sqlite3* holder = nullptr;
+  sqlite3_open(path.c_str(), &holder);
+  ASSERT_EQ(sqlite3_exec(holder, "BEGIN EXCLUSIVE", nullptr, nullptr, nullptr), SQLITE_OK);
+  for (int i = 0; i < 100; ++i) EXPECT_FALSE(store.find_binary("a"));
+  sqlite3_close(holder);
+  EXPECT_TRUE(store.find_binary("a"));
+  EXPECT_THAT(warnings.messages(), ElementsAre(HasSubstr("locked")));
+}
+
 TEST_F(StoreTest, ManyProcessesMakeOneFileAtOnce) {
   std::vector<pid_t> children;
   for (int i = 0; i < 8; ++i) {
