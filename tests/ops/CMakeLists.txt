@@ -8,5 +8,5 @@ add_test(NAME OpCases.Generate
   COMMAND ${KERNSMITH_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/generate.py ${cases})
 set_tests_properties(OpCases.Generate PROPERTIES FIXTURES_SETUP op_cases COST 100)
 
-kernsmith_test(ops_test ks_codegen PROPERTIES FIXTURES_REQUIRED op_cases)
+kernsmith_test(ops_test ks_test_support PROPERTIES FIXTURES_REQUIRED op_cases)
 target_compile_definitions(ops_test PRIVATE KERNSMITH_CASES_DIR="${cases}")

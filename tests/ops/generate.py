@@ -10,12 +10,14 @@ import torch
 from cases.program import RECIPES, Program, dtype_name
 
 FAMILIES = ["pointwise", "reductions", "views", "indexing", "mutation", "bit_fields"]
+SMALL_CASE = 12
 
 
 class Family:
     def __init__(self):
         self.data = bytearray()
         self.cases = {}
+        self.sampled = {}
 
     def store(self, tensor):
         entry = {"dtype": dtype_name(tensor.dtype), "shape": tensor.shape, "at": len(self.data)}
@@ -29,17 +31,38 @@ class Family:
         case = {"name": name, "descriptor": descriptor, "runs": []} | keys
         self.cases.setdefault((name, descriptor), case)["runs"].append(run)
 
+    def sample(self, results):
+        """All of a small case. Of a larger one, each op's first float and first other result."""
+        if len(results) <= SMALL_CASE:
+            return results
+        return [
+            result
+            for result in results
+            if self.sampled.setdefault((result.op, result.value.is_floating_point()), result)
+            is result
+        ]
+
     def add(self, recipe, dims):
         program = Program(recipe.name, dims)
         recipe.build(program, **recipe.arguments)
         inputs = [self.store(before) for _, before, _ in program.inputs]
         run = {"dims": list(dims.values()), "inputs": inputs}
-        expected = [
-            self.store(tensor.value) | {"label": tensor.label, "match": tensor.match}
-            for tensor in program.results + [after for _, _, after in program.inputs]
-        ]
+        afterwards = [after for _, _, after in program.inputs]
+
+        def add_results(results, quick):
+            expected = [
+                self.store(tensor.value) | {"label": tensor.label, "match": tensor.match}
+                for tensor in results + afterwards
+            ]
+            descriptor = program.descriptor([result.name for result in results])
+            self.add_run(recipe.name, descriptor, run | {"expected": expected}, quick=quick)
+
         quick = recipe.quick and dims == recipe.dims[0]
-        self.add_run(recipe.name, program.descriptor(), run | {"expected": expected}, quick=quick)
+        sample = self.sample(program.results) if quick else None
+        if quick:
+            add_results(sample, quick=True)
+        if sample != program.results:
+            add_results(program.results, quick=False)
         for descriptor, op, error in program.refusals:
             name = f"{recipe.name} {json.dumps(op)}"
             self.add_run(name, descriptor, run, refusal=str(error).splitlines()[0][:200])

@@ -1,5 +1,6 @@
 // Holds what descriptors mean, as the reference interpreter computes it, against eager PyTorch.
 
+#include <algorithm>
 #include <set>
 
 #include "cases.h"
@@ -63,7 +64,10 @@ TEST(OpCases, TheQuickSampleHasEveryComposition) {
   for (const std::string& family : kFamilies) {
     for (const Case& entry : load_cases(family)) {
       if (!entry.quick) continue;
-      for (const Origin& origin : parse_descriptor(entry.descriptor).origins) {
+      const Graph graph = parse_descriptor(entry.descriptor);
+      for (const Origin& origin : graph.origins) {
+        const auto is_result = [&](const Output& output) { return output.name == origin.out; };
+        if (std::none_of(graph.outputs.begin(), graph.outputs.end(), is_result)) continue;
         covered.insert(table.find(origin.op));
       }
     }

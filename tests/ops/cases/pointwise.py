@@ -100,7 +100,10 @@ def division(p, dtype):
         p.div(a, divisor, rounding_mode="trunc", widened=True)
 
 
-@cases(dtype=[torch.float16, torch.uint8, torch.float32, torch.bfloat16, torch.int64, torch.bool])
+@cases(
+    dtype=[torch.float16, torch.uint8, torch.float32, torch.bfloat16, torch.int64, torch.bool],
+    quick=0,
+)
 def python_scalars(p, dtype):
     x = p.ordinary(dtype, 37, specials=0.3)
     for scalar in [0.1, 3, True, -7, 300, 1e-9, 70000.5, math.inf]:
@@ -117,7 +120,9 @@ def python_scalars(p, dtype):
         apply_all(p, BITS, "add mul div lt", x, zero_dim)
 
 
-@cases(dtype=[torch.float32, torch.int32, torch.float64, *HALVES, torch.uint8, torch.int64])
+@cases(
+    dtype=[torch.float32, torch.int32, torch.float64, *HALVES, torch.uint8, torch.int64], quick=0
+)
 def powers(p, dtype):
     x = specials(p, dtype, without=[-math.inf, -0.0])
     p.match = CLOSE
@@ -189,6 +194,11 @@ def casts(p, source):
         defined = target.is_floating_point or target == torch.bool
         p.cast(everything if defined else in_range, dtype=target)
     p.cast(p.ordinary(source, 19, low=0, high=100), dtype=torch.float8_e4m3fn)
+
+
+@cases()
+def scalars_beside_halves(p):
+    apply_all(p, BITS, "add mul div lt", p.ordinary(torch.float16, 33), 0.1)
 
 
 @cases()

@@ -49,6 +49,7 @@ class Named:
     value: torch.Tensor
     label: str = ""
     match: str = BITS
+    op: str = ""
 
     @property
     def shape(self):
@@ -129,14 +130,16 @@ class Program:
         except (RuntimeError, IndexError, ValueError) as error:
             if "not implemented for" not in str(error):
                 out = ["refused"] + [None] * (op in PAIRS and "dim" in attributes)
-                self.refusals.append((self.descriptor([entry | {"out": out}]), entry, error))
+                self.refusals.append(
+                    (self.descriptor(["refused"], [entry | {"out": out}]), entry, error)
+                )
             return None
 
         results = []
         for value in [made] if torch.is_tensor(made) else made:
             name = f"t{len(self.ops)}_{len(results)}"
             value = value.to(narrow) if narrow else value
-            results.append(Named(name, value, f"{name} of {json.dumps(entry)}", self.match))
+            results.append(Named(name, value, f"{name} of {json.dumps(entry)}", self.match, op))
         self.ops.append(entry | {"out": [result.name for result in results]})
         self.results += results
         return results[0] if torch.is_tensor(made) else results
@@ -145,8 +148,7 @@ class Program:
         self.results = [result for result in self.results if result not in tensors]
         return tensors[0]
 
-    def descriptor(self, extra=()):
-        outputs = ["refused"] if extra else [result.name for result in self.results]
+    def descriptor(self, outputs, extra=()):
         return json.dumps(
             {
                 "version": 1,

@@ -29,6 +29,7 @@ def shapes(p, layout):
     p.expand_as(p.ordinary(torch.int8, 6, 1), x)
     p.broadcast_tensors(p.ordinary(torch.int8, 6, 1), p.ordinary(torch.bool, "n", 1, 2))
     p.contiguous(x)
+    p.t(p.ordinary(torch.int8, "n", 3))
 
 
 @cases(n=[7, 0, 1, 2, 12])
