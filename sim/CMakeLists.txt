@@ -18,7 +18,7 @@ set_target_properties(kernsmith-sim PROPERTIES LINK_DEPENDS ${exports})
 
 # Loops over a warp's lanes must become vector code, which errno and trap semantics would forbid.
 target_compile_options(kernsmith-sim PRIVATE -fno-math-errno -fno-trapping-math
-                       $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+                       "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-fpeel-loops>")
 check_cxx_source_runs(
   "int main() { return !(__builtin_cpu_supports(\"avx2\") && __builtin_cpu_supports(\"fma\")); }"
   HOST_HAS_AVX2)

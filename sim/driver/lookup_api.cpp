@@ -60,7 +60,7 @@ constexpr ErrorText kErrors[] = {
     {Status::Unknown, "CUDA_ERROR_UNKNOWN", "unknown error"},
 };
 
-Status look_up_error(Status status, const char** text, const char* ErrorText::*field) {
+Status look_up_error(Status status, const char** text, const char* ErrorText::* field) {
   if (text == nullptr) return Status::InvalidValue;
   *text = nullptr;
   for (const ErrorText& error : kErrors) {

@@ -45,6 +45,12 @@ unsigned count_sectors(const Lanes& addresses) {
 // The passes that a group of lanes needs: the most distinct words that it wants from one bank.
 // Aligned accesses of one size collide in their first words or not at all.
 unsigned count_wavefronts(const Lanes& offsets, LaneMask lanes) {
+  uint32_t banks = 0;
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+    banks |= ((lanes & kLaneBit[lane]) != 0 ? 1U : 0) << (offsets[lane] / kBankBytes % kBanks);
+  }
+  if (std::popcount(banks) == std::popcount(lanes)) return 1;
+
   std::array<std::array<uint32_t, kWarpSize>, kBanks> words;
   std::array<uint8_t, kBanks> depth{};
   unsigned deepest = 0;
@@ -131,11 +137,8 @@ class Locator {
 
   template <typename Where>
   void point(LaneMask lanes, Where where) {
-    if (lanes == kAllLanes) {
-      for (unsigned lane = 0; lane < kWarpSize; ++lane) out_.at[lane] = where(lane);
-    } else {
-      for_each_lane(lanes, [&](unsigned lane) { out_.at[lane] = where(lane); });
-    }
+    std::array<std::byte*, kWarpSize>& at = out_.at;
+    for_each_lane(lanes, [&](unsigned lane) { at[lane] = where(lane); });
   }
 
   void check_window(LaneMask lanes, size_t size, const char* name) const {
@@ -155,10 +158,11 @@ class Locator {
     // The banks serve 128 bytes at a time: a whole warp's words, or a quarter of its vectors.
     const unsigned group = kBanks * kBankBytes / std::max(request_.bytes, kBankBytes);
     for (unsigned first = 0; first < kWarpSize; first += group) {
-      const unsigned passes =
-          count_wavefronts(low_, lanes & kAllLanes >> (kWarpSize - group) << first);
+      const LaneMask served = lanes & kAllLanes >> (kWarpSize - group) << first;
+      if (served == 0) continue;
+      const unsigned passes = count_wavefronts(low_, served);
       block_.counters().shared_wavefronts += passes;
-      block_.counters().bank_conflicts += std::max(passes, 1U) - 1;
+      block_.counters().bank_conflicts += passes - 1;
     }
 
     if (!block_.races().enabled()) return;

@@ -36,7 +36,11 @@ inline bool has_lane(LaneMask lanes, unsigned lane) { return (lanes >> lane & 1)
 
 template <typename Visit>
 void for_each_lane(LaneMask lanes, Visit visit) {
-  for (; lanes != 0; lanes &= lanes - 1) visit(first_lane(lanes));
+  if (lanes == kAllLanes) {
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) visit(lane);
+  } else {
+    for (; lanes != 0; lanes &= lanes - 1) visit(first_lane(lanes));
+  }
 }
 
 inline constexpr Lanes kLaneBit = [] {
@@ -152,9 +156,13 @@ struct Kernel {
   uint32_t max_threads = 0;
   std::optional<Dim3> required_block;
 
-  // Threads may see each other's progress (atomics, volatile, printf), so the order of blocks
-  // matters and a loop may be waiting for another thread.
-  bool communicates = false;
+  bool may_spin = false;  // it has atomic or volatile accesses, so a loop may await another thread
+  bool block_order_matters = false;  // some of them can reach other blocks, or it prints
+
+  void note_synchronising_access(Space space) {
+    may_spin = true;
+    block_order_matters |= space != Space::Shared && space != Space::Local;
+  }
 };
 
 }  // namespace ks::sim

@@ -89,7 +89,7 @@ Counters run_grid(const Launch& launch, const AddressSpace& memory) {
   const uint64_t work_per_block = first->executed();
   const uint64_t worthwhile = std::min(blocks - 1, (blocks - 1) * work_per_block / kWorkPerThread);
   const uint64_t wanted =
-      launch.kernel->communicates ? 1 : std::min(worthwhile, launch.options.threads);
+      launch.kernel->block_order_matters ? 1 : std::min(worthwhile, launch.options.threads);
   std::vector<Worker> workers(std::max<uint64_t>(wanted, 1));
   workers[0].block = std::move(first);
   Queue queue{1, blocks, ceil_div(kWorkPerClaim, work_per_block)};

@@ -20,8 +20,7 @@ enum class AccessKind : uint8_t {
 
 // Finds accesses to shared memory by two threads, one of them a write, with no barrier between.
 // It judges by what the program guarantees and not by the order in which warps happened to run.
-// Each cell of memory remembers its last writer and two readers, so a report is never false for
-// code that synchronises with barriers, though a third reader can hide a race.
+// Each cell of memory remembers its last writer and two readers, so a third reader can be missed.
 class RaceDetector {
  public:
   RaceDetector(Block& block, const Launch& launch);

@@ -72,7 +72,7 @@ bool Warp::run() {
       ran = true;
       advance(*path);
       if (block_->executed() >= slice_end_) {
-        may_be_spinning_ = block_->kernel().communicates;
+        may_be_spinning_ = block_->kernel().may_spin;
         return true;
       }
     }

@@ -1,5 +1,5 @@
-// atom and red. A kernel that has any runs on one host thread, in lane and block order, so they
-// need no locks and floating-point sums repeat exactly.
+// atom and red. Blocks that could share one run on one host thread, in order, so atomics need no
+// locks and floating-point sums repeat exactly.
 #include <algorithm>
 #include <cmath>
 
@@ -123,7 +123,7 @@ void decode_atomic(Decoder& d) {
       type.is_float() ? float_adder(d, type, address.space) : integer_updater(d, type);
   take_ordering(d);
   take_cache_hints(d);
-  d.builder().kernel().communicates = true;
+  d.builder().kernel().note_synchronising_access(address.space);
   d.expect(d.items(first + 1).size() == length && d.items(0).size() == (first == 1 ? length : 1),
            "as many registers as elements");
   for (unsigned i = 0; i < length; ++i, address.offset += type.bytes()) {

@@ -102,7 +102,8 @@ void Builder::decode_scope(const ptx::Scope& scope) {
   scopes_.emplace_back();
   for (const auto& statement : scope.statements) {
     if (const auto* label = std::get_if<ptx::Label>(&statement)) {
-      scopes_.back().symbols[label->name] = {.kind = Symbol::Label, .address = new_label()};
+      scopes_.back().symbols[label->name] = {
+          .kind = Symbol::Label, .address = new_label(), .branch_targets = label->branch_targets};
     }
   }
   for (const auto& statement : scope.statements) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <span>
 #include <string_view>
 #include <unordered_map>
 
@@ -25,6 +26,7 @@ struct Symbol {
   Space space = Space::Global;  // where a variable really is: a call's .param is local memory
   uint64_t address = 0;         // within that space; a label's number
   bool is_dynamic_shared = false;
+  std::span<const ptx::Operand> branch_targets;
 };
 
 // The address of a module's .global or .const variable.

@@ -25,7 +25,9 @@ bool ordered(T a, T b) {
   return (a == a) & (b == b);
 }
 u32 select(u32 a, u32 b, u32 predicate) { return (a & predicate) | (b & ~predicate); }
-u64 select_wide(u64 a, u64 b, u32 predicate) { return predicate != 0 ? a : b; }
+Words select_wide(Words a, Words b, u32 predicate) {
+  return {select(a.low, b.low, predicate), select(a.high, b.high, predicate)};
+}
 
 enum Relation : uint8_t { Equal, Differ, Less, AtMost, Ordered };
 

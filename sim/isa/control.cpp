@@ -12,12 +12,40 @@ Step& emit_branch(Decoder& d, uint64_t label) {
   return step;
 }
 
+const Symbol& label_named(Decoder& d, std::string_view name) {
+  const Symbol* label = d.builder().find(name);
+  if (label == nullptr || label->kind != Symbol::Label) d.reject({"'", name, "' is not a label"});
+  return *label;
+}
+
 void decode_branch(Decoder& d) {
   d.take("uni");
-  const Symbol* label = d.builder().find(d.operand(0).name);
-  if (label == nullptr || label->kind != Symbol::Label)
-    d.reject({"'", d.operand(0).name, "' is not a label"});
-  emit_branch(d, label->address);
+  emit_branch(d, label_named(d, d.operand(0).name).address);
+}
+
+bool same(u32 a, u32 b) { return a == b; }
+
+void miss_jump_table(Warp& warp, const Step& step) {
+  warp.fault(step, first_lane(warp.active()), Status::IllegalInstruction,
+             {"the index is outside the jump table"});
+}
+
+// A jump table becomes a chain of tests.
+void decode_indexed_branch(Decoder& d) {
+  d.take_one({"idx"});
+  d.take("uni");
+  const uint32_t after = d.builder().new_label();
+  emit_branch(d, after).guard_flip ^= kAllLanes;
+  const Value index = d.read(0, kU32);
+  u32 position = 0;
+  for (const ptx::Operand& target : label_named(d, d.operand(1).name).branch_targets) {
+    const Value chosen = d.apply(lanewise<same>, {index, d.constant(position++)});
+    Step& branch = emit_branch(d, label_named(d, target.name).address);
+    branch.guard = chosen.low;
+    branch.guard_flip = 0;
+  }
+  d.emit(miss_jump_table, {}, {});
+  d.builder().place_label(after);
 }
 
 void decode_exit(Decoder& d) { d.emit(nullptr, {}, {}).flow = Flow::Exit; }
@@ -97,6 +125,7 @@ void decode_grid_dependency(Decoder& d) { d.take_one({"wait", "launch_dependents
 std::span<const Opcode> control_opcodes() {
   static constexpr Opcode kOpcodes[] = {
       {"bra", decode_branch, KERNSMITH_SIM_CONTROL},
+      {"brx", decode_indexed_branch, KERNSMITH_SIM_CONTROL},
       {"call", decode_call, KERNSMITH_SIM_CONTROL},
       {"ret", decode_return, KERNSMITH_SIM_CONTROL},
       {"exit", decode_exit, KERNSMITH_SIM_CONTROL},

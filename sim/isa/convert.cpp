@@ -170,7 +170,25 @@ Value float_to_float(Decoder& d, Value value, Type from, Type to) {
   return d.apply(to.bits == 32 ? ops::pack_halves : lanewise<join_bytes>, {low, high});
 }
 
+// Shifts two saturated integers into the low end of a third operand, the first above the second.
+void decode_saturating_pack(Decoder& d) {
+  const int position = d.take_one({"u2", "s2", "u4", "s4", "u8", "s8", "u16", "s16"});
+  const Type field{position % 2 == 0 ? Type::Unsigned : Type::Signed,
+                   static_cast<uint8_t>(2 << position / 2)};
+  d.take_one({"sat"});
+  d.take_one({"s32"});
+  Value packed = d.take("b32") ? d.read(3, kB32) : Value{};
+  for (const size_t i : {1, 2}) {
+    const Value bits =
+        d.extend(saturate_integer(d, d.read(i, kS32), kS32, field), {Type::Unsigned, field.bits});
+    packed =
+        d.apply(ops::bit_or, {d.apply(ops::shift_left, {packed, d.constant(field.bits)}), bits});
+  }
+  d.write(0, packed, kB32);
+}
+
 void decode_convert(Decoder& d) {
+  if (d.take("pack")) return decode_saturating_pack(d);
   const Type to = d.take_type();
   const Type from = d.take_type();
   d.expect(to != kPred && from != kPred && from.count <= to.count, "convertible types");

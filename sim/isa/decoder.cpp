@@ -41,9 +41,9 @@ const Opcode& Decoder::find_opcode() const {
   if (type && type->is_float()) {
     if (const Opcode* found = find_in(float_opcodes(), opcode_)) return *found;
   }
-  for (const auto family :
-       {memory_opcodes, integer_opcodes, bit_opcodes, compare_opcodes, convert_opcodes,
-        control_opcodes, collective_opcodes, atomic_opcodes, async_copy_opcodes, matrix_opcodes}) {
+  for (const auto family : {memory_opcodes, integer_opcodes, bit_opcodes, compare_opcodes,
+                            convert_opcodes, control_opcodes, collective_opcodes, atomic_opcodes,
+                            async_copy_opcodes, matrix_opcodes, video_opcodes}) {
     if (const Opcode* found = find_in(family(), opcode_)) return *found;
   }
   reject({"unknown instruction"});

@@ -25,7 +25,7 @@ struct Opcode {
 // instruction has a floating-point type, since they share names with integer ones.
 std::span<const Opcode> integer_opcodes(), bit_opcodes(), compare_opcodes(), float_opcodes(),
     convert_opcodes(), memory_opcodes(), atomic_opcodes(), async_copy_opcodes(),
-    collective_opcodes(), matrix_opcodes(), control_opcodes();
+    collective_opcodes(), matrix_opcodes(), video_opcodes(), control_opcodes();
 
 struct Address {
   Space space;

@@ -10,10 +10,7 @@ namespace {
 __extension__ using s128 = __int128;
 __extension__ using u128 = unsigned __int128;
 
-template <typename T>
-T add(T a, T b) {
-  return a + b;
-}
+u32 add(u32 a, u32 b) { return a + b; }
 template <typename T>
 T subtract(T a, T b) {
   return a - b;
@@ -30,14 +27,20 @@ template <typename T>
 T maximum(T a, T b) {
   return a < b ? b : a;
 }
-template <typename T, typename Wide>
-Wide multiply_wide(T a, T b) {
-  return Wide{a} * b;
+Words add_words(Words a, Words b) {
+  const u32 low = a.low + b.low;
+  return {low, a.high + b.high + (low < a.low ? 1 : 0)};
 }
 
 template <typename T, typename Wide>
 T multiply_high(T a, T b) {
   return static_cast<T>(Wide{a} * b >> (8 * sizeof(T)));
+}
+
+template <typename T, typename Wide>
+Words multiply_wide(T a, T b) {
+  return {static_cast<u32>(a) * static_cast<u32>(b),
+          static_cast<u32>(multiply_high<T, Wide>(a, b))};
 }
 
 template <typename T>
@@ -106,7 +109,7 @@ struct TypedOps {
 
 constexpr TypedOps by_width(Op narrow, Op wide) { return {narrow, narrow, wide, wide}; }
 
-constexpr TypedOps kAdd = by_width(lanewise<add<u32>>, lanewise<add<u64>>);
+constexpr TypedOps kAdd = by_width(lanewise<add>, lanewise<add_words>);
 constexpr TypedOps kSubtract = by_width(lanewise<subtract<u32>>, lanewise<subtract<u64>>);
 constexpr TypedOps kMultiply = by_width(lanewise<multiply<u32>>, lanewise<multiply<u64>>);
 constexpr TypedOps kCarry = by_width(lanewise<carry_of_sum<u32>>, lanewise<carry_of_sum<u64>>);

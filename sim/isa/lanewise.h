@@ -16,6 +16,11 @@ using s64 = int64_t;
 
 inline constexpr u32 kCanonicalNan = 0x7fffffff;
 
+// A 64-bit value as the two words that hold it, for operations that are faster done on those.
+struct Words {
+  u32 low, high;
+};
+
 struct Op {
   Handler run = nullptr;
   bool wide_result = false;
@@ -26,7 +31,9 @@ namespace detail {
 
 template <typename T>
 T load_lane(const u32* low, const u32* high, unsigned lane) {
-  if constexpr (sizeof(T) == 8) {
+  if constexpr (std::is_same_v<T, Words>) {
+    return {low[lane], high[lane]};
+  } else if constexpr (sizeof(T) == 8) {
     return std::bit_cast<T>(u64{high[lane]} << 32 | low[lane]);
   } else {
     return std::bit_cast<T>(low[lane]);
@@ -39,6 +46,9 @@ void store_lane(u32* low, u32* high, unsigned lane, T value) {
     low[lane] = value ? ~0U : 0;
   } else if constexpr (std::is_same_v<T, float>) {
     low[lane] = value == value ? std::bit_cast<u32>(value) : kCanonicalNan;
+  } else if constexpr (std::is_same_v<T, Words>) {
+    low[lane] = value.low;
+    high[lane] = value.high;
   } else if constexpr (sizeof(T) == 8) {
     low[lane] = static_cast<u32>(std::bit_cast<u64>(value));
     high[lane] = static_cast<u32>(std::bit_cast<u64>(value) >> 32);
@@ -60,7 +70,6 @@ constexpr Op make_op(Result (*)(Arguments...), std::index_sequence<I...>) {
     // Rows are identical or apart, so no lane depends on another.
 #if !defined(__clang__)
 #pragma GCC ivdep
-#pragma GCC unroll 4
 #endif
     for (unsigned lane = 0; lane < kWarpSize; ++lane) {
       store_lane(result_low, result_high, lane,
@@ -80,8 +89,8 @@ constexpr auto argument_indices(Result (*)(Arguments...)) {
 // `Function` takes 32- or 64-bit numbers and returns one, or a bool. It must accept any input,
 // since it also runs on whatever inactive lanes hold.
 template <auto Function>
-inline constexpr Op lanewise = detail::make_op<Function>(Function,
-                                                         detail::argument_indices(Function));
+inline constexpr Op lanewise =
+    detail::make_op<Function>(Function, detail::argument_indices(Function));
 
 // Operations that the decoders of many instructions build on.
 namespace ops {

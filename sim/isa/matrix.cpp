@@ -131,31 +131,57 @@ struct Product {
   std::array<uint8_t, 3> unused{};
 };
 
-using Sums = std::array<std::array<float, kColumns>, kTileRows>;
+using SumsRow = float __attribute__((vector_size(kColumns * sizeof(float))));
+struct Sums {
+  SumsRow rows[kTileRows];
+};
 
+// Adds the products of one register of A and one of B.
 void multiply_tiles(const Unpacked& a, const Unpacked& b, unsigned elements, Sums& sums) {
-  Sums total = sums;
   for (unsigned element = 0; element < elements; ++element) {
+    const std::array<float, kWarpSize>& from = b[element];
+    SumsRow b_rows[4];
+#pragma GCC unroll 4
     for (unsigned t = 0; t < 4; ++t) {
-      std::array<float, kColumns> b_row;
-      for (unsigned column = 0; column < kColumns; ++column)
-        b_row[column] = b[element][4 * column + t];
-#pragma GCC unroll 8
-      for (unsigned row = 0; row < kTileRows; ++row) {
-        const float factor = a[element][4 * row + t];
-        for (unsigned column = 0; column < kColumns; ++column)
-          total[row][column] += factor * b_row[column];
-      }
+      b_rows[t] = SumsRow{from[t],      from[4 + t],  from[8 + t],  from[12 + t],
+                          from[16 + t], from[20 + t], from[24 + t], from[28 + t]};
+    }
+    for (size_t row = 0; row < kTileRows; ++row) {
+      const float* factors = &a[element][4 * row];
+      sums.rows[row] += (factors[0] * b_rows[0] + factors[1] * b_rows[1]) +
+                        (factors[2] * b_rows[2] + factors[3] * b_rows[3]);
     }
   }
-  sums = total;
 }
 
-u32 accumulate(Accumulator accumulator, u32 c, float sum) {
-  if (accumulator == Float32) return std::bit_cast<u32>(std::bit_cast<float>(c) + sum);
-  const s64 total = s64{static_cast<s32>(c)} + static_cast<s32>(sum);
-  return static_cast<u32>(accumulator == Int32 ? total
-                                               : std::clamp<s64>(total, INT32_MIN, INT32_MAX));
+// Register `i` of D, from that of C. A lane's share of a tile is two neighbouring sums.
+Lanes accumulate(Accumulator accumulator, unsigned i, const Lanes& c,
+                 const std::array<Sums, 2>& sums) {
+  const auto flat =
+      std::bit_cast<std::array<float, 2 * kWarpSize>>(sums[accumulator == Float16 ? i : i / 2]);
+  Lanes d;
+  const auto fill = [&](auto combine) {
+    for (size_t lane = 0; lane < kWarpSize; ++lane)
+      d[lane] = combine(c[lane], flat[2 * lane], flat[2 * lane + 1]);
+  };
+  const bool odd = i % 2 != 0;
+  if (accumulator == Float32) {
+    fill([&](u32 old, float left, float right) {
+      return std::bit_cast<u32>(std::bit_cast<float>(old) + (odd ? right : left));
+    });
+  } else if (accumulator == Float16) {
+    fill([](u32 old, float left, float right) {
+      return float_to_half(half_to_float(old) + left) |
+             float_to_half(half_to_float(old >> 16) + right) << 16;
+    });
+  } else {
+    fill([&](u32 old, float left, float right) {
+      const s64 total = s64{static_cast<s32>(old)} + static_cast<s32>(odd ? right : left);
+      return static_cast<u32>(accumulator == Int32 ? total
+                                                   : std::clamp<s64>(total, INT32_MIN, INT32_MAX));
+    });
+  }
+  return d;
 }
 
 // Sources: the registers of A, then B, then C.
@@ -176,17 +202,7 @@ void multiply_accumulate(Warp& warp, const Step& step) {
 
   std::array<Lanes, 4> results;
   for (unsigned i = 0; i < step.results; ++i) {
-    const Lanes& c = warp.source(step, first_c + i);
-    const bool packed = product.accumulator == Float16;
-    const auto pairs =
-        std::bit_cast<std::array<std::array<float, 2>, kWarpSize>>(sums[packed ? i : i / 2]);
-    for (unsigned lane = 0; lane < kWarpSize && packed; ++lane) {
-      results[i][lane] = float_to_half(half_to_float(c[lane]) + pairs[lane][0]) |
-                         float_to_half(half_to_float(c[lane] >> 16) + pairs[lane][1]) << 16;
-    }
-    for (unsigned lane = 0; lane < kWarpSize && !packed; ++lane) {
-      results[i][lane] = accumulate(product.accumulator, c[lane], pairs[lane][i % 2]);
-    }
+    results[i] = accumulate(product.accumulator, i, warp.source(step, first_c + i), sums);
   }
   for (unsigned i = 0; i < step.results; ++i) warp.result(step, i) = results[i];
   warp.block().counters().matrix_macs += u64{first_b} * kTileRows * kColumns * 8;

@@ -18,6 +18,7 @@ void load(Warp& warp, const Step& step) {
       locate(warp, step, request_of(warp, step, static_cast<AccessKind>(step.mode)));
   for (unsigned i = 0; i < step.results; ++i) {
     Lanes& to = warp.result(step, i);
+#pragma GCC unroll 8
     for (unsigned lane = 0; lane < kWarpSize; ++lane)
       to[lane] = load_word<Element>(from.at[lane], i);
   }
@@ -88,7 +89,7 @@ Transfer take_transfer(Decoder& d, size_t address_index, size_t values_index) {
   d.expect(type != kPred && transfer.values.size() == length, "as many registers as elements");
   d.expect(transfer.bytes <= (d.builder().target() >= 100 ? kMaxAccessBytes : 16),
            "a narrower access");
-  d.builder().kernel().communicates |= transfer.synchronises;
+  if (transfer.synchronises) d.builder().kernel().note_synchronising_access(space);
   if (space == Space::Param) d.set_class(KERNSMITH_SIM_MOVE);
   if (space == Space::Shared) d.set_class(KERNSMITH_SIM_SHARED);
   if (space == Space::Local) d.set_class(KERNSMITH_SIM_LOCAL);

@@ -15,14 +15,7 @@ void read_clock(Warp& warp, const Step& step) {
   warp.result(step, 1).fill(static_cast<u32>(ticks >> 32));
 }
 
-void move_two(Warp& warp, const Step& step) {
-  const Lanes& low = warp.source(step, 0);
-  const Lanes& high = warp.source(step, 1);
-  Lanes& to_low = warp.result(step, 0);
-  Lanes& to_high = warp.result(step, 1);
-  for (unsigned lane = 0; lane < kWarpSize; ++lane) to_high[lane] = high[lane];
-  for (unsigned lane = 0; lane < kWarpSize; ++lane) to_low[lane] = low[lane];
-}
+Words both_words(Words value) { return value; }
 
 }  // namespace
 
@@ -152,7 +145,7 @@ void Decoder::write(const Operand& operand, Value value, Type type) {
     last->rows[0] = to.low;
     if (type.is_wide()) last->rows[1] = to.high;
   } else if (type.is_wide()) {
-    emit(move_two, {to.low, to.high}, {value.low, value.high});
+    emit(lanewise<both_words>.run, {to.low, to.high}, {value.low, value.high});
   } else {
     emit(ops::move.run, {to.low}, {value.low});
   }

@@ -105,7 +105,7 @@ void emit_system_call(Decoder& d, std::string_view name, const std::vector<Symbo
   addresses.reserve(actuals.size());
   for (const Symbol& actual : actuals) addresses.push_back(d.constant(actual.address).low);
   d.emit(prints ? print : fail_assertion, {}, addresses);
-  d.builder().kernel().communicates |= prints;
+  d.builder().kernel().block_order_matters |= prints;
 }
 
 }  // namespace ks::sim

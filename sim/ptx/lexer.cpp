@@ -46,7 +46,7 @@ size_t Lexer::token_length() const {
     const char c = rest_[end];
     const bool exponent_sign = (c == '-' || c == '+') && is_digit(first) &&
                                (rest_[end - 1] == 'e' || rest_[end - 1] == 'E') &&
-                               rest_.substr(0, end).find('.') != std::string_view::npos;
+                               rest_.find_first_not_of("0123456789.") == end - 1;
     if (continues_name(c) || (c == '.' && first != '.') || exponent_sign) {
       ++end;
     } else if (rest_.substr(end).starts_with("::")) {

@@ -178,7 +178,10 @@ class Parser {
     if (in_.accept("@")) instruction.guard = operand(0);
     instruction.name = in_.take_name();
     if (in_.accept(":")) {
-      into.statements.emplace_back(Label{instruction.name});
+      Label label{instruction.name};
+      if (in_.peek() == ".callprototype") in_.reject({"function pointers are not supported"});
+      if (in_.accept(".branchtargets")) label.branch_targets = operands(";", 0);
+      into.statements.emplace_back(std::move(label));
       return;
     }
     instruction.operands = operands(";", 0);
@@ -243,11 +246,12 @@ class Parser {
     const int prefix = text.size() > 2 && text[0] == '0' ? text[1] | 0x20 : 0;
     Operand literal{.kind = Operand::Integer};
     std::from_chars_result end{};
-    if (text.find('.') != std::string_view::npos) {
+    const bool is_hexadecimal = prefix == 'x' || prefix == 'f' || prefix == 'd';
+    if (!is_hexadecimal && text.find_first_of(".eE") != std::string_view::npos) {
       double value = 0;
       end = std::from_chars(text.begin(), text.end(), value);
       literal = {.kind = Operand::Double, .value = std::bit_cast<uint64_t>(value)};
-    } else if (prefix == 'x' || prefix == 'f' || prefix == 'd' || prefix == 'b') {
+    } else if (is_hexadecimal || prefix == 'b') {
       end = std::from_chars(text.begin() + 2, text.end(), literal.value, prefix == 'b' ? 2 : 16);
       if (prefix == 'f') literal.kind = Operand::Single;
       if (prefix == 'd') literal.kind = Operand::Double;

@@ -78,6 +78,7 @@ struct Instruction {
 
 struct Label {
   std::string_view name;
+  std::vector<Operand> branch_targets;  // if it names a jump table and not a place
 };
 
 struct Scope {
