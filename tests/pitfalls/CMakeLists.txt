@@ -1,1 +1,1 @@
-kernsmith_test(pitfalls_test ks_test_support)
+kernsmith_test(pitfalls_test ks_test_support ks_tuner)

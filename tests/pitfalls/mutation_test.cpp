@@ -4,6 +4,7 @@
 
 #include "gives.h"
 #include "support/guarded_tensor.h"
+#include "tuner/tune.h"
 
 namespace ks::test {
 namespace {
@@ -207,6 +208,20 @@ TEST_P(Mutation, OverlapIsCheckedOnEachCall) {
   call(harness.program(), {from(0), from(3)});
   EXPECT_THROW(call(harness.program(), {from(1), from(0)}), std::invalid_argument);
   EXPECT_TRUE(same_values(memory.read("memory"), integers(Int32, {5, 7, 9, 4, 5, 6})));
+}
+
+// The search runs this update many times, between two calls that alone may count.
+TEST_P(Mutation, TuningNeverTouchesTheCallersBuffers) {
+  const std::string descriptor = from_script("x = input(dtype=int32, shape=[4099])\n add_(x, 1)");
+  const Harness harness(descriptor, device(), {.store = private_store()});
+  const Program& program = harness.program();
+  const GuardedTensor x = on_device(program.device(), filled(Int32, {4099}, 0));
+  call(program, {x.view()});
+  tune(descriptor, {.device = device(), .store = private_store()->path(), .budget_seconds = 0.3});
+  program.refresh();
+  call(program, {x.view()});
+  EXPECT_EQ(program.counters().tuned, 1);
+  EXPECT_TRUE(same_values(x.read("x"), filled(Int32, {4099}, 2)));
 }
 
 }  // namespace
