@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
-#include <optional>
 
+#include "child_process.h"
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/ir/hash.h"
 #include "draft.h"
@@ -56,24 +56,24 @@ bool has_results(const Harness& harness, const Trial& trial) {
 
 struct Verdict {
   int compared = 0;
-  std::optional<std::string> failure;
+  std::string failure;
 };
 
-std::string configs_of(const Harness& harness) {
+std::string configs_of(const Program& program) {
   std::string text;
-  const Program& program = harness.program();
   for (const StepReport& step : program.report(program.graph().opt_dims())) {
     text += " {" + to_string(step.config) + "}";
   }
   return text;
 }
 
-Verdict judge(const Script& script, const std::string& device, std::uint64_t seed) {
+Verdict run_trials(const Script& script, const std::string& device, std::uint64_t seed) {
   Verdict verdict;
   try {
     const Harness harness(descriptor_of(script), device,
                           seed % 4 == 0 ? ProgramOptions{} : random_configs(seed));
-    for (int number = 0; number < kTrials && !verdict.failure; ++number) {
+    const std::string configs = configs_of(harness.program());
+    for (int number = 0; number < kTrials && verdict.failure.empty(); ++number) {
       const Trial trial = trial_of(harness.program().graph(), seed, number);
       if (!has_results(harness, trial)) continue;
       ++verdict.compared;
@@ -81,13 +81,25 @@ Verdict judge(const Script& script, const std::string& device, std::uint64_t see
         verdict.failure =
             fmt::format("{}\nwith dims {}, offset {}, {} values and configs{}", result.message(),
                         testing::PrintToString(trial.dims), trial.offset,
-                        trial.special_values ? "special" : "plain", configs_of(harness));
+                        trial.special_values ? "special" : "plain", configs);
       }
     }
   } catch (const std::exception& error) {
     verdict.failure = error.what();
   }
   return verdict;
+}
+
+Verdict judge(const Script& script, const std::string& device, std::uint64_t seed) {
+  try {
+    const std::string reply = in_child_process([&] {
+      const Verdict verdict = run_trials(script, device, seed);
+      return static_cast<char>(verdict.compared) + verdict.failure;
+    });
+    return {reply.at(0), reply.substr(1)};
+  } catch (const std::runtime_error& error) {
+    return {.failure = error.what()};
+  }
 }
 
 KERNSMITH_DEVICE_SUITE(RandomGraphs);
@@ -104,16 +116,15 @@ TEST_P(RandomGraphs, MatchTheReference) {
 
   std::uint64_t compared = 0;
   for (std::uint64_t seed = first; seed < end; ++seed) {
-    fmt::print(stderr, "{} ", seed);  // So that a crash shows its seed.
+    fmt::print(stderr, "{} ", seed);
     const Script script = script_of(seed);
     const Verdict verdict = judge(script, device(), seed);
     compared += verdict.compared;
-    if (!verdict.failure) continue;
+    if (verdict.failure.empty()) continue;
     const Script small = shrink(script, [&](const Script& candidate) {
-      return judge(candidate, device(), seed).failure.has_value();
+      return !judge(candidate, device(), seed).failure.empty();
     });
-    ADD_FAILURE() << "seed " << seed << ": "
-                  << judge(small, device(), seed).failure.value_or(*verdict.failure) << "\n"
+    ADD_FAILURE() << "seed " << seed << ": " << judge(small, device(), seed).failure << "\n"
                   << descriptor_of(small);
   }
   fmt::print(stderr, "\n{} calls of {} graphs were compared\n", compared, end - first);
@@ -124,14 +135,16 @@ TEST_P(RandomGraphs, MatchTheReference) {
 
 // Compiling is what takes the time, so many more graphs can go as far as their source.
 TEST(RandomSources, AreRenderedForBothTargets) {
+  const std::vector<Target> targets = {{.register_bytes = 64, .processors = 32},
+                                       {.kind = Target::Kind::Cuda, .sm = 90, .processors = 132}};
   for (std::uint64_t seed = 1000; seed < 1300; ++seed) {
     const std::string descriptor = descriptor_of(script_of(seed));
     const Graph graph = parse_descriptor(descriptor);
     const ProgramOptions options = random_configs(seed);
     const auto render_all = [&] {
       for (const Step& step : fuse(graph).steps) {
-        for (const std::string& device : test_devices()) {
-          const Problem problem{*step.kernel, shared_device(device)->target(), graph.opt_dims()};
+        for (const Target& target : targets) {
+          const Problem problem{*step.kernel, target, graph.opt_dims()};
           const Config config = default_config(problem);
           EXPECT_EQ(objection_to(problem, config), "") << descriptor;
           render(problem, options.force(0, problem, config).value_or(config));
