@@ -40,7 +40,7 @@ class CommandLine {
   int execute(int argc, char** argv) {
     try {
       app_.parse(argc, argv);
-      if (!verb_) throw std::invalid_argument("name what to do\n\n" + app_.help());
+      if (!verb_) throw std::invalid_argument("a subcommand is needed\n\n" + app_.help());
       const bool succeeded = verb_();
       if (std::fflush(stdout) != 0 || std::ferror(stdout)) {
         throw std::runtime_error(std::string("cannot write the output: ") + std::strerror(errno));

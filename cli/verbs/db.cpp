@@ -1,6 +1,8 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <nlohmann/json.hpp>
 #include <tuple>
 
@@ -57,8 +59,10 @@ void print(const std::vector<Winner>& winners) {
 
 bool db_list(const CommonOptions& common) {
   const std::shared_ptr<Store> store = Store::open(common.db);
-  std::vector<Winner> winners = store->winners();
-  const StoreTotals totals = store->totals();
+  // Asking a store would make its file, even at a mistyped path.
+  const bool exists = access(store->path().c_str(), F_OK) == 0 || errno != ENOENT;
+  std::vector<Winner> winners = exists ? store->winners() : std::vector<Winner>();
+  const StoreTotals totals = exists ? store->totals() : StoreTotals();
   if (!store->problem().empty()) throw std::runtime_error(store->problem());
 
   if (!common.device.empty()) {
@@ -73,7 +77,7 @@ bool db_list(const CommonOptions& common) {
     print_json({{"db", store->path()}, {"totals", totals_json(totals)}, {"winners", rows}});
   } else {
     print_line(store->path(), Style::Bold);
-    print_line(describe_totals(totals));
+    print_line(exists ? describe_totals(totals) : "There is no such file yet.");
     print(winners);
   }
   return true;

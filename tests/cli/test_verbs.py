@@ -289,6 +289,10 @@ class TestDoctorAndDb:
         assert "/nonexistent/c++" in text
         assert "pip install nvidia-cuda-nvrtc" in text
 
+    def test_listing_makes_no_file(self, fresh):
+        assert fresh.json("db", "list")["winners"] == []
+        assert not fresh.db.exists()
+
     def test_a_damaged_database_does_not_stop_a_run(self, fresh):
         fresh.db.write_text(json.dumps(AFFINE) * 10)
         fresh.refuses("db", "list", saying=[str(fresh.db)], status=1)
