@@ -33,7 +33,8 @@ lint: test-tools configure
 format: test-tools
 	@scripts/lint.sh format $(BUILD) $(FILES)
 
-gpu-kit: all
+gpu-kit: test-tools all
+	$(CTEST) --tests-regex OpCases.Generate
 	@scripts/pack-gpu-kit.sh $(BUILD) $(BUILD)/gpu-kit
 
 clean:

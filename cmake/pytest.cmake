@@ -24,3 +24,7 @@ foreach(file ${files})
     kernsmith_pytest(SlowPytest.${file} ${file} slow)
   endif()
 endforeach()
+
+# The kit carries the generated cases.
+set(kit Pytest.tests/cli/test_gpu_kit.py)
+set_tests_properties(${kit} Slow${kit} PROPERTIES FIXTURES_REQUIRED op_cases)

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <fstream>
 #include <sstream>
 
@@ -14,7 +15,8 @@ namespace {
 using descriptor::Cursor;
 
 std::string read_file(const std::string& name) {
-  const std::string path = KERNSMITH_CASES_DIR "/" + name;
+  const char* moved = std::getenv("KERNSMITH_CASES_DIR");  // The GPU kit carries its own copy.
+  const std::string path = fmt::format("{}/{}", moved ? moved : KERNSMITH_CASES_DIR, name);
   const std::ifstream file(path, std::ios::binary);
   if (!file) throw std::runtime_error(path + " is missing: run ctest, which generates it");
   std::ostringstream contents;

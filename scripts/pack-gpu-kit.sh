@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# usage: pack-gpu-kit.sh BUILD KIT
+# Makes the folder KIT from a finished build. It runs, wherever it is moved, with no network and no
+# build, on a machine whose C and C++ runtimes are at least as new as this one's.
+set -euo pipefail
+shopt -s nullglob
+build=$(realpath "$1") kit=$(realpath -m "$2")
+cd "$(dirname "$0")/.."
+readonly max_bytes=50000000
+
+if [[ -e $kit ]]; then
+  [[ -x $kit/run && -x $kit/bin/kernsmith ]] || { echo "$kit is there, and is no kit" >&2 && exit 1; }
+  rm -r "$kit"
+fi
+mkdir -p "$kit"/{bin,lib,examples}
+cp scripts/run-gpu-kit.sh "$kit/run"
+cp LICENSE "$kit"
+cp examples/*.json "$kit/examples"
+cp -r "$build/tests/ops/cases" "$kit/cases" # PyTorch's results, for the tests of ops.
+
+cp "$build"/bin/kernsmith* "$build"/bin/bench_* "$kit/bin"
+cp "$build/lib/libkernsmith-sim.so" "$kit/lib"
+# The CUDA tests are those that take their devices from this variable.
+for program in "$build"/bin/*_test; do
+  if grep -q KERNSMITH_TEST_DEVICES "$program"; then cp "$program" "$kit/bin"; fi
+done
+
+# Every library that they load, but for the runtimes that any machine has.
+LD_LIBRARY_PATH=$build/lib ldd "$kit"/bin/* "$kit"/lib/* | awk '$2 == "=>" { print $1, $3 }' | sort -u |
+  while read -r name path; do
+    [[ $name =~ ^lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so || -e $kit/lib/$name ]] ||
+      cp "$path" "$kit/lib/$name"
+  done
+strip "$kit"/bin/* "$kit"/lib/*
+
+bytes=$(du --summarize --bytes "$kit" | cut -f1)
+echo "$kit: $((bytes / 1000000)) MB. Copy it to a machine with a GPU, and start ./run there."
+((bytes < max_bytes)) || { echo "That is over the limit of $((max_bytes / 1000000)) MB." >&2 && exit 1; }
