@@ -141,6 +141,11 @@ TEST_P(Tune, LeavesAWinnerThatTheNextProgramRunsWithoutCompiling) {
   EXPECT_EQ(winner.config, kernel.best.config);
   EXPECT_EQ(winner.default_seconds, kernel.baseline.seconds);
   EXPECT_EQ(winner.estimated, report.estimated);
+  for (const Measurement& row : sandbox.store->measurements(subject.key)) {
+    if (row.estimated && row.outcome == Outcome::Timed) {
+      EXPECT_GE(row.seconds, 0.99 * winner.seconds);
+    }
+  }
 
   const test::Harness next(kDequantise, device(), {.store = sandbox.store});
   EXPECT_TRUE(next.check());
@@ -233,6 +238,28 @@ TEST(TuneOnCpu, RecordsSpoiledCandidatesAndGoesOn) {
   EXPECT_THAT(kernel.error, HasSubstr("stopped"));
   EXPECT_THAT(kernel.failures, testing::Contains(HasSubstr("the worker died")));
   EXPECT_THAT(kernel.failures, testing::Contains(HasSubstr("nonsense")));
+}
+
+TEST(TuneOnCpu, SkipsConfigsThatComeToTheSameCodeAndLaunches) {
+  constexpr const char* kTiny = R"({"version": 1, "name": "tiny",
+    "inputs": [{"name": "x", "dtype": "float32", "shape": [64]}],
+    "ops": [{"out": "y", "op": "neg", "in": ["x"]}], "outputs": ["y"]})";
+  const Sandbox sandbox;
+  const Subject subject("cpu", kTiny);
+  // Every tile holds the whole tensor.
+  std::vector<Config> open = subject.legal();
+  const Config baseline = open.front();
+  std::erase_if(open, [&](Config config) {
+    config.at("tile") = baseline.at("tile");
+    return config != baseline;
+  });
+  ASSERT_GT(open.size(), 1);
+  leave_open(subject, *sandbox.store, open);
+
+  const KernelReport kernel = tune(kTiny, sandbox.options("cpu", kAmple)).kernels.at(0);
+  EXPECT_EQ(kernel.candidates.timed, 1);
+  EXPECT_EQ(kernel.candidates.skipped, open.size() - 1);
+  EXPECT_EQ(kernel.best.config, baseline);
 }
 
 TEST(TuneOnCpu, WaitsForTheDeviceUntilItsHolderDies) {
