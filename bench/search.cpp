@@ -24,9 +24,8 @@ struct MeasuredSpace {
 template <typename Number>
 Number parse(std::string_view text, std::string_view place) {
   Number number{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error != std::errc() || stop != end || !std::isfinite(number)) {
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || stop != text.data() + text.size() || !std::isfinite(number)) {
     throw std::invalid_argument(fmt::format("{}: '{}' is not a valid number", place, text));
   }
   return number;
