@@ -18,8 +18,7 @@ std::vector<Config> grid(int parameters, std::int64_t values, std::size_t most =
     space.push_back({std::string(1, static_cast<char>('a' + p))});
     for (std::int64_t v = 0; v < values; ++v) space.back().values.push_back(1 << v);
   }
-  return legal_configs(
-      space, [](const Config&) { return true; }, 0, most);
+  return legal_configs(space, [](const Config&) { return true; }, 0, most);
 }
 
 // Times for a made-up kernel: a bowl around a random config, with one parameter that does not

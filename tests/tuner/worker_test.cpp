@@ -49,8 +49,7 @@ class Candidates {
         head, x, 1 - x, body));
   }
 
-  Trial check(
-      const Binary& binary, const Worker::Watch& watch = [] {}) {
+  Trial check(const Binary& binary, const Worker::Watch& watch = [] {}) {
     return worker_.check(config_, binary, watch);
   }
   Trial check_right() { return check(right_); }

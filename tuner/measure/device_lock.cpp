@@ -31,8 +31,7 @@ std::string physical_name(const DeviceInfo& device) {
       std::getline(entries >> std::ws, entry, ',');
     name = "cuda:" + entry;
   }
-  std::replace_if(
-      name.begin(), name.end(), [](unsigned char c) { return !std::isalnum(c); }, '-');
+  std::replace_if(name.begin(), name.end(), [](unsigned char c) { return !std::isalnum(c); }, '-');
   return name;
 }
 
