@@ -176,13 +176,13 @@ class Locator {
   // Serves the first of `lanes`, and all others in the same allocation and 4 GiB. Returns them.
   LaneMask locate_in_one_buffer(LaneMask lanes) {
     const unsigned leader = first_lane(lanes);
+    const uint32_t bytes = request_.bytes - step_.padding;
     const Block::Buffer buffer = block_.buffer_at(address(leader));
-    if (buffer.allocation == nullptr ||
-        !buffer.allocation->holds(address(leader), request_.bytes)) {
-      const bool foreign = block_.memory().data(address(leader), request_.bytes) != nullptr;
+    if (buffer.allocation == nullptr || !buffer.allocation->holds(address(leader), bytes)) {
+      const bool foreign = block_.memory().data(address(leader), bytes) != nullptr;
       report(leader, Status::IllegalAddress,
              {foreign ? "the memory belongs to another device"
-                      : block_.memory().explain(address(leader), request_.bytes)});
+                      : block_.memory().explain(address(leader), bytes)});
     }
     const Allocation& allocation = *buffer.allocation;
     if (allocation.kind == Allocation::Constant && !is_read(request_.kind)) {
@@ -192,8 +192,7 @@ class Locator {
     const uint32_t high = high_[leader];
     const uint64_t page = uint64_t{high} << 32;
     const uint64_t start = std::max(allocation.address, page);
-    const uint64_t last =
-        std::min(allocation.address + allocation.bytes - request_.bytes, page | ~0U);
+    const uint64_t last = std::min(allocation.address + allocation.bytes - bytes, page | ~0U);
     const auto first = static_cast<uint32_t>(start);
     const auto span = static_cast<uint32_t>(last - start);
     LaneMask served = 0;

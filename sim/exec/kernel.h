@@ -97,6 +97,7 @@ struct Step {
   Handler inner = nullptr;  // what `run` wraps, if it is a wrapper
   uint64_t offset = 0;      // added to the address
   uint32_t bytes = 0;       // accessed by each lane
+  uint32_t padding = 0;     // the last of those bytes, which may lie past an allocation's end
   Row members = kZeroRow;
   uint32_t target = 0;
   uint32_t rank = 0;  // of diverged lanes, those at the lowest rank run first

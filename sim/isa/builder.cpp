@@ -36,6 +36,22 @@ Dim3 to_dim3(std::vector<uint64_t> extents) {
           static_cast<uint32_t>(extents[2])};
 }
 
+// NVRTC widens an aligned load of three words to four. Nothing reads the fourth, so it is no
+// overrun, even where the buffer ends before it.
+void drop_padding_of_loads(std::vector<Step>& steps, size_t row_count) {
+  std::vector<bool> is_read(row_count);
+  for (const Step& step : steps) {
+    for (unsigned i = 0; i < step.sources; ++i) is_read[step.rows[step.results + i]] = true;
+  }
+  for (Step& step : steps) {
+    const bool loads_four_words = step.instruction_class == KERNSMITH_SIM_GLOBAL &&
+                                  step.bytes == 16 && step.results == 4 && step.sources == 2;
+    if (!loads_four_words || is_read[step.rows[3]]) continue;
+    std::shift_left(step.rows.begin() + --step.results, step.rows.end(), 1);
+    step.padding = 4;
+  }
+}
+
 }  // namespace
 
 Kernel decode_kernel(const ptx::Module& module, const ptx::Function& entry,
@@ -79,6 +95,7 @@ void Builder::finish(const ptx::Function& entry) {
       static_cast<uint32_t>(round_up(kernel_.static_shared_bytes, dynamic_shared_alignment_));
   kernel_.presets.push_back({dynamic_shared_base_, Preset::Constant, kernel_.static_shared_bytes});
 
+  drop_padding_of_loads(kernel_.steps, kernel_.row_count);
   const FlowGraph graph(kernel_.steps);
   rank_steps(graph, kernel_.steps);
   const uint32_t live_words = allocate_rows(graph, is_temporary_, kernel_);

@@ -115,6 +115,21 @@ TEST(SimStrictness, UseAfterFreeIsNamed) {
   EXPECT_THAT(kernsmithSimLastError(), HasSubstr("use after free"));
 }
 
+TEST(SimStrictness, OnlyAnUnreadFourthWordMayLiePastTheEnd) {
+  for (const bool reads_it : {false, true}) {
+    Client client;
+    const CuPointer x = client.upload(std::vector<int>{1, 2, 3});
+    const std::string source = R"(KERNEL(int* x) {
+      int a, b, c, d;
+      asm("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "l"(x));
+      *x = a + b + c)";
+    check(client.launch(client.compile(source + (reads_it ? " + d; }" : "; }")), {}, x));
+    ASSERT_EQ(cuCtxSynchronize(), reads_it ? IllegalAddress : Success);
+    if (reads_it) continue;
+    EXPECT_EQ(client.download<int>(x, 1)[0], 6);
+  }
+}
+
 TEST(SimStrictness, FreshMemoryIsPoisonedForEveryBlock) {
   Client client;
   const CuHandle kernel = client.compile(R"(KERNEL(unsigned* x, int i) {
