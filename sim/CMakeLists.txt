@@ -17,14 +17,14 @@ target_link_options(kernsmith-sim PRIVATE LINKER:--version-script=${exports} LIN
 set_target_properties(kernsmith-sim PROPERTIES LINK_DEPENDS ${exports})
 
 # Loops over a warp's lanes must become vector code, which errno and trap semantics would forbid.
-target_compile_options(kernsmith-sim PRIVATE -fno-math-errno -fno-trapping-math
-                       "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-fpeel-loops>")
+set(vector_options -O3 -fno-math-errno -fno-trapping-math)
 check_cxx_source_runs(
   "int main() { return !(__builtin_cpu_supports(\"avx2\") && __builtin_cpu_supports(\"fma\")); }"
   HOST_HAS_AVX2)
 option(KERNSMITH_SIM_AVX2 "Build the simulator for CPUs with AVX2 and FMA" ${HOST_HAS_AVX2})
 if(KERNSMITH_SIM_AVX2)
-  file(GLOB hot_sources exec/*.cpp isa/*.cpp)
-  set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  list(APPEND vector_options -mavx2 -mfma)
   target_compile_definitions(kernsmith-sim PRIVATE KERNSMITH_SIM_AVX2)
 endif()
+file(GLOB hot_sources exec/*.cpp isa/*.cpp)
+set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS "${vector_options}")

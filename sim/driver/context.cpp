@@ -1,5 +1,7 @@
 #include "sim/driver/context.h"
 
+#include <algorithm>
+
 namespace ks::sim {
 
 Context::Context(int ordinal, const Architecture& architecture)
@@ -20,9 +22,11 @@ void Context::check_healthy() const {
 }
 
 void Context::synchronize() {
-  // Newest first, which is the order most likely to expose a missing wait.
-  for (auto stream = streams_.rbegin(); stream != streams_.rend(); ++stream)
-    (*stream)->synchronize();
+  // The stream used last goes first, since its work is the likeliest to be missing a wait.
+  std::vector<std::shared_ptr<Stream>> order = streams_;
+  std::sort(order.begin(), order.end(),
+            [](const auto& a, const auto& b) { return a->last_use() > b->last_use(); });
+  for (const std::shared_ptr<Stream>& stream : order) stream->synchronize();
 }
 
 void Context::release(AddressSpace& memory, uint64_t address) {

@@ -29,6 +29,7 @@ class Context : public Object {
   const Architecture& card;
   Handle handle{};
   int references = 0;
+  uint64_t operations_issued = 0;
   double host_clock = 0;  // when the host last finished waiting, on the streams' clock
   std::optional<Error> sticky_error;
   std::optional<LaunchRecord> last_launch;

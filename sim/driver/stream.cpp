@@ -45,6 +45,7 @@ void Stream::enqueue(Work work, std::vector<Marker> after) {
     if (!other->is_idle()) after.push_back(other->end());
   }
   queue_.push_back({std::move(work), std::move(after), owner->host_clock});
+  last_use_ = ++owner->operations_issued;
   if (queue_.size() > kMaxQueued) run_until(done_ + 1);
 }
 

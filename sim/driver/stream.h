@@ -53,7 +53,7 @@ struct CapturePoint {
 };
 
 // A queue that runs nothing until somebody waits for it, so that a missing synchronisation gives
-// a wrong result every time and not once in a while.
+// a wrong result repeatably and not once in a while.
 class Stream : public Object, public std::enable_shared_from_this<Stream> {
  public:
   static constexpr const char* kName = "stream";
@@ -64,6 +64,8 @@ class Stream : public Object, public std::enable_shared_from_this<Stream> {
   Kind kind() const { return kind_; }
   bool is_idle() const { return queue_.empty(); }
   uint64_t done() const { return done_; }
+  // The count of its context's operations when it last got one.
+  uint64_t last_use() const { return last_use_; }
   // Estimated seconds since the context began, at the end of the work done so far.
   double clock() const { return clock_; }
 
@@ -97,6 +99,7 @@ class Stream : public Object, public std::enable_shared_from_this<Stream> {
   Kind kind_;
   std::deque<Operation> queue_;
   uint64_t done_ = 0;
+  uint64_t last_use_ = 0;
   double clock_ = 0;
   CapturePoint point_;
 };

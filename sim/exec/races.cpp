@@ -69,15 +69,11 @@ void RaceDetector::write(const Step& step, unsigned thread, uint32_t offset, uin
     Cell& cell = cells_[i];
     if (conflicts(cell.writer, now, true)) {
       const size_t start = i << cell_shift_;
-      const bool both_async = cell.writer.time == kUnfinished && now.time == kUnfinished;
-      const bool repeats = data != nullptr && cell.writer.time != kUnfinished &&
+      const bool same_kind = (cell.writer.time == kUnfinished) == (now.time == kUnfinished);
+      const bool repeats = data != nullptr && same_kind &&
                            std::memcmp(&block_.shared()[start], data + (start - offset),
                                        size_t{1} << cell_shift_) == 0;
-      // Lanes of one instruction may issue the same copy, again for replicated layouts.
-      if (!repeats &&
-          !(both_async && cell.writer.line == now.line && cell.writer.thread != thread)) {
-        report(step, cell.writer, now, i, "wrote", "writes");
-      }
+      if (!repeats) report(step, cell.writer, now, i, "wrote", "writes");
     }
     for (const Stamp reader : {cell.reader, cell.other_reader}) {
       if (conflicts(reader, now, false)) report(step, reader, now, i, "read", "writes");

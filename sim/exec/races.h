@@ -28,7 +28,7 @@ class RaceDetector {
   bool enabled() const { return !cells_.empty(); }
   void start_block();
 
-  // Call before memory changes. `data` is what a plain write stores: threads that store the
+  // Call before memory changes. `data` is what a write or copy stores: threads that store the
   // bytes already there do not race with the writer, as Triton's replicated layouts assume.
   void read(const Step& step, unsigned thread, uint32_t offset, uint32_t bytes, AccessKind kind);
   void write(const Step& step, unsigned thread, uint32_t offset, uint32_t bytes, AccessKind kind,

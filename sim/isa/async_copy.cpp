@@ -1,5 +1,5 @@
 // cp.async. A copy lands at the last moment that PTX allows: when its thread waits for it.
-// Until then its destination holds poison.
+// Until then the race detector guards its destination, or poison does if that is off.
 #include <algorithm>
 
 #include "sim/exec/access.h"
@@ -41,8 +41,12 @@ void issue_copy(Warp& warp, const Step& step) {
           locate(warp, step, {Space::Global, AccessKind::Read, low, high, last, 1, kLaneBit[lane]});
       std::memcpy(copy.data.data(), end.at[lane] - last, sizes[lane]);
     }
-    watch_write(warp, step, to, lane, AccessKind::AsyncWrite);
-    std::memset(to.at[lane], kPoisonByte, step.bytes);
+    watch_write(warp, step, to, lane, AccessKind::AsyncWrite, copy.data.data());
+    if (block.races().enabled()) {
+      std::memcpy(to.at[lane], copy.data.data(), step.bytes);
+    } else {
+      std::memset(to.at[lane], kPoisonByte, step.bytes);
+    }
     copies.pending.push_back(copy);
   });
 }

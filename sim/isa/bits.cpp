@@ -97,7 +97,8 @@ u32 find_nth_set_bit(u32 mask, u32 base, s32 offset) {
   if (offset == 0) return base < 32 && (mask >> base & 1) != 0 ? base : ~0U;
   const s32 direction = offset > 0 ? 1 : -1;
   for (u32 position = base; position < 32; position += direction) {
-    if ((mask >> position & 1) != 0 && (offset -= direction) == 0) return position;
+    if ((mask >> position & 1) != 0) offset -= direction;
+    if (offset == 0) return position;
   }
   return ~0U;
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "sim/isa/narrow_float.h"
 
@@ -16,10 +17,11 @@ To cast(From a) {
 // Keeps, in the last place, whether bits were lost, so that the result can be rounded again.
 template <typename T>
 double to_double_sticky(T a) {
-  const u64 magnitude = a > 0 ? a : 0 - static_cast<u64>(a);
+  const bool negative = std::cmp_less(a, 0);
+  const u64 magnitude = negative ? 0 - static_cast<u64>(a) : a;
   const u64 kept =
       magnitude >> 53 == 0 ? magnitude : (magnitude | ((magnitude & 0x7ff) + 0x7ff)) & ~u64{0x7ff};
-  return a > 0 || a == 0 ? static_cast<double>(kept) : -static_cast<double>(kept);
+  return negative ? -static_cast<double>(kept) : static_cast<double>(kept);
 }
 
 template <typename T>
@@ -47,7 +49,7 @@ template <typename To, typename From>
 To whole_to_integer(From a, To if_nan) {
   using Limits = std::numeric_limits<To>;
   constexpr auto kLeast = static_cast<From>(Limits::min());
-  constexpr From kBeyond = static_cast<From>(Limits::max() / 2 + 1) * 2;
+  constexpr From kBeyond = static_cast<From>(To{1} << (Limits::digits - 1)) * 2;
   const auto inside = static_cast<To>(a > kLeast && a < kBeyond ? a : kLeast);
   return a != a ? if_nan : a >= kBeyond ? Limits::max() : inside;
 }

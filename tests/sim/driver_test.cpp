@@ -63,7 +63,7 @@ TEST_F(SimDriver, EachDeviceHasItsArchitecturesLimits) {
     check(cuDeviceGetName(name, sizeof name, device++));
     EXPECT_EQ(name, "Kernsmith simulator sm_" + std::to_string(sm));
     Client other(sm);
-    const CuHandle k = other.load(kIncrement);
+    CuHandle k = other.load(kIncrement);
     const CuPointer x = other.allocate(4);
     const unsigned most = kib * 1024;
     EXPECT_EQ(other.launch(k, {1, 1, 48 * 1024 + 1}, x), InvalidValue);
@@ -108,7 +108,7 @@ TEST_F(SimDriver, OnlyPtxForThisDeviceLoads) {
 
 TEST_F(SimDriver, EntryPointsAreFoundByVersion) {
   const auto find = [](const char* name, int version) {
-    void* function = &function;
+    void* function = &version;  // anything but null
     check(cuGetProcAddress_v2(name, &function, version, 0, nullptr));
     return function;
   };
@@ -163,7 +163,7 @@ TEST_F(SimDriver, BadMemoryCallsAreRejected) {
 TEST_F(SimDriver, WorkIsDeferredUntilItIsAwaited) {
   void* pinned = nullptr;
   check(cuMemHostAlloc(&pinned, 4, 0));
-  const CuHandle stream = new_stream();
+  CuHandle stream = new_stream();
   check(increment(stream));
   check(cuMemcpyDtoHAsync_v2(pinned, counter, 4, stream));
   EXPECT_EQ(value(), 0);  // the legacy stream does not wait for a non-blocking one
@@ -185,8 +185,8 @@ TEST_F(SimDriver, PageableSourcesAreReadAtOnce) {
 
 TEST_F(SimDriver, OnlyAnEventOrdersTwoStreams) {
   for (const bool waits : {false, true}) {
-    const CuHandle producer = new_stream();
-    const CuHandle consumer = new_stream();
+    CuHandle consumer = new_stream();
+    CuHandle producer = new_stream();
     check(cuMemsetD32Async(counter, 10, 1, producer));
     if (waits) check(cuStreamWaitEvent(consumer, recorded_event(producer), 0));
     check(increment(consumer));
@@ -197,7 +197,7 @@ TEST_F(SimDriver, OnlyAnEventOrdersTwoStreams) {
 }
 
 TEST_F(SimDriver, StreamOrderedMemoryLivesOnlyInItsOrder) {
-  const CuHandle stream = new_stream();
+  CuHandle stream = new_stream();
   check(cuMemAllocAsync(&address, 4, stream));
   check(client.launch(kernel, {1, 1, 0, stream}, address));
   check(cuMemFreeAsync(address, stream));
@@ -216,13 +216,13 @@ TEST_F(SimDriver, UnloadingUnderAQueuedLaunchIsAFault) {
 
 TEST_F(SimDriver, EventsEstimateACopyAtTheCardsBandwidth) {
   constexpr unsigned kBytes = 32 << 20;
-  const CuHandle copy = client.compile(
+  CuHandle copy = client.compile(
       "KERNEL(int4* x, int4* y) { int i = blockIdx.x * 256 + threadIdx.x; y[i] = x[i]; }");
   const CuPointer x = client.allocate(kBytes);
   const CuPointer y = client.allocate(kBytes);
-  const CuHandle start = recorded_event(nullptr);
+  CuHandle start = recorded_event(nullptr);
   check(client.launch(copy, {kBytes / 16 / 256, 256}, x, y));
-  const CuHandle end = recorded_event(nullptr);
+  CuHandle end = recorded_event(nullptr);
   float milliseconds = 0;
   EXPECT_EQ(cuEventElapsedTime(&milliseconds, start, end), NotReady);
   check(cuEventSynchronize(end));
@@ -232,8 +232,8 @@ TEST_F(SimDriver, EventsEstimateACopyAtTheCardsBandwidth) {
 }
 
 TEST_F(SimDriver, AGraphReplaysWhatWasCaptured) {
-  const CuHandle stream = new_stream();
-  const CuHandle side = new_stream();
+  CuHandle stream = new_stream();
+  CuHandle side = new_stream();
   check(cuStreamBeginCapture_v2(stream, kGlobalMode));
   check(cuMemAllocAsync(&address, 4, stream));
   check(cuStreamWaitEvent(side, recorded_event(stream), 0));
@@ -252,8 +252,8 @@ TEST_F(SimDriver, AGraphReplaysWhatWasCaptured) {
 }
 
 TEST_F(SimDriver, WhatCannotBeCapturedInvalidatesTheCapture) {
-  const CuHandle stream = new_stream(kBlocking);
-  const CuHandle earlier = recorded_event(new_stream());
+  CuHandle stream = new_stream(kBlocking);
+  CuHandle earlier = recorded_event(new_stream());
   const std::pair<std::function<int()>, CuResult> cases[] = {
       {[&] { return cuStreamSynchronize(stream); }, CaptureUnsupported},
       {[&] { return cuCtxSynchronize(); }, CaptureUnsupported},
@@ -275,7 +275,7 @@ TEST_F(SimDriver, WhatCannotBeCapturedInvalidatesTheCapture) {
 }
 
 TEST_F(SimDriver, OnlyAGlobalCaptureRestrictsOtherThreads) {
-  const CuHandle stream = new_stream();
+  CuHandle stream = new_stream();
   for (const int mode : {kGlobalMode, kThreadLocalMode}) {
     check(cuStreamBeginCapture_v2(stream, mode));
     const int status = on_another_thread([&] {
@@ -291,8 +291,8 @@ TEST_F(SimDriver, OnlyAGlobalCaptureRestrictsOtherThreads) {
 }
 
 TEST_F(SimDriver, AForkedStreamMustRejoinTheCapture) {
-  const CuHandle stream = new_stream();
-  const CuHandle side = new_stream();
+  CuHandle stream = new_stream();
+  CuHandle side = new_stream();
   check(cuStreamBeginCapture_v2(stream, kGlobalMode));
   check(cuStreamWaitEvent(side, recorded_event(stream), 0));
   check(increment(side));

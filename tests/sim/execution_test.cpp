@@ -13,7 +13,7 @@ void expect_threads(const std::string& body, unsigned threads, unsigned (*expect
                     const std::string& prelude = "") {
   SCOPED_TRACE(body);
   Client client;
-  const CuHandle kernel = client.compile(
+  CuHandle kernel = client.compile(
       prelude + "KERNEL(unsigned* out) { const unsigned t = threadIdx.x; unsigned r = 0;" + body +
       "; out[t] = r; }");
   const CuPointer out = client.allocate(4 * threads);
@@ -62,7 +62,7 @@ TEST(SimExecution, DivergedLanesComeBackTogether) {
 
 TEST(SimExecution, LanesReconvergeWhateverTheLayoutOfTheCode) {
   Client client;
-  const CuHandle kernel = client.load(R"(.version 8.0
+  CuHandle kernel = client.load(R"(.version 8.0
     .target sm_80
     .address_size 64
     .entry k(.param .u64 out) {
@@ -88,7 +88,7 @@ TEST(SimExecution, JumpTablesSendEachLaneItsOwnWay) {
 
 TEST(SimExecution, ALockInsideAWarpMakesProgress) {
   Client client;
-  const CuHandle kernel = client.compile(R"(KERNEL(int* lock, volatile int* count) {
+  CuHandle kernel = client.compile(R"(KERNEL(int* lock, volatile int* count) {
       while (atomicCAS(lock, 0, 1) != 0) {}
       *count += 1;
       atomicExch(lock, 0);
@@ -167,7 +167,7 @@ TEST(SimExecution, EveryArchitectureRunsItsOwnPtx) {
   };
   for (const int sm : {75, 80, 86, 89, 90, 100, 120}) {
     Client client(sm);
-    const CuHandle kernel = client.compile(R"(struct Arguments { float* x; float table[1000]; };
+    CuHandle kernel = client.compile(R"(struct Arguments { float* x; float table[1000]; };
         KERNEL(const Arguments a) { a.x[threadIdx.x] = sinf(a.table[threadIdx.x * 333]); })");
     Arguments arguments{client.allocate(16)};
     arguments.table[333] = 1;
@@ -203,7 +203,7 @@ TEST(SimCounters, SectorsFollowTheAccessPattern) {
   for (const auto& [read, sectors] : cases) {
     Client client;
     const CuPointer x = client.allocate(1024);
-    const CuHandle kernel = client.compile(
+    CuHandle kernel = client.compile(
         std::string("KERNEL(float* x, float* y) { int t = threadIdx.x; y[t] = ") + read + "; }");
     check(client.launch(kernel, {3}, x, client.allocate(128)));
     const KernsmithSimCounters counters = client.counters();
@@ -222,7 +222,7 @@ TEST(SimCounters, BankConflictsFollowTheAccessPattern) {
       {"float4", "8 * t", 28}, {"float", "t / 16 * 32", 1}};
   for (const auto& [type, index, conflicts] : cases) {
     Client client;
-    const CuHandle kernel =
+    CuHandle kernel =
         client.compile(std::string("using T = ") + type + "; extern __shared__ T s[];" +
                        "KERNEL(T* y) { int t = threadIdx.x; y[t] = s[" + index + "]; }");
     check(client.launch(kernel, {1, 32, 8192}, client.allocate(512)));
@@ -244,8 +244,7 @@ TEST(SimCounters, HostThreadsChangeNeitherCountsNorTheFaultReported) {
   for (const int threads : {1, 4}) {
     Client client;
     check(kernsmithSimSetOption("threads", threads));
-    const CuHandle kernel =
-        client.compile("KERNEL(int* x) { x[blockIdx.x * 256 + threadIdx.x] = 1; }");
+    CuHandle kernel = client.compile("KERNEL(int* x) { x[blockIdx.x * 256 + threadIdx.x] = 1; }");
     check(client.launch(kernel, {kBlocks, 256}, client.allocate(kBlocks * 1024)));
     const KernsmithSimCounters counters = client.counters();
     EXPECT_EQ(counters.buffers[0].write_sectors, kBlocks * 32);

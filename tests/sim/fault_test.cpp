@@ -60,6 +60,8 @@ constexpr Fault kFaults[] = {
      LaunchFailed, "32", "unfinished cp.async"},
     {"CopyNotCommitted", "copy_async(s + t, x + t); if (!BAD) commit(); wait(); x[t] = s[t]",
      LaunchFailed, "0", "unfinished cp.async"},
+    {"CopiesToOnePlace", "x[t] = BAD * t; if (t < 32) copy_async(s, x + t); commit(); wait()",
+     LaunchFailed, "1", "writes shared offset 0"},
     {"CopyAwaitedByAnother",
      "copy_async(s + t, x + t); commit(); wait(); if (!BAD) __syncthreads(); x[t] = s[t % 32]",
      LaunchFailed, "32", "race"},
@@ -82,7 +84,7 @@ class SimFaults : public testing::TestWithParam<Fault> {
  protected:
   int run(bool bad) {
     check(kernsmithSimSetOption("max_instructions", 100000));
-    const CuHandle kernel = client_.compile(source_of(GetParam(), bad));
+    CuHandle kernel = client_.compile(source_of(GetParam(), bad));
     check(client_.launch(kernel, {1, 64, 256}, client_.upload(std::vector<int>(64))));
     return cuCtxSynchronize();
   }
@@ -132,7 +134,7 @@ TEST(SimStrictness, OnlyAnUnreadFourthWordMayLiePastTheEnd) {
 
 TEST(SimStrictness, FreshMemoryIsPoisonedForEveryBlock) {
   Client client;
-  const CuHandle kernel = client.compile(R"(KERNEL(unsigned* x, int i) {
+  CuHandle kernel = client.compile(R"(KERNEL(unsigned* x, int i) {
       __shared__ volatile unsigned s[2];
       volatile unsigned own[64];
       x[2 * blockIdx.x] = s[i];
