@@ -114,7 +114,7 @@ void simulate(benchmark::State& state, const Workload& workload) {
   Client client;
   check(kernsmithSimSetOption("threads", 1));
   check(kernsmithSimSetOption("races", state.range(0)));
-  const CuHandle kernel = client.compile(workload.source);
+  CuHandle kernel = client.compile(workload.source);
   // An ordinary number as a float, and as two halves.
   const CuPointer x = client.upload(std::vector<uint32_t>(workload.words, 0x3c003c00));
   const CuPointer y = client.allocate(4 * workload.words);
