@@ -87,8 +87,8 @@ class World {
   }
 
   Sample size() {
-    const Sample a = dim(between(0, 2));
-    const Sample k = constant(between(1, 8));
+    Sample a = dim(between(0, 2));
+    Sample k = constant(between(1, 8));
     // clang-format off
     switch (between(0, 9)) {
       case 0: case 1: return a;

@@ -8,8 +8,8 @@ namespace {
 
 constexpr std::int64_t kMin32 = std::numeric_limits<std::int32_t>::min();
 constexpr std::int64_t kMax32 = std::numeric_limits<std::int32_t>::max();
-constexpr std::int64_t k2To32 = std::int64_t{1} << 32;
-constexpr std::int64_t k2To53 = std::int64_t{1} << 53;
+constexpr std::int64_t kTwoTo32 = std::int64_t{1} << 32;
+constexpr std::int64_t kTwoTo53 = std::int64_t{1} << 53;
 
 KERNSMITH_DEVICE_SUITE(Integers);
 
@@ -118,21 +118,21 @@ TEST_P(Integers, Int64NeverPassesThrough32Bits) {
     third = floor_divide(a, 3)
     clipped = clamp(a, 0, 9007199254740992)
     truth = cast(a, dtype=bool))";
-  const Value a = {"a", integers(Int64, {k2To32 + 1, -k2To32, k2To53 + 1})};
+  const Value a = {"a", integers(Int64, {kTwoTo32 + 1, -kTwoTo32, kTwoTo53 + 1})};
   EXPECT_TRUE(
       gives_elementwise(device(), {a}, script,
-                        {{"sum", integers(Int64, {2 * k2To32 + 2, 1, k2To53 + k2To32 + 2})},
+                        {{"sum", integers(Int64, {2 * kTwoTo32 + 2, 1, kTwoTo53 + kTwoTo32 + 2})},
                          {"same", integers(Bool, {0, 0, 0})},
                          {"high", integers(Int64, {1, -1, 1 << 21})},
                          {"third", integers(Int64, {1431655765, -1431655766, 3002399751580331})},
-                         {"clipped", integers(Int64, {k2To32 + 1, 0, k2To53})},
+                         {"clipped", integers(Int64, {kTwoTo32 + 1, 0, kTwoTo53})},
                          {"truth", integers(Bool, {1, 1, 1})}}));
   EXPECT_TRUE(gives(device(), {a}, R"(
     top = amax(a, dim=0, keepdim=true)
     running = cumsum(a, dim=0)
     steps = arange(start=2147483646, end=6442450944, step=2147483647))",
-                    {{"top", integers(Int64, {k2To53 + 1})},
-                     {"running", integers(Int64, {k2To32 + 1, 1, k2To53 + 2})},
+                    {{"top", integers(Int64, {kTwoTo53 + 1})},
+                     {"running", integers(Int64, {kTwoTo32 + 1, 1, kTwoTo53 + 2})},
                      {"steps", integers(Int64, {2147483646, 4294967293, 6442450940})}}));
 }
 

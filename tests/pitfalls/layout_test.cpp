@@ -8,7 +8,6 @@ namespace ks::test {
 namespace {
 
 KERNSMITH_DEVICE_SUITE(Layout);
-KERNSMITH_DEVICE_SUITE(SlowLayout);
 
 TEST_P(Layout, EmptyTensors) {
   const char* script = R"(
@@ -162,7 +161,7 @@ TEST_P(Layout, OffsetsPast2To31) {
   EXPECT_TRUE(same_values(got, filled(UInt8, {64}, 4)));
 }
 
-TEST_P(SlowLayout, MoreThan2To31Elements) {
+TEST_P(Layout, MoreThan2To31Elements) {
   EXPECT_TRUE(gives(device(), {{"x", integers(UInt8, {1, 2})}}, R"(
     wide = expand(x, size=[1100000000, 2])
     total = sum(wide))",
