@@ -52,7 +52,7 @@ Value Call::stored_as(std::string_view name, DType dtype) const {
     const double limit = std::ldexp(1.0, info(dtype).precision);
     const double given = x.constant()->real();
     const bool is_word = size_of(dtype) == 8 && is_integer(x.dtype());
-    if (!is_word && !(given >= -limit && given < limit)) {
+    if (!is_word && (std::isnan(given) || given < -limit || given >= limit)) {
       (*this)[name].fail_type(fmt::format("a number that fits in {}", name_of(dtype)));
     }
   }

@@ -87,7 +87,7 @@ Results arange(const Call& call) {
     return iota(lowering, shape, *start + *step * axes_of(shape)[0], dtype);
   }
   const double length = std::ceil((call.real("end") - call.real("start")) / call.real("step"));
-  if (!(length >= 0 && length <= kLargestExactInteger)) reject(std::string(kNeed));
+  if (std::isnan(length) || length < 0 || length > kLargestExactInteger) reject(std::string(kNeed));
   const Shape shape = {static_cast<std::int64_t>(length)};
   const Value position = iota(lowering, shape, axes_of(shape)[0], DType::Float64);
   return (call.real("start") + call.real("step") * position).to(dtype);
