@@ -99,7 +99,10 @@ ValueId Lowering::load(int home, const Index& index, ValueId mask) {
 }
 
 ValueId Lowering::compute(const Node& node, const Index& index, ValueId mask) {
-  if (node.origin >= 0 && node.kind != NodeKind::Fill) origins_.insert(node.origin);
+  // Looking at an op's result through one of that op's own views is not computing it.
+  const bool own_view = node.kind == NodeKind::View && node.limits.empty() &&
+                        work_->graph[node.operands[0]].origin == node.origin;
+  if (node.origin >= 0 && node.kind != NodeKind::Fill && !own_view) origins_.insert(node.origin);
   switch (node.kind) {
     case NodeKind::Empty:
       return kernel_.values.integer(node.dtype, 0);
