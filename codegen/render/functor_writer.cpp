@@ -25,6 +25,19 @@ bool all_equal(const Integers& numbers, typename Integers::value_type value) {
   return std::all_of(numbers.begin(), numbers.end(), [&](auto number) { return number == value; });
 }
 
+std::string shifted(const std::string& words, DType word, const WordTerm& term) {
+  if (all_equal(term.shifts, 0)) return words;
+  if (word == DType::UInt32 || all_equal(term.shifts, term.shifts[0])) {
+    return fmt::format("{}({}, {})", info(term.shifts_left ? Op::ShiftLeft : Op::ShiftRight).name,
+                       words, integer_packet(word, term.shifts));
+  }
+  std::vector<std::uint32_t> factors = term.shifts;
+  for (std::uint32_t& each : factors) each = 1U << (term.shifts_left ? each : 8 - each);
+  std::string product = fmt::format("mul({}, {})", words, integer_packet(word, factors));
+  if (term.shifts_left) return product;
+  return fmt::format("bitwise_right_shift({}, splat<uint16, {}>(8))", product, factors.size());
+}
+
 DType narrowest_for(const Expr& index) {
   return holds(DType::Int32, index.range()) ? DType::Int32 : DType::Int64;
 }
@@ -256,30 +269,27 @@ std::string FunctorWriter::only_if(ValueId uniform_mask, const std::string& read
 std::optional<WordPlan> FunctorWriter::word_plan_for(ValueId id) {
   if (facts_[id].uniform) return std::nullopt;
   const Provenance& provenance = provenance_[id];
-  std::optional<WordPlan> plan = plan_words(provenance.lanes);
+  std::optional<WordPlan> plan =
+      plan_words(provenance.lanes, kernel_.values[id].dtype, writer_.problem().target);
   // Bytes in place need no shuffle, and are often as quick as they are written.
   if (plan && !provenance.rearranges && plan->operations() >= provenance.operations) plan.reset();
   return plan;
 }
 
 std::string FunctorWriter::from_words(const WordPlan& plan, DType dtype) {
-  std::string result = all_equal(plan.ones, 0) ? "" : integer_packet(DType::UInt32, plan.ones);
+  std::string result = all_equal(plan.ones, 0) ? "" : integer_packet(plan.word, plan.ones);
   for (const WordTerm& term : plan.terms) {
     std::string source = window(term.window);
     if (plan.reversed) source = let(fmt::format("reverse_bits(bitcast<uint32>({}))", source));
-    std::string words = let(fmt::format("bitcast<uint32>(shuffle<{}>(bitcast<uint8>({})))",
-                                        fmt::join(term.bytes, ", "), source));
-    if (!all_equal(term.shifts, 0)) {
-      words =
-          fmt::format("{}({}, {})", info(term.shifts_left ? Op::ShiftLeft : Op::ShiftRight).name,
-                      words, integer_packet(DType::UInt32, term.shifts));
-    }
-    words =
-        let(fmt::format("bitwise_and({}, {})", words, integer_packet(DType::UInt32, term.masks)));
+    std::string words = let(fmt::format("bitcast<{}>(shuffle<{}>(bitcast<uint8>({})))",
+                                        name_of(plan.word), fmt::join(term.bytes, ", "), source));
+    words = let(fmt::format("bitwise_and({}, {})", shifted(words, plan.word, term),
+                            integer_packet(plan.word, term.masks)));
     result = result.empty() ? words : let(fmt::format("bitwise_or({}, {})", result, words));
   }
   result = fmt::format("bitcast<{}>({})", name_of(plan.carrier), result);
-  if (lanes_ * size_of(plan.carrier) < 4) result = fmt::format("low_half({})", result);
+  if (lanes_ * size_of(plan.carrier) < size_of(plan.word))
+    result = fmt::format("low_half({})", result);
   return dtype == plan.carrier ? result : fmt::format("cast<{}>({})", name_of(dtype), result);
 }
 

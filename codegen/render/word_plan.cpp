@@ -19,7 +19,7 @@ struct Move {
   int from = 0;
 };
 
-// Four of a window's bytes, side by side in a word.
+// A window's bytes, side by side in a word.
 using Shuffle = std::array<int, 4>;
 constexpr Shuffle kUnused = {-1, -1, -1, -1};
 
@@ -32,12 +32,15 @@ struct Cover {
   int new_bytes = 0;
 };
 
-Cover cover(const std::vector<Move>& moves, std::size_t shuffle, Shuffle bytes, int distance) {
+Cover cover(const std::vector<Move>& moves, std::size_t shuffle, Shuffle bytes, int distance,
+            int word_bits) {
   Cover result{shuffle, distance, bytes};
   for (const Move& move : moves) {
     const int place = move.to + distance;
-    if (move.window != moves[0].window || place < 0 || place >= 32 || place % 8 != move.from % 8)
+    if (move.window != moves[0].window || place < 0 || place >= word_bits ||
+        place % 8 != move.from % 8)
       continue;
+    if (word_bits == 16 && distance > 0 && (distance > 8 || move.to >= 8)) continue;
     int& byte = result.bytes[place / 8];
     if (byte >= 0 && byte != move.from / 8) continue;
     result.new_bytes += byte < 0 ? 1 : 0;
@@ -48,26 +51,45 @@ Cover cover(const std::vector<Move>& moves, std::size_t shuffle, Shuffle bytes, 
 }
 
 // The shift that makes the first move and most others, from a shuffle already in use if it can.
-Cover best_cover(const std::vector<Move>& moves, const std::vector<Shuffle>& shuffles) {
+Cover best_cover(const std::vector<Move>& moves, const std::vector<Shuffle>& shuffles,
+                 int word_bits) {
   const auto merit = [&](const Cover& c) {
     return std::tuple(std::popcount(c.mask), c.shuffle < shuffles.size(), -c.new_bytes,
                       -std::abs(c.distance));
   };
   std::optional<Cover> best;
   for (std::size_t shuffle = 0; shuffle <= shuffles.size(); ++shuffle) {
-    for (int byte = 0; byte < 4; ++byte) {
+    for (int byte = 0; byte < word_bits / 8; ++byte) {
       const Cover next =
           cover(moves, shuffle, shuffle < shuffles.size() ? shuffles[shuffle] : kUnused,
-                8 * byte + moves[0].from % 8 - moves[0].to);
+                8 * byte + moves[0].from % 8 - moves[0].to, word_bits);
       if ((next.mask >> moves[0].to & 1) != 0 && (!best || merit(next) > merit(*best))) best = next;
     }
   }
   return best.value_or(Cover{});
 }
 
+// Moves `from` into the words that `into` does not serve, if it needs no others.
+bool absorb(WordTerm& into, const WordTerm& from) {
+  if (into.window != from.window || into.shifts_left != from.shifts_left) return false;
+  const std::size_t words = into.masks.size();
+  for (std::size_t word = 0; word < words; ++word) {
+    if (into.masks[word] != 0 && from.masks[word] != 0) return false;
+  }
+  const std::size_t word_bytes = into.bytes.size() / words;
+  for (std::size_t word = 0; word < words; ++word) {
+    if (from.masks[word] == 0) continue;
+    into.masks[word] = from.masks[word];
+    into.shifts[word] = from.shifts[word];
+    std::copy_n(&from.bytes[word * word_bytes], word_bytes, &into.bytes[word * word_bytes]);
+  }
+  return true;
+}
+
 // Words are planned one by one. The k-th shift in one direction of the n-th shuffle of a window is
 // then one term for all of them, since vector units shift each word by its own count.
-std::vector<WordTerm> plan_terms(const std::vector<std::vector<Move>>& words) {
+std::vector<WordTerm> plan_terms(const std::vector<std::vector<Move>>& words, int word_bits) {
+  const std::size_t word_bytes = word_bits / 8;
   using Key = std::tuple<int, std::size_t, bool, int>;
   std::map<Key, WordTerm> terms;
   std::map<std::pair<int, std::size_t>, std::vector<int>> all_bytes;
@@ -77,14 +99,16 @@ std::vector<WordTerm> plan_terms(const std::vector<std::vector<Move>>& words) {
     for (std::vector<Move> moves = words[word]; !moves.empty();) {
       const int window = moves[0].window;
       std::vector<Shuffle>& in_use = shuffles[window];
-      const Cover next = best_cover(moves, in_use);
+      const Cover next = best_cover(moves, in_use, word_bits);
       in_use.resize(std::max(in_use.size(), next.shuffle + 1));
       in_use[next.shuffle] = next.bytes;
       std::vector<int>& bytes = all_bytes[{window, next.shuffle}];
-      bytes.resize(4 * words.size(), -1);
-      std::copy(next.bytes.begin(), next.bytes.end(), &bytes[4 * word]);
+      bytes.resize(word_bytes * words.size(), -1);
+      std::copy_n(next.bytes.begin(), word_bytes, &bytes[word_bytes * word]);
 
-      const bool left = next.distance < 0;
+      // No shift at all goes with those that serve the same end of the word.
+      const bool left =
+          next.distance < 0 || (next.distance == 0 && word_bits == 16 && next.mask > 0xff);
       WordTerm& term = terms[{window, next.shuffle, left, uses[{window, next.shuffle, left}]++}];
       term.window = window;
       term.shifts_left = left;
@@ -98,20 +122,48 @@ std::vector<WordTerm> plan_terms(const std::vector<std::vector<Move>>& words) {
   std::vector<WordTerm> result;
   for (auto& [key, term] : terms) {
     term.bytes = all_bytes[{term.window, std::get<1>(key)}];
-    result.push_back(std::move(term));
+    const auto absorbs = [&next = term](WordTerm& earlier) { return absorb(earlier, next); };
+    if (std::none_of(result.begin(), result.end(), absorbs)) result.push_back(std::move(term));
   }
   return result;
+}
+
+WordPlan plan_for(const std::vector<Bits>& lanes, DType carrier, DType word, bool reversed) {
+  const std::size_t lane_bits = std::size_t{8} * size_of(carrier);
+  const int word_bits = 8 * size_of(word);
+  WordPlan plan{carrier, word, reversed};
+  plan.ones.resize((lanes.size() * lane_bits + word_bits - 1) / word_bits);
+  std::vector<std::vector<Move>> words(plan.ones.size());
+  for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
+    for (std::size_t i = 0; i < std::min(lane_bits, lanes[lane].size()); ++i) {
+      const Bit bit = lanes[lane][i];
+      const std::size_t place = lane * lane_bits + i;
+      const auto to = static_cast<int>(place % word_bits);
+      if (bit.is_one()) plan.ones[place / word_bits] |= 1U << to;
+      if (bit.is_loaded())
+        words[place / word_bits].push_back({to, bit.window, bit.position ^ (reversed ? 31 : 0)});
+    }
+  }
+  plan.terms = plan_terms(words, word_bits);
+  return plan;
 }
 
 }  // namespace
 
 int WordPlan::operations() const {
   std::set<std::pair<int, std::vector<int>>> shuffles;
-  for (const WordTerm& term : terms) shuffles.emplace(term.window, term.bytes);
-  return static_cast<int>(shuffles.size() + 3 * terms.size()) + (reversed ? 3 : 0) - 1;
+  int count = (reversed ? 3 : 0) - 1;
+  for (const WordTerm& term : terms) {
+    shuffles.emplace(term.window, term.bytes);
+    const auto [least, most] = std::minmax_element(term.shifts.begin(), term.shifts.end());
+    const bool takes_two = word == DType::UInt16 && !term.shifts_left && *least != *most;
+    count += 2 + (*most == 0 ? 0 : takes_two ? 2 : 1);
+  }
+  return count + static_cast<int>(shuffles.size());
 }
 
-std::optional<WordPlan> plan_words(const std::vector<Bits>& lanes) {
+std::optional<WordPlan> plan_words(const std::vector<Bits>& lanes, DType dtype,
+                                   const Target& target) {
   std::size_t width = 8;
   for (const Bits& bits : lanes) {
     for (std::size_t i = 0; i < bits.size(); ++i) {
@@ -121,28 +173,20 @@ std::optional<WordPlan> plan_words(const std::vector<Bits>& lanes) {
   }
   if (lanes.empty() || lanes.size() * width > 8 * kMostBytes) return std::nullopt;
 
-  WordPlan plan{.carrier = unsigned_of_size(static_cast<int>(width / 8))};
-  plan.ones.resize((lanes.size() * width + 31) / 32);
-  std::vector<std::vector<Move>> words(plan.ones.size());
-  for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
-    for (std::size_t i = 0; i < std::min(width, lanes[lane].size()); ++i) {
-      const Bit bit = lanes[lane][i];
-      const std::size_t place = lane * width + i;
-      if (bit.is_one()) plan.ones[place / 32] |= 1U << place % 32;
-      if (bit.is_loaded())
-        words[place / 32].push_back({static_cast<int>(place % 32), bit.window, bit.position});
+  // A vector unit's shuffle can widen the lanes for nothing, if they are to become floats.
+  const bool widens =
+      !target.is_cuda() && dtype == DType::Float32 && 4 * lanes.size() <= kMostBytes;
+  const DType carrier = widens ? DType::Int32 : unsigned_of_size(static_cast<int>(width / 8));
+  std::optional<WordPlan> best;
+  for (const DType word : {DType::UInt32, DType::UInt16}) {
+    if (word == DType::UInt16 && (target.is_cuda() || size_of(carrier) > 2)) continue;
+    for (const bool reversed : {false, true}) {
+      WordPlan plan = plan_for(lanes, carrier, word, reversed);
+      if (plan.terms.empty()) return std::nullopt;
+      if (!best || plan.operations() < best->operations()) best = std::move(plan);
     }
   }
-  plan.terms = plan_terms(words);
-  if (plan.terms.empty()) return std::nullopt;
-
-  WordPlan reversed = plan;
-  reversed.reversed = true;
-  for (std::vector<Move>& moves : words) {
-    for (Move& move : moves) move.from ^= 31;
-  }
-  reversed.terms = plan_terms(words);
-  return reversed.operations() < plan.operations() ? reversed : plan;
+  return best;
 }
 
 }  // namespace ks
