@@ -45,7 +45,8 @@ tidy_one() {
         -nocudainc -nocudalib -include scripts/nvrtc_builtins.h)
       ;;
     templates/*/*) flags+=(-x c++ -march=native) ;;
-    *) flags=(-p "$build" --extra-arg=-Wno-unknown-warning-option) ;;
+    # libstdc++ 12 builds std::stable_sort on a function that it has itself deprecated.
+    *) flags=(-p "$build" --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-deprecated-declarations) ;;
   esac
   report=$(clang-tidy --quiet "$1" "${flags[@]}" 2>&1) && return
   echo "$report"

@@ -36,7 +36,7 @@ void make_private_file(const std::string& path) {
 }
 
 bool only_we_can_write(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   return stat(path.c_str(), &status) == 0 && (status.st_uid == geteuid() || status.st_uid == 0) &&
          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }

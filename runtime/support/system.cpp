@@ -22,7 +22,7 @@ namespace ks {
 namespace {
 
 struct stat status_of(int descriptor) {
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor, &status) != 0) throw_errno("cannot inspect a file");
   return status;
 }
@@ -51,7 +51,7 @@ void throw_errno(std::string_view what) {
 }
 
 bool is_file(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
 }
 

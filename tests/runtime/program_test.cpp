@@ -77,9 +77,7 @@ TEST_P(Calls, AreRefusedBeforeAnythingIsWritten) {
   run(program, {in, in}, {filled(program, {3, 4}, 0).view()});  // So that these shapes are known.
 
   const auto refuses = [&](const TensorView& b, const TensorView& sum, const char* message) {
-    EXPECT_THAT(thrown<std::invalid_argument>([&] {
-                  run(program, {in, b}, {sum});
-                }),
+    EXPECT_THAT(thrown<std::invalid_argument>([&] { run(program, {in, b}, {sum}); }),
                 HasSubstr(message));
   };
   const auto moved = [](TensorView view, int bytes) {
@@ -178,9 +176,7 @@ TEST_P(Calls, CheckRequirements) {
     output(y))"),
                         device(), {.frozen = true});
   EXPECT_TRUE(harness.check({.dims = {{"n", 6}}}));
-  EXPECT_THAT(thrown<std::invalid_argument>([&] {
-                harness.run({.dims = {{"n", 7}}});
-              }),
+  EXPECT_THAT(thrown<std::invalid_argument>([&] { harness.run({.dims = {{"n", 7}}}); }),
               AllOf(HasSubstr("reshape"), HasSubstr("n = 7")));
 }
 
@@ -200,9 +196,7 @@ TEST_P(Calls, UpdateAViewThatInterleavesWithAnother) {
   const auto from = [&](int column) {
     return TensorView{static_cast<float*>(whole.data()) + column, kFloat, shape, strides};
   };
-  EXPECT_THAT(thrown<std::invalid_argument>([&] {
-                run(program, {from(0), from(1)}, {y.view()});
-              }),
+  EXPECT_THAT(thrown<std::invalid_argument>([&] { run(program, {from(0), from(1)}, {y.view()}); }),
               HasSubstr("input 'left' is written, and must not overlap input 'right'"));
   run(program, {from(0), from(2)}, {y.view()});
   EXPECT_THAT(reals_of(whole.read()), ElementsAre(11, 22, 10, 20, 33, 44, 30, 40));

@@ -33,8 +33,10 @@ class DeviceTest : public testing::TestWithParam<std::string> {
 
 // Declares a suite whose TEST_Ps run on each of test_devices(), as Suite.Test/cpu and so on.
 // NOLINTBEGIN(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name that it declares.
 #define KERNSMITH_DEVICE_SUITE(Suite)                                              \
   using Suite = ::ks::test::DeviceTest;                                            \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(::ks::test::test_devices()), \
                            [](const auto& entry) { return ::ks::test::test_name(entry.param); })
+// NOLINTEND(bugprone-macro-parentheses)
 // NOLINTEND(bugprone-macro-parentheses)
