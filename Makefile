@@ -41,8 +41,8 @@ clean:
 	cmake --build $(BUILD) --target clean
 
 configure:
-	@scripts/install.sh compilers
-	@nvrtc=$$(scripts/install.sh nvrtc) && python="$(KERNSMITH_VENV)/bin/python" && \
+	@cxx=$$(scripts/install.sh compilers) && export CXX="$${CXX:-$$cxx}" && \
+	  nvrtc=$$(scripts/install.sh nvrtc) && python="$(KERNSMITH_VENV)/bin/python" && \
 	  { [ -x "$$python" ] || python=; } && \
 	  cmake -B $(BUILD) --log-level=WARNING -DKERNSMITH_NVRTC_DIR="$$nvrtc" -DKERNSMITH_PYTHON="$$python"
 

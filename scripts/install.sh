@@ -2,7 +2,7 @@
 # Installs whatever is missing of one group of dependencies. The Makefile sets KERNSMITH_TOOLS and
 # KERNSMITH_VENV.
 #
-#   compilers    the C++ toolchain and libraries
+#   compilers    the C++ toolchain and libraries; prints the compiler, if g++ is too old
 #   nvrtc        NVRTC; prints its folder
 #   test-tools   the Python environment and the linters
 set -euo pipefail
@@ -55,6 +55,11 @@ make_venv() {
 install_compilers() {
   need_packages g++ cmake ninja-build ccache libcli11-dev libfmt-dev libsqlite3-dev libxxhash-dev \
     libeigen3-dev nlohmann-json3-dev libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
+  local version
+  if have apt-get && version=$(g++ -dumpversion) && ((${version%%.*} < 12)); then
+    need_packages g++-12
+    echo g++-12
+  fi
 }
 
 # Prints the folder of the first NVRTC that is of the given major version or, from 12, older.

@@ -32,6 +32,16 @@ bool is_program(const std::string& path) {
 
 bool is_compiler_cache(const std::string& path) { return real_path(path).ends_with("ccache"); }
 
+// Kernels need __builtin_shufflevector, which came with GCC 12. Distributions put the version in
+// the file's name, so the compiler need not be started.
+bool is_old_gcc(const std::string& path) {
+  const std::string file = real_path(path);
+  const std::size_t dash = file.rfind('-');
+  if (dash == std::string::npos || !file.substr(0, dash).ends_with("g++")) return false;
+  const long version = std::strtol(file.c_str() + dash + 1, nullptr, 10);
+  return version > 0 && version < 12;
+}
+
 std::string find_on_path(const std::string& name) {
   for (const std::string& folder : search_path("PATH")) {
     std::string path = folder + "/" + name;
@@ -43,18 +53,19 @@ std::string find_on_path(const std::string& name) {
 std::string find_compiler() {
   const std::string chosen = environment("KERNSMITH_CXX");
   if (chosen.empty()) {
-    for (const char* name : {"g++", "clang++", "c++"}) {
-      if (std::string path = find_on_path(name); !path.empty()) return path;
+    for (const char* name : {"g++", "g++-12", "clang++", "c++"}) {
+      if (std::string path = find_on_path(name); !path.empty() && !is_old_gcc(path)) {
+        return path;
+      }
     }
   } else {
     std::string path = chosen.find('/') == std::string::npos ? find_on_path(chosen) : chosen;
     if (is_program(path)) return path;
   }
-  throw std::runtime_error(
-      fmt::format("CPU kernels need a C++ compiler, and none was found {}. Install g++ or clang++ "
-                  "(`apt install "
-                  "g++`), or set KERNSMITH_CXX to one",
-                  chosen.empty() ? "on PATH" : "at KERNSMITH_CXX=" + chosen));
+  throw std::runtime_error(fmt::format(
+      "CPU kernels need g++ 12 or later, or clang++, and none was found {}. Install one "
+      "(`apt install g++`, or g++-12 where that is older), or set KERNSMITH_CXX to one",
+      chosen.empty() ? "on PATH" : "at KERNSMITH_CXX=" + chosen));
 }
 
 // A name for the linker's output, in a folder that is private and is removed with it.

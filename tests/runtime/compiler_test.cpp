@@ -100,6 +100,21 @@ TEST(HostCompiler, AsksAWrapperForTheVersionBehindIt) {
   EXPECT_NE(identity_at("12"), identity_at("13"));
 }
 
+TEST(HostCompiler, PassesOverAGccThatIsTooOld) {
+  const TempFolder folder;
+  const auto install = [&](const std::string& name) {
+    std::ofstream(folder / name) << "#!/bin/sh\necho " << name << "\n";
+    std::filesystem::permissions(folder / name, std::filesystem::perms::owner_all);
+  };
+  const ScopedVariable compiler("KERNSMITH_CXX", "");
+  const ScopedVariable path("PATH", folder / "");
+  install("x86_64-linux-gnu-g++-11");
+  std::filesystem::create_symlink(folder / "x86_64-linux-gnu-g++-11", folder / "g++");
+  EXPECT_THAT(thrown<std::runtime_error>([] { host_compiler()->identity(); }), HasSubstr("g++-12"));
+  install("g++-12");
+  EXPECT_THAT(host_compiler()->description(), testing::StartsWith("g++-12"));
+}
+
 TEST(HostCompiler, ExplainsFailures) {
   EXPECT_THAT(thrown<std::runtime_error>([] { host_compiler()->compile("int x = nonsense;"); }),
               HasSubstr("nonsense"));
