@@ -19,13 +19,34 @@ cu::Address address_of(const void* pointer) { return reinterpret_cast<cu::Addres
 // A handle of the driver's, which is destroyed with its last owner.
 using Owned = std::shared_ptr<void>;
 
+// While it lives, this thread's calls are exempt from the rules of other threads' graph captures.
+class RelaxedCapture {
+ public:
+  explicit RelaxedCapture(const CudaContext& context) : context_(context) {
+    context.call(context.driver().exchange_capture_mode, &mode_);
+  }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { context_.try_call(context_.driver().exchange_capture_mode, &mode_); }
+
+ private:
+  CudaContext context_;
+  int mode_ = cu::kCaptureRelaxed;
+};
+
+// Drivers differ in how they refuse another architecture's cubin.
+bool is_foreign_cubin(cu::Result result) {
+  return result == cu::kNoBinaryForGpu || result == cu::kInvalidImage ||
+         result == cu::kInvalidSource;
+}
+
 class CudaModule final : public Module {
  public:
   CudaModule(const CudaContext& context, const Binary& binary) : context_(context) {
     const CudaDriver& driver = context.driver();
     cu::Handle module = nullptr;
     cu::Result result = context.try_call(driver.load_module, &module, binary.code.data());
-    if (result == cu::kNoBinaryForGpu) {
+    if (is_foreign_cubin(result)) {
       result = context.try_call(driver.load_module, &module, binary.ptx.c_str());
     }
     driver.check(result, driver.load_module.name);
@@ -174,6 +195,8 @@ class CudaDevice final : public Device {
   }
 
   std::shared_ptr<const Module> load(const Binary& binary) override {
+    // The background thread loads winners at any moment.
+    const RelaxedCapture relaxed(context_);
     return std::make_shared<CudaModule>(context_, binary);
   }
 

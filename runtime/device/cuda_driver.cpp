@@ -78,7 +78,7 @@ CudaDriver::CudaDriver(const std::string& path) {
   bind_all(allocate, free, upload, download, fill, allocate_host, map_host, free_host);
   bind_all(create_pool, set_pool_attribute, allocate_from_pool, free_to_pool);
   bind_all(load_module, find_function, unload_module, launch);
-  bind_all(synchronize_context, synchronize_stream, capture_status);
+  bind_all(synchronize_context, synchronize_stream, capture_status, exchange_capture_mode);
   bind_all(create_event, record_event, elapsed_milliseconds, destroy_event);
 
   call(initialize_, 0);

@@ -19,7 +19,9 @@ inline constexpr Result kSuccess = 0;
 inline constexpr Result kNotInitialized = 3;
 inline constexpr Result kStubLibrary = 34;
 inline constexpr Result kNoDevice = 100;
+inline constexpr Result kInvalidImage = 200;
 inline constexpr Result kNoBinaryForGpu = 209;
+inline constexpr Result kInvalidSource = 300;
 inline constexpr Result kDriverMismatch = 803;
 inline constexpr Result kCompatNotSupported = 804;
 
@@ -33,6 +35,7 @@ enum class Attribute : int {
 
 inline constexpr unsigned kHostAllocDeviceMap = 2;
 inline constexpr int kPoolReleaseThreshold = 4;
+inline constexpr int kCaptureRelaxed = 2;
 
 struct PoolProperties {
   int allocation_type = 1;  // Pinned.
@@ -107,6 +110,7 @@ class CudaDriver {
 
   cu::Function<cu::Handle> synchronize_stream{"cuStreamSynchronize"};
   cu::Function<cu::Handle, int*> capture_status{"cuStreamIsCapturing"};
+  cu::Function<int*> exchange_capture_mode{"cuThreadExchangeStreamCaptureMode"};
   cu::Function<cu::Handle*, unsigned> create_event{"cuEventCreate"};
   cu::Function<cu::Handle, cu::Handle> record_event{"cuEventRecord"};
   cu::Function<float*, cu::Handle, cu::Handle> elapsed_milliseconds{"cuEventElapsedTime"};
