@@ -149,6 +149,11 @@ TuneReport tune(const std::string& descriptor, const TuneOptions& options) {
 
   if (!report.kernels.empty()) {
     const std::shared_ptr<Store> store = Store::open(options.store);
+    // Or the whole budget would be spent on a winner that cannot be kept.
+    if (store->revision() < 0) {
+      throw std::runtime_error(
+          fmt::format("cannot tune into {}: {}", store->path(), store->problem()));
+    }
     const int threads = info.target.is_cuda() ? 0 : info.target.processors;
     Worker worker({info.name, threads, descriptor, dims, options.seed});
     Schedule schedule(options, report.kernels);

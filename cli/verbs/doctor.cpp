@@ -92,6 +92,7 @@ bool doctor(const CommonOptions& common) {
   const Health& chosen = devices.front();
   const std::shared_ptr<Store> store = Store::open(common.db);
   const StoreTotals totals = store->totals();
+  store->find_binary("");  // Only this shows whether its binaries are trusted.
   const std::string store_problem = store->problem();
 
   if (common.json) {

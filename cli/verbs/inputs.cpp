@@ -5,7 +5,9 @@
 #include "cli/io/npy.h"
 #include "cli/text/units.h"
 #include "codegen/reference/inputs.h"
+#include "codegen/reference/strided.h"
 #include "runtime/program/call_checks.h"
+#include "runtime/program/footprint.h"
 
 namespace ks::cli {
 namespace {
@@ -46,6 +48,24 @@ void learn_dims(DimSolver& solver, const Graph& graph, const Input& input, const
   }
 }
 
+// Strides may put several elements in one place, which holds only one value.
+void check_fits(const HostTensor& tensor, const std::vector<std::int64_t>& strides) {
+  const Footprint footprint{size_of(tensor.dtype), tensor.shape, strides};
+  if (!may_overlap_itself(footprint)) return;
+  std::vector<std::byte> memory(footprint.bytes());
+  reference::write_strided(tensor, memory.data(), strides);
+  const HostTensor kept =
+      reference::read_strided(memory.data(), tensor.dtype, tensor.shape, strides);
+  if (kept.bytes == tensor.bytes) return;
+  throw std::invalid_argument(
+      fmt::format("has different values for elements that the strides {} put in one place",
+                  format_shape(strides)));
+}
+
+std::string place_of(const Input& input, const std::string& file) {
+  return fmt::format("{} (input '{}')", file, input.name);
+}
+
 }  // namespace
 
 Inputs gather_inputs(const Graph& graph, const Assignments& files, const Assignments& dims) {
@@ -55,12 +75,17 @@ Inputs gather_inputs(const Graph& graph, const Assignments& files, const Assignm
   for (const auto& entry : inputs.files) {
     const Input& input = graph.inputs[entry.first];
     const std::string& file = entry.second;
-    given[entry.first] = at_place(fmt::format("{} (input '{}')", file, input.name),
-                                  [&] { return read_input(graph, input, file); });
+    given[entry.first] =
+        at_place(place_of(input, file), [&] { return read_input(graph, input, file); });
     learn_dims(solver, graph, input, given[entry.first], file);
   }
   inputs.dims = solver.solve_or_opt();
   check_requirements(graph, inputs.dims);
+  for (const auto& entry : inputs.files) {
+    const Input& input = graph.inputs[entry.first];
+    at_place(place_of(input, entry.second),
+             [&] { check_fits(given[entry.first], evaluate(input.strides, inputs.dims)); });
+  }
 
   if (given.size() < graph.inputs.size()) {
     inputs.tensors = reference::generate_inputs(graph, inputs.dims);

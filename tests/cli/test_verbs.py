@@ -152,6 +152,14 @@ class TestRun:
         assert_array_equal(updated, x, strict=True)
         assert report["check"] == "passed"
 
+    def test_a_file_must_fit_strides_that_overlap(self, kernsmith, tmp_path):
+        expanded = {"name": "x", "dtype": "int32", "shape": [2, 2], "strides": [0, 1]}
+        program = AFFINE | {"dims": {}, "inputs": [expanded]}
+        y, _ = kernsmith.run(program, {"x": np.array([[1, 2], [1, 2]], np.int32)}, "y")
+        assert y.tolist() == [[4, 7], [4, 7]]
+        np.save(tmp_path / "x.npy", np.array([[1, 2], [3, 4]], np.int32))
+        kernsmith.refuses("run", "program.json", "--input", "x=x.npy", saying=["x.npy", "[0, 1]"])
+
     def test_check_catches_a_miscompiled_kernel(self, fresh, tmp_path):
         adds_two = {"out": "y", "op": "add", "in": ["tripled", 2]}
         other = fresh.save(AFFINE | {"ops": [AFFINE["ops"][0], adds_two]})
@@ -200,6 +208,10 @@ class TestTune:
         (explained,) = fresh.json("explain", *program)["kernels"]
         assert (explained["config_source"], explained["config"]) == ("tuned", best["config"])
         assert fresh.json("emit", *program)["kernels"][0]["config"] == best["config"]
+
+    def test_an_unusable_database_is_refused_before_the_search(self, fresh):
+        arguments = ["tune", fresh.save(AFFINE), "--device", "sim", "--db", "/dev/null/k.db"]
+        fresh.refuses(*arguments, saying=["cannot tune into /dev/null/k.db"], status=1)
 
     def test_a_terminal_gets_a_progress_bar_and_estimates_are_marked(self, fresh):
         screen, terminal = pty.openpty()
@@ -288,6 +300,11 @@ class TestDoctorAndDb:
         text = kernsmith("doctor", env=NO_COMPILERS, status=1).stdout
         assert "/nonexistent/c++" in text
         assert "pip install nvidia-cuda-nvrtc" in text
+
+    def test_a_database_that_others_can_write_is_reported(self, fresh):
+        fresh.db.touch()
+        fresh.db.chmod(0o666)
+        assert "chmod go-w" in fresh.json("doctor", "--device", "cpu", status=1)["db_problem"]
 
     def test_listing_makes_no_file(self, fresh):
         assert fresh.json("db", "list")["winners"] == []
