@@ -10,10 +10,6 @@ namespace ks::descriptor {
 
 Scalar cast_scalar(Scalar value, DType dtype) {
   if (value.dtype() == dtype) return value;
-  if (is_storage(value.dtype()) || is_storage(dtype)) {
-    value = Scalar::from_real(DType::Float32, value.real());
-    if (dtype == DType::Float32) return value;
-  }
   return evaluate(Op::Cast, dtype, std::array{value});
 }
 

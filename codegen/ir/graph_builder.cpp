@@ -98,7 +98,8 @@ NodeId GraphBuilder::map(Op op, std::vector<NodeId> operands) {
 NodeId GraphBuilder::cast(NodeId source, DType dtype) {
   const DType from = graph_[source].dtype;
   if (from == dtype) return source;
-  if ((is_storage(from) || is_storage(dtype)) && dtype != DType::Float32) {
+  if ((is_storage(from) || is_storage(dtype)) && dtype != DType::Float32 &&
+      from != DType::Float64) {
     source = cast(source, DType::Float32);
   }
   return intern({.kind = NodeKind::Map,

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 
@@ -36,6 +37,15 @@ struct NarrowFloat {
     const std::uint32_t code =
         ((std::max(exponent, 1) - 1U) << kFractionBits) + ((significand + nudge) >> dropped);
     return {static_cast<Word>(sign | std::min(code, kGreatest))};
+  }
+
+  // Rounds once: on the way, a float32 that has lost anything is made odd, and so is never a tie.
+  static NarrowFloat from(double value) {
+    auto near = static_cast<float>(value);
+    if (near != value && std::bit_cast<std::uint32_t>(near) % 2 == 0) {
+      near = std::nextafter(near, value < near ? -HUGE_VALF : HUGE_VALF);
+    }
+    return from(near);
   }
 
   float widen() const {

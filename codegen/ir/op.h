@@ -47,7 +47,8 @@ inline constexpr int kBits = kBoolean | kInteger;
 inline constexpr int kAnyType = kBoolean | kNumber | kStorage;
 
 // Integer `div` truncates, and `fmod` takes the dividend's sign; a zero divisor is a fault.
-// `minimum` and `maximum` pass NaN on. A storage type casts only to and from float32.
+// `minimum` and `maximum` pass NaN on. A storage type casts to float32, and from float32 or
+// float64.
 inline constexpr std::array kOps = {
     OpInfo{Op::Copy, "copy", 1, Typing::Same, kAnyType, 0, 0},
     OpInfo{Op::Cast, "cast", 1, Typing::Convert, kAnyType, 1, 0},

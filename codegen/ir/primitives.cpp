@@ -82,7 +82,8 @@ To convert(From value) {
   } else if constexpr (std::is_class_v<From>) {
     return convert<To>(value.widen());
   } else if constexpr (std::is_class_v<To>) {
-    return To::from(static_cast<float>(value));
+    return To::from(
+        static_cast<std::conditional_t<std::same_as<From, double>, double, float>>(value));
   } else if constexpr (std::same_as<To, Flag>) {
     return static_cast<Flag>(value != 0);
   } else if constexpr (std::floating_point<From> && std::integral<To>) {

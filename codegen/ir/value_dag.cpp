@@ -89,7 +89,20 @@ ValueId ValueDag::map(Op op, std::vector<ValueId> operands) {
 
 ValueId ValueDag::convert(Op cast_or_bitcast, ValueId source, DType dtype) {
   if (values_[source].dtype == dtype) return source;
+  if (values_[source].dtype == DType::Float64 && is_storage(dtype)) source = round_to_odd(source);
   return add({.kind = ValueKind::Map, .dtype = dtype, .op = cast_or_bitcast, .operands = {source}});
+}
+
+// The templates narrow only float32. One that is odd wherever it is inexact rounds as the float64
+// would.
+ValueId ValueDag::round_to_odd(ValueId float64) {
+  const ValueId nearest = convert(Op::Cast, float64, DType::Float32);
+  const ValueId have = map(Op::Abs, {convert(Op::Cast, nearest, DType::Float64)});
+  const ValueId want = map(Op::Abs, {float64});
+  const ValueId overshot = convert(Op::Cast, map(Op::Lt, {want, have}), DType::Int32);
+  const ValueId inexact = convert(Op::Cast, map(Op::Ne, {want, have}), DType::Int32);
+  const ValueId truncated = map(Op::Sub, {convert(Op::Bitcast, nearest, DType::Int32), overshot});
+  return convert(Op::Bitcast, map(Op::Or, {truncated, inexact}), DType::Float32);
 }
 
 ValueId ValueDag::combine(ValueKind reduce_or_scan, Op op, ValueId source) {

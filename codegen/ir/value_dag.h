@@ -63,6 +63,7 @@ class ValueDag {
 
  private:
   ValueId add(Value value);
+  ValueId round_to_odd(ValueId float64);
   std::optional<ValueId> simplify(const Value& value);
   std::optional<ValueId> simplify_cast(const Value& cast);
   std::optional<ValueId> apply_identity(const Value& value);

@@ -82,6 +82,20 @@ TEST_P(Floats, RoundingIsToEven) {
                                  {"single", reals(Float32, {16777216, 16777220})}}));
 }
 
+TEST_P(Floats, Float64RoundsOnceToANarrowType) {
+  // Each of the first four is a hair from a tie, which float32 would round it to.
+  const Values inputs = {
+      {"x", reals(DType::Float64, {2049 + 0x1p-30, -2051 + 0x1p-30, 257 + 0x1p-30, 259 - 0x1p-30,
+                                   2049, 1e300, -1e-300, kNaN})}};
+  const char* script = R"(
+    half = cast(x, dtype=float16)
+    brain = cast(x, dtype=bfloat16))";
+  EXPECT_TRUE(gives_elementwise(
+      device(), inputs, script,
+      {{"half", reals(Float16, {2050, -2050, 257, 259, 2048, kInf, -0.0, kNaN})},
+       {"brain", reals(BFloat16, {2048, -2048, 258, 258, 2048, kInf, -0.0, kNaN})}}));
+}
+
 TEST_P(Floats, SignedZerosSurviveSimplification) {
   const char* script = R"(
     plus = add(x, 0.0)
