@@ -19,7 +19,12 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_BUILD_RPATH $ORIGIN/../lib)
 
-option(KERNSMITH_WERROR "Treat warnings as errors" ON)
+# Each new compiler finds new things to warn of, and that must not stop a user's build.
+set(checked_compiler OFF)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  set(checked_compiler ON)
+endif()
+option(KERNSMITH_WERROR "Treat warnings as errors" ${checked_compiler})
 add_compile_options(
   -Wall -Wextra -Wshadow $<$<BOOL:${KERNSMITH_WERROR}>:-Werror>
   # Designated initialisers leave members at their defaults on purpose.
