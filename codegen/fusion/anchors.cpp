@@ -32,28 +32,39 @@ std::int64_t unrolled_length(const Graph& graph, const Node& node) {
   return length.is_constant() && length.constant() <= most ? length.constant() : 0;
 }
 
-bool needs_a_schedule(const Graph& graph, const Node& node) {
-  return node.kind == NodeKind::Scan || node.kind == NodeKind::Scatter ||
-         (node.kind == NodeKind::Reduce && unrolled_length(graph, node) == 0);
-}
-
 // What computing one element of a node takes, if all that can be inlined is.
 struct Cone {
   int cost = 0;
   std::vector<NodeId> sources;  // The first few.
+  NodeId last_reduction = kNoNode;
+  bool scheduled = false;  // Whether the node itself needs a schedule, and so cannot be inlined.
 };
+
+bool needs_a_schedule(const Graph& graph, const Node& node, const Cone& operand) {
+  if (node.kind != NodeKind::Reduce)
+    return node.kind == NodeKind::Scan || node.kind == NodeKind::Scatter;
+  if (unrolled_length(graph, node) == 0) return true;
+  // A further pass over the same elements, as in argmax, must see the very values that the first
+  // did.
+  return operand.last_reduction != kNoNode && graph[operand.last_reduction].axes == node.axes &&
+         graph[graph[operand.last_reduction].operands[0]].shape == graph[node.operands[0]].shape;
+}
 
 std::vector<Cone> measure_cones(const Graph& graph) {
   std::vector<Cone> cones(graph.nodes.size());
   for (NodeId id = 0; id < static_cast<NodeId>(cones.size()); ++id) {
     const Node& node = graph[id];
     Cone& cone = cones[id];
-    if (is_given(node) || needs_a_schedule(graph, node)) {
+    cone.scheduled =
+        !node.operands.empty() && needs_a_schedule(graph, node, cones[node.operands[0]]);
+    if (node.kind == NodeKind::Reduce) cone.last_reduction = id;
+    if (is_given(node) || cone.scheduled) {
       cone.sources = {id};
       continue;
     }
     for (const NodeId operand : node.operands) {
       cone.cost += cones[operand].cost;
+      cone.last_reduction = std::max(cone.last_reduction, cones[operand].last_reduction);
       for (const NodeId source : cones[operand].sources) {
         const bool known = std::count(cone.sources.begin(), cone.sources.end(), source) != 0;
         if (!known && cone.sources.size() < kMostSources) cone.sources.push_back(source);
@@ -163,7 +174,7 @@ class Placer {
     Demand demand;
     const bool shared = merge_demands(id, demand);
     const Inlined& so_far = inlined_[demand.root];
-    const bool anchored = needs_a_schedule(graph_, node) || demand.depth > kMostDepth ||
+    const bool anchored = cones_[id].scheduled || demand.depth > kMostDepth ||
                           so_far.edges > kMostEdges || so_far.copies > kMostCopies ||
                           is_costly_to_repeat(id, demand, shared);
     if (anchored) demand = new_root(id);

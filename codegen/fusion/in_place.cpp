@@ -11,7 +11,11 @@ using Role = Buffer::Role;
 // Whether each point of the group's kernel reads `home` only at the place that it alone writes.
 bool reads_only_its_own(const Group& group, int home, const Write& store) {
   const Lowering& lowering = group.lowering();
-  const bool exclusive = store.op == Op::Copy && !store.once_per_reduction &&
+  // Over at most one element, a read that follows the passes would look like one within them.
+  const bool degenerate =
+      !lowering.reduced().empty() &&
+      element_count(lowering.kernel().extents(lowering.reduced())).range().max <= 1;
+  const bool exclusive = !degenerate && store.op == Op::Copy && !store.once_per_reduction &&
                          store.mask == kNoValue && !store.offset.uses(AtomKind::Indirect);
   const std::vector<Access> accesses = lowering.kernel().accesses();
   return std::all_of(accesses.begin(), accesses.end(), [&](const Access& access) {

@@ -29,7 +29,7 @@ Access dominant(const Kernel& kernel, const std::vector<Access>& accesses, const
 // The axes along which a load is contiguous, if packets along `axes` would only stride through it.
 std::vector<int> crosswise_run(const Kernel& kernel, const Access& access,
                                const std::vector<int>& axes, const DimValues& sizes) {
-  if (access.load == kNoValue || !kernel.values[access.load].operands.empty()) return {};
+  if (access.load == kNoValue || access.offset.uses(AtomKind::Indirect)) return {};
   const std::vector<double> strides = probe_strides(kernel, access.offset, sizes);
   const auto unit =
       std::find_if(axes.begin(), axes.end(), [&](int axis) { return strides[axis] == 1; });

@@ -32,6 +32,7 @@ Lowering::Lowering(const Work& work, Shape domain, std::vector<int> reduced)
 void Lowering::add(const Task& task, const Index& index, bool once_per_reduction) {
   const Node& node = work_->graph[task.node];
   once_per_reduction_ = once_per_reduction;
+  lowered_.clear();  // Each task makes its own checks: another's may be in a loop that never runs.
   Write store{.once_per_reduction = once_per_reduction};
   Index place = index;
   if (task.defines && node.origin >= 0) origins_.insert(node.origin);
@@ -207,7 +208,9 @@ Lowering::Place Lowering::locate(const Node& node, const Index& index, ValueId m
 
 void Lowering::check(ValueId failed, const Node& node, std::string_view cause) {
   if (failed == kNoValue) failed = kernel_.values.integer(DType::Bool, 1);
-  const auto same = [&](const Check& other) { return other.failed == failed; };
+  const auto same = [&](const Check& other) {
+    return other.failed == failed && other.once_per_reduction == once_per_reduction_;
+  };
   if (kernel_.values.is_constant(failed, 0) ||
       std::any_of(kernel_.checks.begin(), kernel_.checks.end(), same)) {
     return;

@@ -106,7 +106,7 @@ Pipeline fuse(const Graph& graph) {
   const Work work(graph);
   std::vector<Group> groups = group_tasks(work);
   Assembler assembler(work, update_in_place(work, groups));
-  for (auto group = groups.rbegin(); group != groups.rend(); ++group) assembler.prepend(*group);
+  for (; !groups.empty(); groups.pop_back()) assembler.prepend(groups.back());
   return assembler.finish();
 }
 

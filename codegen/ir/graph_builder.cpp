@@ -163,7 +163,9 @@ NodeId GraphBuilder::concat(std::vector<NodeId> pieces, int axis) {
   }
   NodeId whole = empty(dtype, std::move(shape));
   Expr start = 0;
-  for (const NodeId piece : pieces) {
+  for (auto next = pieces.begin(); next != pieces.end();) {
+    const auto end = next + std::min<std::ptrdiff_t>(kMostInlinePieces, pieces.end() - next);
+    const NodeId piece = concat({std::exchange(next, end), end}, axis);
     Index place = axes_of(graph_[piece].shape);
     place[axis] = place[axis] + start;
     start = start + graph_[piece].shape[axis];

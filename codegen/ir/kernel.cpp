@@ -86,16 +86,13 @@ std::vector<Expr> dim_variables(const Kernel& kernel) {
   return variables;
 }
 
-std::vector<int> dims_of(const Kernel& kernel) {
-  std::vector<int> ids;
-  for (const Expr& dim : dim_variables(kernel)) ids.push_back(dim.as_atom()->id);
-  return ids;
-}
-
 std::vector<std::string> dim_names(const Kernel& kernel) {
-  const std::vector<int> ids = dims_of(kernel);
-  std::vector<std::string> names(ids.empty() ? 0 : ids.back() + 1);
-  for (std::size_t i = 0; i < ids.size(); ++i) names[ids[i]] = fmt::format("n{}", i);
+  std::vector<std::string> names;
+  int count = 0;
+  for (const Expr& dim : dim_variables(kernel)) {
+    names.resize(dim.as_atom()->id);
+    names.push_back(fmt::format("n{}", count++));
+  }
   return names;
 }
 
@@ -137,7 +134,9 @@ std::string signature_of(const Kernel& kernel) {
                         info(store.op).name, store.value, store.mask,
                         store.once_per_reduction ? " once" : "");
   }
-  for (const Check& check : kernel.checks) text += fmt::format("\ncheck {}", check.failed);
+  for (const Check& check : kernel.checks) {
+    text += fmt::format("\ncheck {}{}", check.failed, check.once_per_reduction ? " once" : "");
+  }
   return text;
 }
 

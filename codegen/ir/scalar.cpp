@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <stdexcept>
 
@@ -63,6 +64,13 @@ Scalar evaluate(Op op, DType result, std::span<const Scalar> operands) {
   }
   apply(work);
   return Scalar::from_bits(result, bits);
+}
+
+bool folds_exactly(Op op, std::span<const Scalar> operands) {
+  if (info(op).ulps == 0 || !is_floating(operands[0].dtype())) return true;
+  const double exponent = operands.back().real();
+  return (op == Op::Exp2 || (op == Op::Pow && operands[0].real() == 2)) &&
+         exponent == std::trunc(exponent);
 }
 
 Scalar identity_of(Op op, DType dtype) {

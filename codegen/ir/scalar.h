@@ -35,6 +35,10 @@ class Scalar {
 // An integer divided by zero gives 0.
 Scalar evaluate(Op op, DType result, std::span<const Scalar> operands);
 
+// Whether a kernel would give evaluate()'s result to the bit. Otherwise folding an op at some of
+// the places where it is computed could make a value differ from itself.
+bool folds_exactly(Op op, std::span<const Scalar> operands);
+
 // The value that Add, Mul, Minimum or Maximum gives over no elements.
 Scalar identity_of(Op op, DType dtype);
 

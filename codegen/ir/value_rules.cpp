@@ -27,7 +27,7 @@ std::optional<ValueId> ValueDag::simplify(const Value& value) {
     if (values_[operand].kind == ValueKind::Constant)
       constants.push_back(values_[operand].constant);
   }
-  if (constants.size() == value.operands.size()) {
+  if (constants.size() == value.operands.size() && folds_exactly(value.op, constants)) {
     return constant(evaluate(value.op, value.dtype, constants));
   }
   // A float that can only be zero still has a sign.

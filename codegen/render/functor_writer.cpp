@@ -314,7 +314,7 @@ std::string FunctorWriter::each_lane(const Expr& index, DType dtype) {
     return let(fmt::format("generate<{0}, {1}>([&](int i) KS_LAMBDA {{ return {0}({2}); }})",
                            name_of(dtype), lanes_, scalar(index)));
   }
-  const std::string offsets = integer_packet(dtype, spread->offsets);
+  std::string offsets = integer_packet(dtype, spread->offsets);
   if (spread->base == 0) return offsets;
   return let(fmt::format("add(splat<{}, {}>({}), {})", name_of(dtype), lanes_, scalar(spread->base),
                          offsets));

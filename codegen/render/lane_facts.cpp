@@ -204,12 +204,16 @@ void LaneFacts::learn_map(const Value& value, LaneFact& fact) const {
                    [&](ValueId id) { return facts_[id].is_constant(); })) {
     return;
   }
+  const int lanes = fact.uniform ? 1 : layout_.lanes();
+  std::vector<Scalar> results;
   std::vector<Scalar> arguments(operands.size());
-  set_constants(fact, fact.uniform ? 1 : layout_.lanes(), [&](int lane) {
+  for (int lane = 0; lane < lanes; ++lane) {
     for (std::size_t i = 0; i < operands.size(); ++i)
       arguments[i] = facts_[operands[i]].constant(lane);
-    return evaluate(value.op, value.dtype, arguments);
-  });
+    if (!folds_exactly(value.op, arguments)) return;
+    results.push_back(evaluate(value.op, value.dtype, arguments));
+  }
+  set_constants(fact, lanes, [&](int lane) { return results[lane]; });
 }
 
 // Windows that touch become one wider load. All of their union is within the buffer, as they are.

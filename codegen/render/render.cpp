@@ -50,6 +50,12 @@ std::string_view skeleton_name(const Kernel& kernel) {
   return kernel.skeleton == Skeleton::Row ? "row" : "column";
 }
 
+std::vector<int> dims_of(const Kernel& kernel) {
+  std::vector<int> ids;
+  for (const Expr& dim : dim_variables(kernel)) ids.push_back(dim.as_atom()->id);
+  return ids;
+}
+
 std::int64_t bytes_moved(const Problem& problem) {
   const Kernel& kernel = problem.kernel;
   std::map<std::pair<int, bool>, double> by_buffer_and_direction;

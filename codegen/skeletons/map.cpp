@@ -56,8 +56,8 @@ Config default_of(const Problem& problem, Variant variant) {
     const bool fills_device = packets >= 2048 * std::int64_t{problem.target.processors};
     config["block"] = fills_device ? 256 : 128;
     if (fills_device) {
-      config["unroll"] =
-          std::clamp<std::int64_t>(kBytesInFlight / (config["width"] * widest_lane(problem)), 1, 4);
+      const std::int64_t wanted = kBytesInFlight / (config["width"] * widest_lane(problem));
+      config["unroll"] = powers_of_two(1, std::min<std::int64_t>(wanted, 4)).back();
     }
   }
   return config;

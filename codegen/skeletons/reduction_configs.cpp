@@ -116,7 +116,9 @@ void choose_for_cuda(const Problem& problem, const Passes& passes, Config& confi
     config["block"] = team == 1 ? 128 : 256;
   }
   config["team"] = team;
-  while (!objection(problem, config).empty()) config["block"] /= 2;
+  // Only a column's partial results can overflow shared memory, and a team of one has none.
+  while (config["block"] > 64 && !objection(problem, config).empty()) config["block"] /= 2;
+  if (!objection(problem, config).empty()) team = config["team"] = 1;
 
   const std::int64_t to_split = std::min(threads_wanted / (count * team), steps / (team * 8));
   config["splits"] = to_split < 4 ? 1 : useful_splits(problem, passes, to_split, steps);

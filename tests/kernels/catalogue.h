@@ -44,6 +44,11 @@ inline const std::vector<Specimen>& catalogue() {
          turned = permute(x, dims=[0, 2, 1])
          z = add(turned, y)
          output(z))"},
+      {"PaddedTranspose", "transpose", R"(
+         x = input(dtype=float32, shape=[37, 70])
+         turned = permute(x, dims=[1, 0])
+         y = pad(turned, pad=[1, 2, 3, 0])
+         output(y))"},
       {"Softmax", "row", R"(
          x = input(dtype=float32, shape=[7, 1003])
          y = softmax(x, dim=1)

@@ -102,6 +102,11 @@ const std::vector<Case> kCases = {
        slot = select(cache, dim=0, index=1)
        copy_(slot, fresh)
        output())"},
+    {"NinePieces", 2, R"(
+       x = input(dtype=int16, shape=[rows, n])
+       y = input(dtype=int16, shape=[rows, 3])
+       z = cat(x, y, x, y, y, x, y, x, x, dim=1)
+       output(z))"},
     {"FlipInPlace", 2, R"(
        x = input(dtype=float32, shape=[rows, n])
        flipped = flip(x, dims=[1])

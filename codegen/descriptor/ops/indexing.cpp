@@ -39,7 +39,12 @@ Results masked_scatter(const Call& call) {
   const Value flat = reshape(mask, {element_count(shape)}).to(DType::Int64);
   const Value seen =
       reshape(flat.with_node(call.lowering().builder().scan(Op::Add, flat.node(), 0)), shape);
-  return where(mask, take(call.read("source").to(x.dtype()), maximum(seen - 1, 0)), x);
+  // Unselected places take a dummy element from before the source, which may be empty.
+  const Value source = call.read("source").to(x.dtype());
+  const Value padded = concat(
+      {full(call.lowering(), {1}, 0, x.dtype()), reshape(source, {element_count(source.shape())})},
+      0);
+  return where(mask, take(padded, seen), x);
 }
 
 // Atomic updates need a type of at least 32 bits.
