@@ -165,9 +165,11 @@ void define(const Settings& settings) {
     const Target gpu = target.is_cuda() ? target : typical_cuda_target(80);
     cold_compile(state, *cuda_compiler(gpu.sm), gpu);
   });
-  in_milliseconds("cold_compile/cpu", 7, [](State& state) {
-    cold_compile(state, *host_compiler(), open_device("cpu")->target());
-  });
+  // A machine with a GPU need not have a host compiler.
+  if (!target.is_cuda()) {
+    in_milliseconds("cold_compile/cpu", 7,
+                    [=](State& state) { cold_compile(state, *host_compiler(), target); });
+  }
   in_milliseconds("warm_start", 11, [=](State& state) { warm_start(state, settings); });
   add("warm_call", [=](State& state) { warm_call(state, settings); })
       ->Iterations(101)

@@ -18,7 +18,7 @@ cp LICENSE "$kit"
 cp examples/*.json "$kit/examples"
 cp -r "$build/tests/ops/cases" "$kit/cases" # PyTorch's results, for the tests of ops.
 
-cp "$build"/bin/kernsmith* "$build"/bin/bench_* "$kit/bin"
+cp "$build"/bin/kernsmith* "$build"/bin/example-* "$build"/bin/bench_* "$kit/bin"
 rm -f "$kit/bin/bench_sim"  # It measures the simulator itself, and takes no device.
 cp "$build/lib/libkernsmith-sim.so" "$kit/lib"
 # The CUDA tests are those that take their devices from this variable.
