@@ -14,6 +14,7 @@ add_subdirectory(tuner)
 add_subdirectory(sim)
 add_subdirectory(api)
 add_subdirectory(cli)
+add_subdirectory(python)
 
 if(KERNSMITH_TESTS)
   enable_testing()

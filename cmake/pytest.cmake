@@ -1,6 +1,5 @@
 # Gives CTest each test_*.py below tests/. Its tests with the `slow` mark get an entry of their own.
 
-set(KERNSMITH_PYTHON "" CACHE FILEPATH "A Python that has the packages in tests/requirements.txt")
 if(NOT KERNSMITH_PYTHON)
   message(STATUS "KERNSMITH_PYTHON is not set, so the Python tests are left out")
   return()

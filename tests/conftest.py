@@ -1,17 +1,26 @@
 """What every pytest file shares."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
+SOURCE_DIR = Path(__file__).resolve().parent.parent
+BUILD_DIR = Path(os.environ.get("KERNSMITH_BUILD_DIR", SOURCE_DIR / "build")).resolve()
+
+# The tests, and the processes that they start, import the package that was built here.
+PACKAGE_DIR = str(BUILD_DIR / "python")
+sys.path.insert(0, PACKAGE_DIR)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [PACKAGE_DIR, os.getenv("PYTHONPATH")]))
+
 
 @pytest.fixture(scope="session")
 def source_dir():
-    return Path(__file__).resolve().parent.parent
+    return SOURCE_DIR
 
 
 @pytest.fixture(scope="session")
-def build_dir(source_dir):
-    """The folder that holds bin/ and lib/. CTest names it; by hand it is build/."""
-    return Path(os.environ.get("KERNSMITH_BUILD_DIR", source_dir / "build")).resolve()
+def build_dir():
+    """The folder that holds bin/, lib/ and python/. CTest names it; by hand it is build/."""
+    return BUILD_DIR

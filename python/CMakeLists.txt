@@ -1,0 +1,43 @@
+# The package `kernsmith`. In a checkout, PYTHONPATH=build/python imports it.
+
+set(KERNSMITH_PYTHON "" CACHE FILEPATH "A Python that has the packages in tests/requirements.txt")
+if(NOT SKBUILD)
+  if(NOT KERNSMITH_PYTHON)
+    return()
+  endif()
+  execute_process(COMMAND ${KERNSMITH_PYTHON} -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  if(NOT nanobind_ROOT)
+    message(STATUS "${KERNSMITH_PYTHON} has no nanobind, so the Python package is left out")
+    return()
+  endif()
+  set(Python_EXECUTABLE ${KERNSMITH_PYTHON})
+endif()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind REQUIRED CONFIG)
+find_package(nlohmann_json REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/kernsmith)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP NB_DOMAIN kernsmith ${sources})
+target_compile_options(nanobind-static PRIVATE -w)
+kernsmith_export_headers(_core)
+target_compile_definitions(_core PRIVATE KERNSMITH_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_core PRIVATE ks_tuner nlohmann_json::nlohmann_json)
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+add_dependencies(_core kernsmith-sim)
+
+# Links make an edit count at once. The module looks for the worker and the simulator beside itself.
+file(GLOB parts CONFIGURE_DEPENDS kernsmith/*)
+list(FILTER parts EXCLUDE REGEX "__pycache__$")
+list(APPEND parts
+  ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kernsmith-worker
+  ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libkernsmith-sim.so)
+file(MAKE_DIRECTORY ${package})
+foreach(part ${parts})
+  cmake_path(GET part FILENAME name)
+  file(CREATE_LINK ${part} ${package}/${name} SYMBOLIC)
+endforeach()
