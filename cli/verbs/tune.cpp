@@ -1,3 +1,5 @@
+#include "cli/verbs/tune.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>

@@ -26,13 +26,6 @@ struct RunArguments {
 };
 bool run(const CommonOptions& common, const RunArguments& arguments);
 
-struct TuneArguments {
-  std::vector<std::string> files;
-  Assignments dims;
-  std::string budget = "20s";
-};
-bool tune(const CommonOptions& common, const TuneArguments& arguments);
-
 struct EmitArguments {
   std::string file;
   std::string arch;

@@ -6,7 +6,6 @@
 
 #include "runtime/store/columns.h"
 #include "runtime/store/connection.h"
-#include "runtime/store/store.h"
 #include "runtime/support/digest.h"
 
 namespace ks {
@@ -86,7 +85,7 @@ std::vector<Job> Store::jobs() {
   return found;
 }
 
-std::optional<Job> Store::claim_job(const std::string& model, std::chrono::seconds lease,
+std::optional<Job> JobQueue::claim(const std::string& model, std::chrono::seconds lease,
                                     int max_attempts) {
   std::vector<Job> found;
   const bool claimed = connection_->write([&](sql::Database& database) {
@@ -102,14 +101,14 @@ std::optional<Job> Store::claim_job(const std::string& model, std::chrono::secon
   return std::move(found.front());
 }
 
-bool Store::renew_job(const TuningKey& key, std::chrono::seconds lease) {
+bool JobQueue::renew(const TuningKey& key, std::chrono::seconds lease) {
   return connection_->write([&](sql::Database& database) {
     run_by_key(database, where_key("UPDATE jobs SET leased_until = ?5"), key,
                unix_time() + lease.count());
   });
 }
 
-bool Store::release_job(const TuningKey& key, const std::string& error) {
+bool JobQueue::release(const TuningKey& key, const std::string& error) {
   return connection_->write([&](sql::Database& database) {
     run_by_key(
         database,
@@ -118,7 +117,7 @@ bool Store::release_job(const TuningKey& key, const std::string& error) {
   });
 }
 
-bool Store::remove_job(const TuningKey& key) {
+bool JobQueue::remove(const TuningKey& key) {
   return connection_->write([&](sql::Database& database) { delete_job(database, key); });
 }
 

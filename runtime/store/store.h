@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -56,14 +55,9 @@ class Store {
   // Leaves out jobs that have a winner. For one that is already there, adds to its uses.
   bool put_jobs(std::span<const Job> jobs);
   std::vector<Job> jobs();  // Most used first.
-  // Takes the most used job for a device model, among those under no lease that have been claimed
-  // fewer than `max_attempts` times. It is free again when the lease ends.
-  std::optional<Job> claim_job(const std::string& model, std::chrono::seconds lease,
-                               int max_attempts = 3);
-  bool renew_job(const TuningKey& key, std::chrono::seconds lease);
-  // Ends the lease. With no error, the attempt does not count.
-  bool release_job(const TuningKey& key, const std::string& error = {});
-  bool remove_job(const TuningKey& key);
+
+  // For queries that few callers need, such as those in jobs.h.
+  Connection& connection() { return *connection_; }
 
  private:
   std::unique_ptr<Connection> connection_;

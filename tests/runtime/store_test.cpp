@@ -11,7 +11,6 @@ namespace ks::test {
 namespace {
 
 namespace fs = std::filesystem;
-using namespace std::chrono_literals;
 using testing::ElementsAre;
 using testing::Field;
 using testing::HasSubstr;
@@ -48,7 +47,7 @@ class StoreTest : public testing::Test {
     EXPECT_FALSE(broken.find_binary("a"));
     EXPECT_FALSE(broken.put_winner({.key = key("8")}));
     EXPECT_THAT(broken.winners_of("kernel"), IsEmpty());
-    EXPECT_FALSE(broken.claim_job("model", 1s));
+    EXPECT_FALSE(broken.put_jobs({{job("8")}}));
     EXPECT_THAT(warnings.messages(),
                 ElementsAre(testing::AllOf(HasSubstr(path), HasSubstr(reason))));
     EXPECT_THAT(broken.problem(), HasSubstr(reason));
@@ -123,24 +122,6 @@ TEST_F(StoreTest, APinnedWinnerYieldsOnlyToAnother) {
   EXPECT_EQ(store.find_winner(key("8"))->seconds, 3);
   store.put_winner({.key = key("8"), .seconds = 1, .pinned = true});
   EXPECT_EQ(store.find_winner(key("8"))->seconds, 1);
-}
-
-TEST_F(StoreTest, JobsGoByUseUnderLeases) {
-  store.put_jobs({{job("8", 2), job("16", 3), job("8", 2)}});
-  EXPECT_FALSE(store.claim_job("another model", 1h));
-  EXPECT_EQ(store.claim_job("model", 1h)->uses, 4);
-  EXPECT_EQ(store.claim_job("model", 1h)->key, key("16"));
-  EXPECT_FALSE(store.claim_job("model", 1h));
-
-  store.renew_job(key("8"), 0s);
-  EXPECT_EQ(store.claim_job("model", 1h)->attempts, 2);
-  store.release_job(key("8"));
-  EXPECT_EQ(store.claim_job("model", 1h)->attempts, 2);
-  store.release_job(key("8"), "it crashed");
-  EXPECT_FALSE(store.claim_job("model", 1h, 2));
-  EXPECT_EQ(store.claim_job("model", 1h, 3)->error, "it crashed");
-  store.remove_job(key("8"));
-  EXPECT_EQ(store.totals().jobs, 1);
 }
 
 TEST_F(StoreTest, AskingAgainForAJobWritesNothing) {

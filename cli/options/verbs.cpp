@@ -1,0 +1,53 @@
+#include "cli/options/verb.h"
+
+namespace ks::cli {
+namespace {
+
+void add_run(Verb command) {
+  Verb verb = command.add_verb("run", "Compile a descriptor and run it");
+  RunArguments& arguments = verb.runs(run);
+  verb.add_operand("FILE", arguments.file, "A descriptor");
+  verb.add_option("--input", "NAME=F.npy", arguments.inputs,
+                  "Read an input; the others get generated data");
+  verb.add_option("--output", "NAME=F.npy", arguments.outputs,
+                  "Write an output, or an updated input");
+  verb.add_dims(arguments.dims);
+  verb.add_flag("--check", arguments.check, "Compare the results with the reference interpreter's");
+}
+
+void add_emit(Verb command) {
+  Verb verb = command.add_verb("emit", "Print generated code; needs no device");
+  EmitArguments& arguments = verb.runs(emit);
+  verb.add_operand("FILE", arguments.file, "A descriptor");
+  verb.add_option("--arch", "ARCH", arguments.arch,
+                  "cpu or sm_XX (default: that of --device, else sm_90)");
+  verb.add_option("--format", "FORMAT", arguments.format, "source (the default), ptx or cubin");
+  verb.add_option("--set", "PARAM=VALUE", arguments.settings, "Change the config");
+  verb.add_option("--kernel", "N", arguments.kernel, "Only this kernel, counting from 0");
+  verb.add_dims(arguments.dims);
+}
+
+void add_explain(Verb command) {
+  Verb verb = command.add_verb("explain", "Show how a descriptor becomes kernels");
+  ExplainArguments& arguments = verb.runs(explain);
+  verb.add_operand("FILE", arguments.file, "A descriptor");
+  verb.add_dims(arguments.dims);
+}
+
+void add_db(Verb command) {
+  Verb db = command.add_verb("db", "Look into the database of kernels");
+  db.add_verb("list", "List the tuned kernels").runs(db_list);
+}
+
+}  // namespace
+
+void add_verbs(Verb command) {
+  add_run(command);
+  add_tune(command);
+  add_emit(command);
+  add_explain(command);
+  add_db(command);
+  command.add_verb("doctor", "Check the compilers, the devices and the database").runs(doctor);
+}
+
+}  // namespace ks::cli
