@@ -86,7 +86,7 @@ std::vector<Job> Store::jobs() {
 }
 
 std::optional<Job> JobQueue::claim(const std::string& model, std::chrono::seconds lease,
-                                    int max_attempts) {
+                                   int max_attempts) {
   std::vector<Job> found;
   const bool claimed = connection_->write([&](sql::Database& database) {
     std::string text = "SELECT * FROM jobs WHERE device = ? AND leased_until <= ? AND attempts < ?";

@@ -17,7 +17,7 @@ class JobQueue {
   // Takes the most used job for a device model, among those under no lease that have been claimed
   // fewer than `max_attempts` times. It is free again when the lease ends.
   std::optional<Job> claim(const std::string& model, std::chrono::seconds lease,
-                               int max_attempts = 3);
+                           int max_attempts = 3);
   bool renew(const TuningKey& key, std::chrono::seconds lease);
   // Ends the lease. With no error, the attempt does not count.
   bool release(const TuningKey& key, const std::string& error = {});

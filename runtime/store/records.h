@@ -5,6 +5,7 @@
 #include <compare>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -60,6 +61,8 @@ struct Job {
   std::string device;  // DeviceInfo::name, in the process that asked.
   std::string label;
   std::int64_t uses = 0;  // Calls of the programs that asked for it.
+  // A stored winner that is no longer legal, and so no answer. It is not a column.
+  std::optional<Config> obsolete;
 
   int attempts = 0;   // How often it has been claimed.
   std::string error;  // Why the last attempt failed.
