@@ -54,7 +54,7 @@ make_venv() {
 
 install_compilers() {
   need_packages g++ cmake ninja-build ccache libcli11-dev libfmt-dev libsqlite3-dev libxxhash-dev \
-    libeigen3-dev nlohmann-json3-dev libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
+    libboost-dev libeigen3-dev nlohmann-json3-dev libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
   local version
   if have apt-get && version=$(g++ -dumpversion) && ((${version%%.*} < 12)); then
     need_packages g++-12
@@ -91,6 +91,7 @@ install_python() {
   local installed=$KERNSMITH_VENV/installed-requirements.txt
   cmp --silent tests/requirements.txt "$installed" && return
   echo "Installing the tests' Python packages, in $KERNSMITH_VENV" >&2
+  need_packages python3-dev
   make_venv "$KERNSMITH_VENV"
   "$KERNSMITH_VENV/bin/pip" install --quiet --requirement tests/requirements.txt
   cp tests/requirements.txt "$installed"
