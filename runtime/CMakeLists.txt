@@ -1,4 +1,3 @@
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
@@ -9,6 +8,6 @@ kernsmith_layer(ks_runtime)
 target_include_directories(ks_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(ks_runtime
   PUBLIC ks_codegen
-  PRIVATE OpenMP::OpenMP_CXX SQLite::SQLite3 Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE SQLite::SQLite3 Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(compile/find_nvrtc.cpp PROPERTIES
   COMPILE_DEFINITIONS "KERNSMITH_NVRTC_DIR=\"${KERNSMITH_NVRTC_DIR}\"")

@@ -1,11 +1,16 @@
 #include "runtime/device/parallel_for.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <thread>
 #include <vector>
 
 #include "runtime/support/fork.h"
+#include "runtime/support/openmp.h"
+#include "runtime/support/system.h"
 
 #if defined(__SANITIZE_THREAD__)
 #define KERNSMITH_TSAN
@@ -14,10 +19,6 @@
 #define KERNSMITH_TSAN
 #endif
 #endif
-
-// Each compiler has its own <omp.h>, which tools built on another compiler cannot find or read.
-extern "C" int omp_get_max_threads();
-extern "C" int omp_get_thread_num();
 
 namespace ks {
 namespace {
@@ -28,25 +29,41 @@ struct alignas(64) Share {
   std::int64_t end;
 };
 
+const OpenMp* openmp() {
+#ifdef KERNSMITH_TSAN
+  return nullptr;  // ThreadSanitizer cannot see how OpenMP synchronises.
+#else
+  return OpenMp::find();
+#endif
+}
+
 // Runs work(0) on this thread, and as many of work(1) to work(workers - 1) as there are threads
 // for.
 template <typename Work>
-void run_team([[maybe_unused]] int team, int workers, const Work& work) {
-#ifdef KERNSMITH_TSAN
-  // ThreadSanitizer cannot see how OpenMP synchronises.
-  std::vector<std::jthread> threads;
-  for (int id = 1; id < workers; ++id) threads.emplace_back(work, id);
-  work(0);
-#else
+void run_team(int team, int workers, const Work& work) {
+  const OpenMp* const runtime = openmp();
+  if (!runtime) {
+    std::vector<std::jthread> threads;
+    for (int id = 1; id < workers; ++id) threads.emplace_back(work, id);
+    return work(0);
+  }
   // The whole team starts, because libgomp ends and remakes threads whenever its size changes.
-#pragma omp parallel num_threads(team)
-  if (const int id = omp_get_thread_num(); id < workers) work(id);
-#endif
+  auto member = [&] {
+    if (const int id = runtime->thread_number(); id < workers) work(id);
+  };
+  runtime->parallel([](void* self) { (*static_cast<decltype(member)*>(self))(); }, &member, team,
+                    0);
 }
 
 }  // namespace
 
-int available_threads() { return omp_get_max_threads(); }
+int available_threads() {
+  if (const OpenMp* const runtime = openmp()) return runtime->max_threads();
+  const long asked = std::strtol(environment("OMP_NUM_THREADS").c_str(), nullptr, 10);
+  if (asked > 0 && asked <= CPU_SETSIZE) return static_cast<int>(asked);
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
 
 void parallel_for(const Grid& grid, int team, RangeFunction* function, const void* context) {
   if (grid.tasks <= 0) return;

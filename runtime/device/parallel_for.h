@@ -8,7 +8,7 @@ namespace ks {
 
 using RangeFunction = void(const void* context, std::int64_t begin, std::int64_t end);
 
-// The size of OpenMP's team for the calling thread.
+// The size of OpenMP's team for the calling thread. With no OpenMP runtime, what it would be.
 int available_threads();
 
 // Calls `function` on ranges that cover [0, grid.tasks) once, each beginning at a multiple of
