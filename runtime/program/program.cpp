@@ -10,6 +10,7 @@
 #include "runtime/program/frame.h"
 #include "runtime/program/job_list.h"
 #include "runtime/program/planner.h"
+#include "runtime/program/process_counters.h"
 
 namespace ks {
 namespace {
@@ -64,6 +65,7 @@ struct Program::State {
   SizedPlan& prepare(Frame& frame, const Call& call);
   SizedPlan& specialize(Frame& frame, const Call& call);
   void raise_queued_fault() const;
+  ProgramCounters counters() const;
 
   const Graph graph;
   const Pipeline pipeline;
@@ -80,6 +82,7 @@ struct Program::State {
   std::atomic<std::int64_t> calls = 0;
   std::atomic<std::int64_t> launches = 0;
   std::atomic<int> tuned = 0;
+  const CountedProgram counted{[this] { return counters(); }};
 
   std::optional<JobList> jobs;
   std::optional<Subscription> subscription;
@@ -166,6 +169,20 @@ void Program::State::raise_queued_fault() const {
   }
 }
 
+ProgramCounters Program::State::counters() const {
+  ProgramCounters counts{.kernels = static_cast<int>(pipeline.steps.size()),
+                         .compiles = planner.compiles(),
+                         .cache_hits = planner.cache_hits(),
+                         .tuned = tuned,
+                         .calls = calls,
+                         .launches = launches};
+  if (counts.calls == 0) {
+    const std::shared_ptr<const Plan> plan = planner.plan();
+    for (const PlanStep& step : plan->steps) counts.tuned += is_tuned(step.base_source);
+  }
+  return counts;
+}
+
 Program::Program(std::string descriptor, std::shared_ptr<Device> device, ProgramOptions options) {
   Graph graph = parse_descriptor(descriptor);
   state_ = std::make_unique<State>(std::move(graph), std::move(descriptor), std::move(device),
@@ -219,19 +236,7 @@ void Program::refresh() const {
   if (!state_->options.frozen) state_->planner.adopt_winners();
 }
 
-ProgramCounters Program::counters() const {
-  ProgramCounters counters{.kernels = static_cast<int>(state_->pipeline.steps.size()),
-                           .compiles = state_->planner.compiles(),
-                           .cache_hits = state_->planner.cache_hits(),
-                           .tuned = state_->tuned,
-                           .calls = state_->calls,
-                           .launches = state_->launches};
-  if (counters.calls == 0) {
-    const std::shared_ptr<const Plan> plan = state_->planner.plan();
-    for (const PlanStep& step : plan->steps) counters.tuned += is_tuned(step.base_source);
-  }
-  return counters;
-}
+ProgramCounters Program::counters() const { return state_->counters(); }
 
 std::vector<StepReport> Program::report(const DimValues& dims) const {
   if (dims.size() != graph().dims.size()) {
