@@ -1,5 +1,7 @@
 # Language, warnings and output folders, for every target.
 
+include(${CMAKE_CURRENT_LIST_DIR}/dependencies.cmake)
+
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()

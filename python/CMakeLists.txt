@@ -14,7 +14,11 @@ if(NOT SKBUILD)
   set(Python_EXECUTABLE ${KERNSMITH_PYTHON})
 endif()
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "The Python package needs Python 3.10 or later, with its headers. On Debian "
+    "or Ubuntu:\n  sudo apt-get install python3-dev")
+endif()
 find_package(nanobind REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED)
 
@@ -25,10 +29,15 @@ nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP NB_DO
 target_compile_options(nanobind-static PRIVATE -w)
 kernsmith_export_headers(_core)
 target_compile_definitions(_core PRIVATE KERNSMITH_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_core PRIVATE ks_tuner nlohmann_json::nlohmann_json)
+target_link_libraries(_core PRIVATE ks_tuner ks_templates nlohmann_json::nlohmann_json)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 add_dependencies(_core kernsmith-sim)
+
+if(SKBUILD)
+  include(${PROJECT_SOURCE_DIR}/cmake/wheel.cmake)
+  return()
+endif()
 
 # Links make an edit count at once. The module looks for the worker and the simulator beside itself.
 file(GLOB parts CONFIGURE_DEPENDS kernsmith/*)
@@ -41,3 +50,8 @@ foreach(part ${parts})
   cmake_path(GET part FILENAME name)
   file(CREATE_LINK ${part} ${package}/${name} SYMBOLIC)
 endforeach()
+
+# What makes backend="kernsmith" known to PyTorch.
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/kernsmith.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: kernsmith\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\nkernsmith = kernsmith.backend:compile_graph\n")

@@ -1,0 +1,43 @@
+"""The search for faster configs."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kernsmith import _core
+from kernsmith._options import Descriptor, FilePath, dim_values, reading, store_path, to_seconds
+from kernsmith._program import Program
+
+
+class TunedKernel(NamedTuple):
+    config: str  # "block=256 unroll=2 width=16"
+    seconds: float
+    default_seconds: float
+    estimated: bool  # The times come from the simulator's model, and not from a clock.
+    error: str  # Why there is no winner. Empty if there is one.
+
+
+def tune(
+    target: Program | Descriptor,
+    /,
+    *,
+    device: str | None = None,
+    db: FilePath | None = None,
+    dims: Mapping[str, int] | None = None,
+    budget: float | str = 20.0,
+) -> list[TunedKernel]:
+    """Searches for each distinct kernel's fastest config, and stores the winners.
+
+    A program is tuned for its own device and store, and uses the winners from its next call. Dims
+    left out have their `opt` size. `budget` is for all kernels together: seconds, or text such as
+    "2m". Ctrl-C stops the search, and the next one goes on from what it measured.
+    """
+    sizes, seconds = dim_values(dims or {}), to_seconds(budget)
+    if isinstance(target, Program):
+        if device is not None or db is not None:
+            raise TypeError("a program is tuned for its own device and db")
+        kernels = _core.tune(target._text, target.device, target._db, sizes, seconds)
+        target._native.refresh()
+    else:
+        with reading(target) as text:
+            kernels = _core.tune(text, device or "", store_path(db), sizes, seconds)
+    return [TunedKernel(*kernel) for kernel in kernels]

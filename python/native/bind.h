@@ -1,0 +1,10 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace ks::python {
+
+void bind_program(nanobind::module_& module);
+void bind_tune(nanobind::module_& module);
+
+}  // namespace ks::python
