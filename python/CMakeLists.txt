@@ -39,10 +39,11 @@ if(SKBUILD)
   return()
 endif()
 
-# Links make an edit count at once. The module looks for the worker and the simulator beside itself.
+# Links make an edit count at once. The programs and the simulator lie beside the module, as in a wheel.
 file(GLOB parts CONFIGURE_DEPENDS kernsmith/*)
 list(FILTER parts EXCLUDE REGEX "__pycache__$")
 list(APPEND parts
+  ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kernsmith
   ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kernsmith-worker
   ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libkernsmith-sim.so)
 file(MAKE_DIRECTORY ${package})
