@@ -1,7 +1,111 @@
+// kernsmith._core.torch. python/kernsmith/backend/native.py has its types.
+
 #include "python/native/torch/bind.h"
 
-namespace ks::python {
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
-void bind_torch(nanobind::module_& /*module*/) {}
+#include <stdexcept>
+
+#include "codegen/descriptor/descriptor.h"
+#include "codegen/descriptor/op_table.h"
+#include "python/native/gil.h"
+#include "python/native/torch/exchange.h"
+#include "python/native/torch/region.h"
+
+namespace nb = nanobind;
+
+namespace ks::python {
+namespace {
+
+using TensorType = std::pair<std::string_view, std::vector<std::int64_t>>;
+
+std::vector<TensorType> output_types(std::string_view descriptor) {
+  const Graph graph = parse_descriptor(descriptor);
+  std::vector<TensorType> types;
+  for (const Output& output : graph.outputs) {
+    const Node& node = graph[output.node];
+    types.emplace_back(name_of(node.dtype), evaluate(node.shape, graph.opt_dims()));
+  }
+  return types;
+}
+
+bool any_overlap(const nb::sequence& arguments, const std::vector<std::size_t>& written) {
+  std::vector<std::optional<PlacedFootprint>> tensors;
+  for (const nb::handle argument : arguments) tensors.push_back(locate_torch_tensor(argument));
+  for (const std::size_t i : written) {
+    const std::optional<PlacedFootprint>& target = tensors.at(i);
+    for (const std::optional<PlacedFootprint>& other : tensors) {
+      if (!target || !other || &other == &target) continue;
+      const auto [first, second] = std::minmax(
+          *target, *other, [](const auto& a, const auto& b) { return a.address < b.address; });
+      const auto distance = static_cast<std::int64_t>(second.address - first.address);
+      if (may_overlap(first.footprint, second.footprint, distance)) return true;
+    }
+  }
+  return false;
+}
+
+void construct(TorchRegion* place, std::string descriptor, const std::string& device,
+               const std::string& store, bool frozen, const nb::object& memory,
+               std::vector<nb::object> output_dtypes) {
+  Program program = [&] {
+    const ReleasedGil released;
+    return Program(std::move(descriptor), open_device(device),
+                   {.store = Store::open(store), .frozen = frozen});
+  }();
+  new (place)
+      TorchRegion(std::move(program), {.allocate = memory.attr("allocate"),
+                                       .conform = memory.attr("conform"),
+                                       .byte = memory.attr("byte"),
+                                       .output_dtypes = std::move(output_dtypes),
+                                       .gpu = nb::cast<std::optional<int>>(memory.attr("gpu"))});
+}
+
+nb::tuple call(TorchRegion& region, const nb::args& arguments) {
+  try {
+    return region.call(arguments);
+  } catch (const std::invalid_argument& error) {
+    throw std::runtime_error(error.what());  // What PyTorch's own kernels raise.
+  }
+}
+
+// The skeleton, the ops, the config, and whether that is tuned.
+using KernelSummary = std::tuple<std::string_view, std::vector<std::string>, std::string, bool>;
+
+std::vector<KernelSummary> kernels(const TorchRegion& region) {
+  const Program& program = region.program();
+  const std::vector<StepReport> reports = program.report(program.graph().opt_dims());
+  std::vector<KernelSummary> summaries;
+  for (std::size_t i = 0; i < reports.size(); ++i) {
+    const Step& step = program.pipeline().steps[i];
+    std::vector<std::string> ops;
+    ops.reserve(step.origins.size());
+    for (const int origin : step.origins) ops.push_back(program.graph().origins[origin].op);
+    summaries.emplace_back(skeleton_name(*step.kernel), std::move(ops),
+                           to_string(reports[i].config), is_tuned(reports[i].source));
+  }
+  return summaries;
+}
+
+}  // namespace
+
+void bind_torch(nb::module_& module) {
+  nb::module_ torch = module.def_submodule("torch");
+  torch.def("op_names", [] { return descriptor::OpTable::get().names(); });
+  torch.def("output_types", output_types);
+  torch.def("any_overlap", any_overlap);
+  nb::class_<TorchRegion>(torch, "Region")
+      .def("__init__", construct)
+      .def("__call__", call)
+      .def("kernels", kernels)
+      .def(
+          "refresh", [](const TorchRegion& region) { region.program().refresh(); },
+          nb::call_guard<ReleasedGil>());
+}
 
 }  // namespace ks::python

@@ -1,0 +1,99 @@
+"""The `torch.compile` backend. docs/pytorch.md describes it."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo.utils import flatten_graph_inputs
+from torch._functorch.aot_autograd import aot_module_simplified
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
+from torch.fx import GraphModule
+
+from kernsmith.backend.decompositions import decompositions
+from kernsmith.backend.explanation import Explanation
+from kernsmith.backend.graph import compile_aten_graph
+from kernsmith.backend.options import Options, read_options
+from kernsmith.backend.overlap import Function, Updates
+
+__all__ = ["compile_graph", "explain"]
+
+# Dynamo may be watching when a backward pass is compiled or run.
+_untraced: Callable[[Function], Function] = torch.compiler.disable
+
+
+def compile_graph(
+    module: GraphModule,
+    inputs: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    name: str | None = None,
+) -> Function:
+    """What Dynamo calls for `backend="kernsmith"`."""
+    return compile_with(module, inputs, options=read_options(mode, options))
+
+
+def explain(
+    function: Callable[..., Any],
+    /,
+    *arguments: Any,
+    options: Mapping[str, Any] | None = None,
+    **keywords: Any,
+) -> Explanation:
+    """Compiles and calls `function`, and lists its kernels and what it hands to PyTorch."""
+    explanation = Explanation()
+    backend = functools.partial(
+        compile_with, options=read_options(None, options), explanation=explanation
+    )
+    # Isolated, so that explaining uses none of the function's allowance of recompiles.
+    settings: dict[str, Any] = {"backend": backend, "dynamic": False, "isolate_recompiles": True}
+    torch.compile(function, **settings)(*arguments, **keywords)
+    return explanation
+
+
+def compile_with(
+    module: GraphModule,
+    inputs: Sequence[Any],
+    *,
+    options: Options,
+    explanation: Explanation | None = None,
+) -> Function:
+    updates = Updates(inputs, [])
+
+    def compile_forward(gm: GraphModule, example_inputs: Sequence[Any]) -> Any:
+        nonlocal updates
+        traced: Any = TracingContext.get().fw_metadata
+        updates = Updates(inputs, [entry.mutates_data for entry in traced.input_info])
+        if updates.has_fixed_offsets:
+            return _boxed(gm.forward)  # It will never run.
+        return _boxed(compile_aten_graph(gm, options, explanation))
+
+    def compile_backward(gm: GraphModule, example_inputs: Sequence[Any]) -> Any:
+        return _boxed(_untraced(compile_aten_graph(gm, options, explanation)))
+
+    # Dynamo's own `aot_autograd` does the same, but imports most of Inductor.
+    def trace(flat_module: Any, flat_inputs: Sequence[Any]) -> Function:
+        return aot_module_simplified(
+            flat_module,
+            flat_inputs,
+            fw_compiler=compile_forward,
+            bw_compiler=_untraced(compile_backward),
+            inference_compiler=compile_forward,
+            partition_fn=min_cut_rematerialization_partition,
+            decompositions=decompositions(),
+            keep_inference_input_mutations=True,
+        )
+
+    if any(isinstance(x, list | tuple | dict) for x in inputs):  # From compiled autograd.
+        return flatten_graph_inputs(module, inputs, trace)
+    compiled = trace(module, inputs)
+    return updates.guard(compiled, module.forward)
+
+
+def _boxed(function: Callable[[list[Any]], Any]) -> Any:
+    """Tells AOTAutograd to pass one list, so that inputs can be freed as soon as they are dead."""
+    boxed: Any = functools.partial(function)
+    boxed._boxed_call = True
+    return boxed

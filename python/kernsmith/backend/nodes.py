@@ -1,0 +1,80 @@
+"""Questions about the nodes of a traced ATen graph. None of them adds a guard."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any, cast
+
+import torch
+from torch._ops import OpOverload
+from torch.fx import Node
+
+aten = torch.ops.aten
+
+Size = int | torch.SymInt
+
+
+def traced(node: Node) -> Any:
+    """What the node gave while it was traced: a fake tensor, a symbolic number, or a sequence."""
+    return node.meta.get("val")
+
+
+def traced_tensors(node: Node) -> list[torch.Tensor]:
+    value = traced(node)
+    values = value if isinstance(value, tuple | list) else [value]
+    return [item for item in values if isinstance(item, torch.Tensor)]
+
+
+def is_tensor(value: object) -> bool:
+    return isinstance(value, Node) and isinstance(traced(value), torch.Tensor)
+
+
+def first_operand(node: Node) -> Node:
+    return cast(Node, node.args[0])
+
+
+def is_item(node: Node) -> bool:
+    """Whether it picks one of another node's results."""
+    return node.target is operator.getitem and isinstance(node.args[0], Node)
+
+
+def is_view(node: Node) -> bool:
+    """Whether its result shares memory with its first operand."""
+    if is_item(node):
+        return is_view(first_operand(node))
+    target = node.target
+    return isinstance(target, OpOverload) and (
+        target.is_view or target is aten._unsafe_view.default
+    )
+
+
+def is_write(node: Node) -> bool:
+    return isinstance(node.target, OpOverload) and node.target._schema.is_mutable
+
+
+def with_views(node: Node) -> Iterator[Node]:
+    """The node, and every view that is made of it."""
+    waiting = [node]
+    while waiting:
+        yield (alias := waiting.pop())
+        waiting += [user for user in alias.users if is_view(user) and user.args[0] is alias]
+
+
+def hint(size: Size) -> int | None:
+    """Its value in the call that was traced. None if it depends on data."""
+    return size if isinstance(size, int) else cast(int | None, size.node.hint)
+
+
+def is_dense(tensor: torch.Tensor) -> bool:
+    """Whether its elements fill its memory from the start, once each."""
+    axes = [
+        (hint(step), hint(size)) for step, size in zip(tensor.stride(), tensor.shape, strict=True)
+    ]
+    known = [(step, size) for step, size in axes if step is not None and size is not None]
+    if len(known) < len(axes):
+        return all(step != 0 for step, _ in axes)
+    filled = 1
+    for step, size in sorted(known):
+        if size > 1 and step != filled:
+            return any(size == 0 for _, size in known)
+        filled *= size
+    return hint(tensor.storage_offset()) == 0

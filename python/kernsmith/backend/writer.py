@@ -1,0 +1,183 @@
+"""Writes a descriptor, one ATen node at a time."""
+
+import json
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch._prims_common import (
+    ELEMENTWISE_TYPE_PROMOTION_KIND,
+    dtype_to_type,
+    elementwise_dtypes,
+)
+from torch.fx import Node
+
+from kernsmith.backend.nodes import (
+    Size,
+    first_operand,
+    is_dense,
+    is_item,
+    is_tensor,
+    traced,
+)
+from kernsmith.backend.sizes import Dims, Sources, UntranslatableError
+
+Names = str | list[str]
+
+_WIDEST: dict[type, torch.dtype] = {
+    torch.SymBool: torch.bool,
+    bool: torch.bool,
+    torch.SymInt: torch.int64,
+    int: torch.int64,
+    torch.SymFloat: torch.float64,
+    float: torch.float64,
+}
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def tensor_dtype(node: Node) -> torch.dtype:
+    """The dtype of the tensor that carries a node's value, which may be a number."""
+    value = traced(node)
+    return value.dtype if isinstance(value, torch.Tensor) else _WIDEST[type(value)]
+
+
+class Writer:
+    """Operands that it has not met become inputs, unless they are `inlined`: it adds those.
+
+    Tensors are named in order of use, so that equal layers give equal text.
+    """
+
+    def __init__(
+        self,
+        translate: Callable[["Writer", Node], Names],
+        sources: Sources,
+        *,
+        inlined: Container[Node] = (),
+        generated: Container[Node] = (),
+    ) -> None:
+        self.dims = Dims(sources)
+        self.inputs: list[Node] = []
+        self._translate = translate
+        self._inlined = inlined
+        self._generated = generated
+        self._names: dict[Node, Names] = {}
+        self._open: list[Node] = []  # Those being translated, innermost last.
+        self._declared: list[dict[str, Any]] = []
+        self._ops: list[dict[str, Any]] = []
+
+    @property
+    def node(self) -> Node:
+        return self._open[-1]
+
+    @property
+    def result(self) -> Any:
+        return traced(self.node)
+
+    def add(self, node: Node) -> Names:
+        if node not in self._names:
+            self._open.append(node)
+            self._names[node] = self._item(node) if is_item(node) else self._translate(self, node)
+            self._open.pop()
+        return self._names[node]
+
+    def op(self, name: str, *operands: Any, **attributes: Any) -> str:
+        """Appends an op, and returns its result's name. Arguments may be nodes or names."""
+        return self.op_with_results(1, name, *operands, **attributes)[0]
+
+    def op_with_results(self, count: int, name: str, *operands: Any, **named: Any) -> list[str]:
+        entry = {"op": name, **{key: self._argument(value) for key, value in named.items()}}
+        if operands:
+            entry["in"] = self._argument(operands)
+        names = [f"t{len(self._ops)}" + (f"_{i}" if i else "") for i in range(count)]
+        self._ops.append({"out": names if count != 1 else names[0], **entry})
+        return names
+
+    def text(self, outputs: Iterable[str | dict[str, Any]]) -> str:
+        listed = list(outputs)
+        parts = {"inputs": self._declared, "ops": self._ops, "outputs": listed}
+        return json.dumps({"version": 1, "dims": self.dims.bounds, **parts})
+
+    def output(self, node: Node) -> dict[str, Any]:
+        """An entry of "outputs", with the strides that PyTorch would give the node."""
+        self._open.append(node)
+        # Several nodes may stand for one tensor, and each output needs its own name.
+        name = self.op("alias", node)
+        self._open.pop()
+        return {"name": name, **self._layout(node)}
+
+    def _item(self, node: Node) -> str:
+        index: Any = node.args[1]
+        return self.add(first_operand(node))[index]
+
+    def _argument(self, value: Any) -> Any:
+        if isinstance(value, Node):
+            return self._tensor(value) if is_tensor(value) else self._number(value)
+        if isinstance(value, list | tuple):
+            return [self._argument(item) for item in value]
+        if isinstance(value, torch.SymInt):
+            return self.dims.size(value)
+        if isinstance(value, torch.dtype):
+            return dtype_name(value)
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        raise UntranslatableError(f"a descriptor cannot hold the argument {value!r}")
+
+    def _tensor(self, node: Node) -> Names:
+        if node in self._inlined and self._is_local(node):
+            return self.add(node)
+        if node not in self._names:
+            shape = self._sizes(traced(node).shape)
+            self._declare(node, {"shape": shape, **self._layout(node)})
+        return self._names[node]
+
+    def _is_local(self, node: Node) -> bool:
+        """A 0-dim tensor on the CPU may be an operand on a GPU, and reaches it as an input."""
+        result = self.result
+        return bool(
+            traced(node).device
+            == (result[0] if isinstance(result, tuple | list) else result).device
+        )
+
+    def _number(self, node: Node) -> Any:
+        value = traced(node)
+        if isinstance(value, bool | int | float):
+            return value
+        if type(value) not in _WIDEST:
+            raise UntranslatableError(f"a descriptor cannot hold the argument {node}")
+        if isinstance(value, torch.SymInt):
+            try:
+                return self.dims.size(value)
+            except UntranslatableError:
+                pass
+        if node not in self._names:
+            self._declare(node, {"shape": []})
+        return self._promoted_as_number(node)
+
+    def _promoted_as_number(self, node: Node) -> Names:
+        """A number that changes arrives as a 0-dim tensor, which would rank higher in promotion."""
+        tensors = [traced(operand) for operand in self.node.all_input_nodes if is_tensor(operand)]
+        if not tensors or torch.Tag.pointwise not in getattr(self.node.target, "tags", ()):
+            return self._names[node]
+        kind = ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT
+        _, dtype = elementwise_dtypes(*tensors, traced(node), type_promotion_kind=kind)
+        if any(t.dim() > 0 and dtype_to_type(t.dtype) is dtype_to_type(dtype) for t in tensors):
+            return self._names[node]
+        return self.op("cast", self._names[node], dtype=dtype)
+
+    def _declare(self, node: Node, layout: dict[str, Any]) -> None:
+        self._names[node] = name = f"x{len(self.inputs)}"
+        self.inputs.append(node)
+        self._declared.append({"name": name, "dtype": dtype_name(tensor_dtype(node)), **layout})
+
+    def _layout(self, node: Node) -> dict[str, Any]:
+        tensor = traced(node)
+        # Some functional ops inherit gaps or overlaps from their operand. Our results have none.
+        if node in self._generated and not is_dense(tensor):
+            return {}
+        return {"strides": self._sizes(tensor.stride())}
+
+    def _sizes(self, sizes: Sequence[Size]) -> list[int | str]:
+        return [self.dims.size(size) for size in sizes]

@@ -1,0 +1,109 @@
+"""The backend's options, `explain` and `stats`."""
+
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import kernsmith
+import pytest
+import torch
+
+
+def scaled_softmax(x):
+    return (x * 3).softmax(-1)
+
+
+def rows(db, table):
+    with closing(sqlite3.connect(db)) as connection:
+        return connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (
+            {"options": {"tuning": "now"}},
+            "'tuning'; the options are tune, fallback, simulate, budg",
+        ),
+        ({"options": {"tune": True}}, "not one of background, now, frozen"),
+        ({"options": {"fallback": "no"}}, "'fallback' is 'no', not True or False"),
+        ({"options": {"budget": -1}}, "budget"),
+        ({"options": {"db": 3}}, "'db' is 3, not a path"),
+        ({"mode": "fastest"}, "'fastest'; the modes are default"),
+    ],
+)
+def test_a_bad_option_names_the_valid_ones(settings, message):
+    with pytest.raises(Exception, match=message):
+        torch.compile(scaled_softmax, backend="kernsmith", **settings)(torch.ones(3))
+
+
+def test_without_fallback_each_handed_op_is_named(cpu):
+    with pytest.raises(Exception, match=r"(?s)aten\.sort.*aten\.rand_like.*PyTorch's generator"):
+        cpu.compile(lambda x: torch.rand_like(x.sort().values))(torch.ones(3))
+
+
+def test_explain_lists_kernels_and_fallbacks(backend):
+    def block(x, weight):
+        return (x.relu() @ weight).softmax(-1)
+
+    for _ in range(10):  # More than Dynamo's limit on recompiles.
+        seen = backend.explain(block, torch.randn(4, 8), torch.randn(8, 8), fallback=True)
+    assert [kernel.skeleton for kernel in seen.kernels] == ["map", "row"]
+    assert [fallback.op for fallback in seen.fallbacks] == ["aten.mm.default"]
+    assert "relu" in str(seen)
+    assert "PyTorch's library" in str(seen)
+
+
+def test_equal_layers_compile_once(backend, tmp_path):
+    def tower(x, weight):
+        for _ in range(5):
+            x = (x @ weight).tanh()
+        return x
+
+    before = kernsmith.stats()
+    backend.check(tower, torch.randn(4, 8), torch.randn(8, 8), fallback=True, db=tmp_path / "db")
+    after = kernsmith.stats()
+    assert (after["compiles"] - before["compiles"], after["launches"] - before["launches"]) == (
+        1,
+        5,
+    )
+
+
+def test_tuning_now_leaves_a_winner_that_later_programs_use(backend, tmp_path):
+    x, db = torch.randn(16, 96), tmp_path / "db"
+    assert not backend.explain(scaled_softmax, x, db=db, tune="frozen").kernels[0].tuned
+    backend.check(scaled_softmax, x, db=db, tune="now", budget=1)
+    before = kernsmith.stats()
+    assert backend.explain(scaled_softmax, x, db=db, tune="frozen").kernels[0].tuned
+    assert kernsmith.stats()["compiles"] == before["compiles"]
+
+
+@pytest.mark.slow
+def test_max_autotune_tunes_now(monkeypatch, tmp_path):
+    monkeypatch.setenv("KERNSMITH_DB", str(tmp_path / "db"))
+    torch.compile(torch.neg, backend="kernsmith", mode="max-autotune")(torch.ones(4))
+    assert rows(tmp_path / "db", "winners") == 1
+
+
+@pytest.mark.slow
+def test_only_background_tuning_leaves_jobs(tmp_path):
+    script = """
+import sys, torch
+for tune in ("background", "frozen"):
+    options = {"tune": tune, "db": f"{sys.argv[1]}/{tune}"}
+    torch.compile(lambda x: x + 1, backend="kernsmith", options=options)(torch.ones(4))
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    assert [rows(tmp_path / tune, "jobs") for tune in ("background", "frozen")] == [1, 0]
+
+
+@pytest.mark.slow
+def test_the_example_generates_eagers_text(source_dir, db, monkeypatch):
+    monkeypatch.setenv("KERNSMITH_DB", str(db))
+    command = [sys.executable, source_dir / "examples/generate.py", "--tokens=8"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if "OSError" in done.stderr:
+        pytest.skip("the pretrained model cannot be downloaded")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "'launches': 0" not in done.stdout
