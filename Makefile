@@ -10,7 +10,7 @@ export CMAKE_GENERATOR ?= Ninja
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error --progress
 
-.PHONY: all demo test test-full lint format gpu-kit clean configure test-tools
+.PHONY: all demo test test-full conformance lint format gpu-kit clean configure test-tools
 .NOTPARALLEL:
 
 all: configure
@@ -25,6 +25,10 @@ test: lint all
 
 test-full: lint all
 	$(CTEST)
+
+conformance: test-tools configure
+	$(COMPILE) --target _core
+	PYTHONPATH=$(BUILD)/python $(KERNSMITH_VENV)/bin/python tests/backend/conformance.py $(ARGS)
 
 # FILES limits these two to some files or folders.
 lint: test-tools configure

@@ -1,0 +1,34 @@
+"""A seeded sample of PyTorch's OpInfo entries. conformance.py runs them all."""
+
+import random
+
+import conformance
+import pytest
+import torch
+from kernsmith.backend import translations
+from kernsmith.backend.options import read_options
+
+
+def verdicts(backend, cases):
+    setting = conformance.Setting(read_options(None, backend.options | {"fallback": True}))
+    with conformance.traceable_seeding():
+        outcomes = {
+            (entry.full_name, name): conformance.judge(entry, getattr(torch, name), setting)
+            for entry, name in cases
+        }
+    return {case: outcome for case, outcome in outcomes.items() if outcome}
+
+
+@pytest.mark.parametrize("count", [40, pytest.param(200, marks=pytest.mark.slow)])
+def test_a_sample_has_no_wrong_result(backend, count):
+    cases = [(entry, name) for entry in conformance.opinfo.op_db for name in conformance.DTYPES]
+    outcomes = verdicts(backend, random.Random(f"{backend.device} {count}").sample(cases, count))
+    assert {case: o.detail for case, o in outcomes.items() if o.verdict == "wrong"} == {}
+    assert sum(o.verdict == "generated" for o in outcomes.values()) > len(outcomes) // 2
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_planted_mistranslation_is_wrong(cpu, monkeypatch, dtype):
+    monkeypatch.setitem(translations._RULES, torch.ops.aten.sin, lambda w, x: w.op("tanh", x))
+    (entry,) = (entry for entry in conformance.opinfo.op_db if entry.full_name == "sin")
+    assert [outcome.verdict for outcome in verdicts(cpu, [(entry, dtype)]).values()] == ["wrong"]
