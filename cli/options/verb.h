@@ -64,5 +64,7 @@ class Verb {
 
 void add_verbs(Verb command);
 void add_tune(Verb command);
+void add_report(Verb command);
+void add_db(Verb command);
 
 }  // namespace ks::cli

@@ -34,11 +34,6 @@ void add_explain(Verb command) {
   verb.add_dims(arguments.dims);
 }
 
-void add_db(Verb command) {
-  Verb db = command.add_verb("db", "Look into the database of kernels");
-  db.add_verb("list", "List the tuned kernels").runs(db_list);
-}
-
 }  // namespace
 
 void add_verbs(Verb command) {
@@ -46,6 +41,7 @@ void add_verbs(Verb command) {
   add_tune(command);
   add_emit(command);
   add_explain(command);
+  add_report(command);
   add_db(command);
   command.add_verb("doctor", "Check the compilers, the devices and the database").runs(doctor);
 }

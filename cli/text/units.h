@@ -15,7 +15,7 @@ std::string format_count(std::int64_t count, std::string_view noun);  // "1 kern
 std::string format_shape(std::span<const std::int64_t> shape);        // "[8, 224]"
 std::string join(std::span<const std::string> items, std::string_view separator = ", ");
 
-// Reads "20s", "500ms", "1.5m", "1h", or plain seconds. Throws std::invalid_argument.
+// Reads "20s", "500ms", "1.5m", "1h", "30d", or plain seconds. Throws std::invalid_argument.
 double parse_seconds(std::string_view text);
 
 }  // namespace ks::cli

@@ -42,8 +42,6 @@ struct ExplainArguments {
 };
 bool explain(const CommonOptions& common, const ExplainArguments& arguments);
 
-bool db_list(const CommonOptions& common);
-
 bool doctor(const CommonOptions& common);
 
 // On standard error and, under --json, on standard output too.

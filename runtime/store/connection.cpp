@@ -1,14 +1,13 @@
 #include "runtime/store/connection.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <tuple>
+#include <utility>
 
+#include "runtime/store/rows.h"
 #include "runtime/store/schema.h"
+#include "runtime/store/store_file.h"
 #include "runtime/support/log.h"
 #include "runtime/support/system.h"
 
@@ -18,32 +17,37 @@ namespace {
 constexpr int kPatientMilliseconds = 5000;
 // After a full wait has failed, so that a lock that stays costs that wait once, and not per kernel.
 constexpr int kImpatientMilliseconds = 5;
+// Each connection's data_version starts afresh, and never gets this far.
+constexpr std::int64_t kRevisionsPerOpening = std::int64_t{1} << 32;
 
-void make_folders(const std::string& path) {
-  if (access(path.c_str(), F_OK) == 0) return;
-  if (const std::string parent = parent_of(path); parent != path) make_folders(parent);
-  if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) throw_errno("cannot make " + path);
+// As many as can be read.
+std::vector<Winner> rescue_winners(sql::Database& damaged) {
+  std::vector<Winner> winners;
+  try {
+    // Or SQLite would refuse the whole of a file that is shorter than its header says.
+    damaged.run_script("PRAGMA writable_schema = ON");
+    for (sql::Statement row = damaged.query("SELECT * FROM winners"); row.step();) {
+      winners.push_back(read_winner(row));
+    }
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the rest are lost.
+  }
+  return winners;
 }
 
-// SQLite would make the file readable by all. An existing one is never opened here, since closing
-// any descriptor of a file drops the process's locks on it.
-void make_private_file(const std::string& path) {
-  if (access(path.c_str(), F_OK) == 0) return;
-  make_folders(parent_of(path));
-  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (descriptor < 0 && errno != EEXIST) throw_errno("cannot make the file");
-  if (descriptor >= 0) close(descriptor);
-}
-
-bool only_we_can_write(const std::string& path) {
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0 && (status.st_uid == geteuid() || status.st_uid == 0) &&
-         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+// Until the database is closed. A writer's journal would be taken for the new file's.
+bool stop_writers(sql::Database& damaged) {
+  try {
+    damaged.run_script("PRAGMA writable_schema = OFF; BEGIN IMMEDIATE");
+    return true;
+  } catch (const sql::Error& error) {
+    return error.is_damage();  // Then nobody else can begin either.
+  }
 }
 
 }  // namespace
 
 Connection::~Connection() {
+  run_deferred();
   const std::lock_guard lock(mutex_);
   abandon_if_inherited();
   database_.reset();
@@ -52,29 +56,49 @@ Connection::~Connection() {
 bool Connection::read(const Work& work) {
   std::unique_lock lock(mutex_);
   const bool had_problem = !problem_.empty();
-  try {
-    work(database());
-    was_busy_ = false;
-    return true;
-  } catch (const sql::Error& error) {
-    was_busy_ = error.is_busy();
-    problem_ = error.what();
-  } catch (const std::runtime_error& error) {
-    problem_ = error.what();
+  bool is_done = attempt(work);
+  std::string warning;
+  if (!is_done && is_damaged_ && mode_ == Mode::Own) {
+    warning = repair();
+    is_done = attempt(work);
   }
-  if (!had_problem) {
-    const std::string message = fmt::format(
-        "the store {}: {}. Results are not affected, but kernels may be compiled again and run "
-        "untuned",
-        path_, problem_);
-    lock.unlock();
-    warn(message);
+  if (!is_done && !had_problem && warning.empty() && mode_ != Mode::Inspect) {
+    warning =
+        problem_ + ". Results are not affected, but kernels may be compiled again and run untuned";
   }
-  return false;
+  lock.unlock();
+  if (!warning.empty()) warn(fmt::format("the store {}: {}", path_, warning));
+  return is_done;
 }
 
 bool Connection::write(const Work& work) {
-  return read([&](sql::Database& opened) { opened.transaction([&] { work(opened); }); });
+  run_deferred();
+  return read([&](sql::Database& opened) {
+    opened.transaction([&] {
+      has_schema(opened);  // A newer version may have converted the file since it was opened.
+      work(opened);
+    });
+  });
+}
+
+void Connection::defer(Work work) {
+  const std::lock_guard lock(mutex_);
+  if (mode_ == Mode::Own) deferred_.push_back(std::move(work));
+}
+
+void Connection::run_deferred() {
+  const std::lock_guard lock(mutex_);
+  if (deferred_.empty()) return;
+  const std::vector<Work> chores = std::exchange(deferred_, {});
+  try {
+    sql::Database& opened = database();
+    opened.set_busy_timeout(kImpatientMilliseconds);
+    opened.transaction([&] {
+      has_schema(opened);
+      for (const Work& chore : chores) chore(opened);
+    });
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
+  }
 }
 
 std::string Connection::problem() const {
@@ -82,27 +106,72 @@ std::string Connection::problem() const {
   return problem_;
 }
 
+bool Connection::is_damaged() const {
+  const std::lock_guard lock(mutex_);
+  return is_damaged_;
+}
+
 void Connection::require_trusted() const {
-  if (trusted_) return;
+  if (file_.is_private || environment("KERNSMITH_TRUST_DB") == "1") return;
   throw std::runtime_error(
       "other users can write it, so its binaries are not used (`chmod go-w` it, or set "
       "KERNSMITH_TRUST_DB=1)");
 }
 
-sql::Database& Connection::database() {
-  abandon_if_inherited();
-  const int timeout = was_busy_ ? kImpatientMilliseconds : kPatientMilliseconds;
-  if (!database_) {
-    if (path_.empty()) throw std::runtime_error("there is no home folder (set KERNSMITH_DB)");
-    make_private_file(path_);
-    auto opened = std::make_unique<sql::Database>(path_);
-    opened->set_busy_timeout(timeout);
-    prepare_schema(*opened);
-    trusted_ = only_we_can_write(path_) || environment("KERNSMITH_TRUST_DB") == "1";
-    database_ = std::move(opened);
-    opened_at_fork_ = fork_count();
+bool Connection::attempt(const Work& work) {
+  is_damaged_ = false;
+  try {
+    work(database());
+    was_busy_ = false;
+    return true;
+  } catch (const sql::Error& error) {
+    was_busy_ = error.is_busy();
+    is_damaged_ = error.is_damage();
+    is_checked_ &= was_busy_;  // It may have been emptied or overwritten.
+    problem_ = error.what();
+  } catch (const std::runtime_error& error) {
+    problem_ = error.what();
   }
-  database_->set_busy_timeout(timeout);
+  return false;
+}
+
+// If another process gets there first, that one gives the warning.
+std::string Connection::repair() {
+  if (!database_) return "";
+  const Origin origin = origin_of(database_->header());
+  // Anywhere but in our own folder, a file that bears no mark of ours may be a mistyped path.
+  if (origin == Origin::Foreign || (origin == Origin::Unknown && path_ != cache_path())) return "";
+
+  const std::vector<Winner> winners = rescue_winners(*database_);
+  const std::string moved_to = stop_writers(*database_) ? set_aside(path_, file_.inode) : "";
+  database_.reset();
+  if (moved_to.empty()) return "";
+
+  const std::string damage = problem_;
+  const bool is_rescued = attempt([&](sql::Database& fresh) {
+    fresh.transaction([&] {
+      for (const Winner& winner : winners) write_winner(fresh, winner);
+    });
+  });
+  return fmt::format(
+      "{}. It is now {}, and a new store has taken its place, with {} of its winners", damage,
+      moved_to, is_rescued ? winners.size() : 0);
+}
+
+sql::Database& Connection::database() {
+  if (path_.empty()) throw std::runtime_error("there is no home folder (set KERNSMITH_DB)");
+  abandon_if_inherited();
+  const FileStatus file = mode_ == Mode::Own ? find_or_make_file(path_) : find_file(path_);
+  if (file.inode != std::exchange(file_, file).inode) database_.reset();
+  if (!database_) {
+    database_ = std::make_unique<sql::Database>(path_, mode_ == Mode::ReadOnly);
+    opened_at_fork_ = fork_count();
+    is_checked_ = false;
+    winner_writes += kRevisionsPerOpening;
+  }
+  database_->set_busy_timeout(was_busy_ ? kImpatientMilliseconds : kPatientMilliseconds);
+  if (!is_checked_) prepare_schema(*database_);
+  is_checked_ = true;
   return *database_;
 }
 

@@ -44,7 +44,8 @@ struct Winner {
   double default_seconds = 0;  // Of the default config, in the same run.
   double spread = 0;
   bool estimated = false;
-  bool pinned = false;  // Only another pinned winner replaces it.
+  bool pinned = false;     // Only another pinned winner replaces it.
+  bool from_base = false;  // It lies in a read-only database under the user's.
 
   // For people.
   std::string label;  // The descriptor's name.

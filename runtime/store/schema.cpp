@@ -11,7 +11,9 @@ constexpr std::int64_t kVersion = 1;
 // docs/store.md describes the columns. tests/runtime/fixtures holds a file of each version.
 constexpr std::string_view kTables = R"(
 CREATE TABLE binaries (
-  key TEXT PRIMARY KEY, checksum TEXT, stored_at INTEGER, log TEXT, code BLOB, ptx BLOB);
+  key TEXT PRIMARY KEY, checksum TEXT, used_at INTEGER, bytes INTEGER,
+  log TEXT, code BLOB, ptx BLOB);
+CREATE INDEX binaries_by_use ON binaries (used_at, bytes);
 
 CREATE TABLE measurements (
   kernel TEXT, bucket TEXT, device TEXT, threads INTEGER,
@@ -36,7 +38,15 @@ CREATE TABLE jobs (
 CREATE INDEX jobs_by_descriptor ON jobs (descriptor);
 )";
 
-// False if the database is empty. One statement, so that all three are read at one moment.
+std::int64_t big_endian(std::string_view bytes) {
+  std::int64_t value = 0;
+  for (const unsigned char byte : bytes) value = value << 8 | byte;
+  return value;
+}
+
+}  // namespace
+
+// One statement, so that all three are read at one moment.
 bool has_schema(sql::Database& database) {
   sql::Statement row = database.query(
       "SELECT application_id, user_version, schema_version "
@@ -53,8 +63,6 @@ bool has_schema(sql::Database& database) {
   return true;
 }
 
-}  // namespace
-
 void prepare_schema(sql::Database& database) {
   if (has_schema(database)) return;
   database.transaction([&] {
@@ -62,6 +70,14 @@ void prepare_schema(sql::Database& database) {
     database.run_script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}; {}",
                                     kApplicationId, kVersion, kTables));
   });
+}
+
+// The offsets are those of https://www.sqlite.org/fileformat.html.
+Origin origin_of(std::string_view header) {
+  if (big_endian(header.substr(68, 4)) == kApplicationId) {
+    return big_endian(header.substr(60, 4)) == kVersion ? Origin::Ours : Origin::Foreign;
+  }
+  return header.starts_with("SQLite format 3") ? Origin::Foreign : Origin::Unknown;
 }
 
 }  // namespace ks

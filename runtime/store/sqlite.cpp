@@ -11,8 +11,15 @@ const char* data_of(std::string_view bytes) { return bytes.empty() ? "" : bytes.
 }  // namespace
 
 Error::Error(sqlite3* database)
-    : std::runtime_error(sqlite3_errmsg(database)),
-      busy_(sqlite3_errcode(database) == SQLITE_BUSY) {}
+    : std::runtime_error(sqlite3_errmsg(database)), code_(sqlite3_errcode(database)) {}
+
+Error::Error(int code) : std::runtime_error(sqlite3_errstr(code)), code_(code) {}
+
+Error Error::damage() { return Error(SQLITE_CORRUPT); }
+
+bool Error::is_busy() const { return code_ == SQLITE_BUSY; }
+
+bool Error::is_damage() const { return code_ == SQLITE_CORRUPT || code_ == SQLITE_NOTADB; }
 
 Statement::Statement(sqlite3* database, std::string_view text)
     : handle_(nullptr, sqlite3_finalize) {
@@ -63,12 +70,21 @@ void Statement::check(int result) const {
   if (result != SQLITE_OK) throw Error(sqlite3_db_handle(handle_.get()));
 }
 
-Database::Database(const std::string& path) : handle_(nullptr, sqlite3_close_v2) {
+Database::Database(const std::string& path, bool read_only) : handle_(nullptr, sqlite3_close_v2) {
   sqlite3* handle = nullptr;
-  const int result =
-      sqlite3_open_v2(path.c_str(), &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
+  const int access = read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE;
+  const int result = sqlite3_open_v2(path.c_str(), &handle, access | SQLITE_OPEN_NOMUTEX, nullptr);
   handle_.reset(handle);
   if (result != SQLITE_OK) throw Error(handle);
+}
+
+// Through SQLite's own descriptor, since closing another would drop the process's locks.
+std::string Database::header() {
+  std::string bytes(100, '\0');
+  sqlite3_file* file = nullptr;
+  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file));
+  if (file && file->pMethods) file->pMethods->xRead(file, bytes.data(), bytes.size(), 0);
+  return bytes;
 }
 
 void Database::set_busy_timeout(int milliseconds) {

@@ -17,10 +17,15 @@ namespace ks::sql {
 class Error : public std::runtime_error {
  public:
   explicit Error(sqlite3* database);
-  bool is_busy() const { return busy_; }
+  static Error damage();  // For what only a check has found.
+
+  bool is_busy() const;
+  bool is_damage() const;  // The file is malformed, or is no database at all.
 
  private:
-  bool busy_;
+  explicit Error(int code);
+
+  int code_;
 };
 
 struct Blob {
@@ -56,7 +61,10 @@ class Statement {
 class Database {
  public:
   // The file must exist. If it cannot be written, it is opened for reading.
-  explicit Database(const std::string& path);
+  explicit Database(const std::string& path, bool read_only = false);
+
+  // The file's first 100 bytes, even if it is damaged. What it lacks reads as zeros.
+  std::string header();
 
   void set_busy_timeout(int milliseconds);
   void run_script(const std::string& text);

@@ -1,71 +1,52 @@
 // What searches leave in a store: measurements and winners.
 
-#include <algorithm>
-#include <array>
+#include <map>
+#include <set>
 
 #include "runtime/store/columns.h"
 #include "runtime/store/connection.h"
 #include "runtime/store/jobs.h"
+#include "runtime/store/rows.h"
 #include "runtime/store/store.h"
 
 namespace ks {
 namespace {
 
-// In the order of Measurement::Outcome.
-constexpr std::array<std::string_view, 6> kOutcomes = {"timed", "skipped", "compile error",
-                                                       "wrong", "crashed", "timed out"};
-
-Measurement::Outcome parse_outcome(std::string_view text) {
-  const auto found = std::ranges::find(kOutcomes, text);
-  if (found == kOutcomes.end()) throw std::runtime_error("a row is damaged");
-  return static_cast<Measurement::Outcome>(found - kOutcomes.begin());
-}
-
-void read_winners(sql::Statement row, std::vector<Winner>& winners) {
-  while (row.step()) {
-    winners.push_back({.key = read_key(row),
-                       .config = parse_config(row.text()),
-                       .sizes = parse_integers(row.text()),
-                       .seconds = row.real(),
-                       .default_seconds = row.real(),
-                       .spread = row.real(),
-                       .estimated = row.integer() != 0,
-                       .pinned = row.integer() != 0,
-                       .label = row.text(),
-                       .skeleton = row.text(),
-                       .vector_type = row.text(),
-                       .bytes_moved = row.integer()});
+// For each key, the first layer's winner, unless a later one is pinned and that one is not.
+std::vector<Winner> select_winners(const std::vector<Connection*>& layers,
+                                   const std::function<sql::Statement(sql::Database&)>& select) {
+  std::map<TuningKey, Winner> chosen;
+  for (Connection* layer : layers) {
+    layer->read([&](sql::Database& database) {
+      for (Winner& winner : read_winners(select(database))) {
+        winner.from_base = layer != layers.front();
+        const auto [entry, is_new] = chosen.try_emplace(winner.key);
+        if (is_new || (winner.pinned && !entry->second.pinned)) entry->second = std::move(winner);
+      }
+    });
   }
+  std::vector<Winner> winners;
+  for (auto& [key, winner] : chosen) winners.push_back(std::move(winner));
+  return winners;
 }
 
 }  // namespace
 
 bool Store::put_measurement(const TuningKey& key, const Measurement& measurement) {
-  return connection_->write([&](sql::Database& database) {
-    run_by_key(database, "REPLACE INTO measurements VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", key,
-               to_string(measurement.config), kOutcomes.at(static_cast<int>(measurement.outcome)),
-               measurement.seconds, measurement.spread, measurement.estimated, measurement.detail,
-               unix_time());
-  });
+  return connection_->write(
+      [&](sql::Database& database) { write_measurement(database, key, measurement); });
 }
 
 std::vector<Measurement> Store::measurements(const TuningKey& key) {
   std::vector<Measurement> found;
-  connection_->read([&](sql::Database& database) {
-    sql::Statement row = query_by_key(
-        database,
-        where_key("SELECT config, outcome, seconds, spread, estimated, detail FROM measurements") +
-            " ORDER BY rowid",
-        key);
-    while (row.step()) {
-      found.push_back({.config = parse_config(row.text()),
-                       .outcome = parse_outcome(row.text()),
-                       .seconds = row.real(),
-                       .spread = row.real(),
-                       .estimated = row.integer() != 0,
-                       .detail = row.text()});
-    }
-  });
+  std::set<Config> configs;
+  for (Connection* layer : layers()) {
+    layer->read([&](sql::Database& database) {
+      for (Measurement& measurement : read_measurements(database, key)) {
+        if (configs.insert(measurement.config).second) found.push_back(std::move(measurement));
+      }
+    });
+  }
   return found;
 }
 
@@ -77,39 +58,35 @@ bool Store::put_winner(const Winner& winner) {
             .step()) {
       return;
     }
-    run_by_key(database,
-               "REPLACE INTO winners VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-               winner.key, to_string(winner.config), join_integers(winner.sizes), winner.seconds,
-               winner.default_seconds, winner.spread, winner.estimated, winner.pinned, winner.label,
-               winner.skeleton, winner.vector_type, winner.bytes_moved, unix_time());
+    write_winner(database, winner);
+    ++connection_->winner_writes;
+  });
+}
+
+bool Store::unpin(const TuningKey& key) {
+  return connection_->write([&](sql::Database& database) {
+    run_by_key(database, where_key("UPDATE winners SET pinned = 0"), key);
     ++connection_->winner_writes;
   });
 }
 
 std::optional<Winner> Store::find_winner(const TuningKey& key) {
-  std::vector<Winner> found;
-  connection_->read([&](sql::Database& database) {
-    read_winners(query_by_key(database, where_key("SELECT * FROM winners"), key), found);
+  std::vector<Winner> found = select_winners(layers(), [&](sql::Database& database) {
+    return query_by_key(database, where_key("SELECT * FROM winners"), key);
   });
   if (found.empty()) return std::nullopt;
   return std::move(found.front());
 }
 
 std::vector<Winner> Store::winners_of(const std::string& kernel) {
-  std::vector<Winner> found;
-  connection_->read([&](sql::Database& database) {
-    read_winners(database.query("SELECT * FROM winners WHERE kernel = ?", kernel), found);
+  return select_winners(layers(), [&](sql::Database& database) {
+    return database.query("SELECT * FROM winners WHERE kernel = ?", kernel);
   });
-  return found;
 }
 
 std::vector<Winner> Store::winners() {
-  std::vector<Winner> found;
-  connection_->read([&](sql::Database& database) {
-    read_winners(database.query("SELECT * FROM winners ORDER BY label, kernel, device, threads"),
-                 found);
-  });
-  return found;
+  return select_winners(
+      layers(), [](sql::Database& database) { return database.query("SELECT * FROM winners"); });
 }
 
 }  // namespace ks

@@ -34,14 +34,19 @@ std::string environment(const char* name) {
   return value ? value : "";
 }
 
-std::vector<std::string> search_path(const char* name) {
-  const std::string text = environment(name);
-  std::vector<std::string> folders;
+std::vector<std::string> split_paths(std::string_view text) {
+  std::vector<std::string> paths;
   for (std::size_t begin = 0; begin < text.size();) {
     const std::size_t end = std::min(text.find(':', begin), text.size());
-    if (text[begin] == '/') folders.push_back(text.substr(begin, end - begin));
+    if (end > begin) paths.emplace_back(text.substr(begin, end - begin));
     begin = end + 1;
   }
+  return paths;
+}
+
+std::vector<std::string> search_path(const char* name) {
+  std::vector<std::string> folders = split_paths(environment(name));
+  std::erase_if(folders, [](const std::string& folder) { return !folder.starts_with('/'); });
   return folders;
 }
 

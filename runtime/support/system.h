@@ -12,6 +12,8 @@ namespace ks {
 
 // Empty if the variable is not set.
 std::string environment(const char* name);
+// The entries of "a:b:c" that are not empty.
+std::vector<std::string> split_paths(std::string_view text);
 // The folders in a variable such as PATH. Relative ones are left out.
 std::vector<std::string> search_path(const char* name);
 

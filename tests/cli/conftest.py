@@ -38,6 +38,11 @@ class Command:
         (self.folder / name).write_text(json.dumps({"version": 1} | descriptor))
         return name
 
+    def merge(self, tuning, *arguments):
+        """Imports an export, and returns the counts."""
+        report = self.json("db", "import", "-", *arguments, input=json.dumps(tuning))
+        return report["files"][0]
+
     def run(self, descriptor, inputs, output, *arguments, device="cpu"):
         """Returns one result, and the report."""
         for name, array in inputs.items():
@@ -68,6 +73,30 @@ def fresh(build_dir, tmp_path):
 @pytest.fixture
 def example(source_dir):
     return lambda name: json.loads((source_dir / "examples" / f"{name}.json").read_text())
+
+
+@pytest.fixture
+def affine():
+    return {
+        "name": "affine",
+        "dims": {"n": {"min": 1, "opt": 4096, "max": 65536}},
+        "inputs": [{"name": "x", "dtype": "int32", "shape": ["n"], "range": [10, 20]}],
+        "ops": [
+            {"out": "tripled", "op": "mul", "in": ["x", 3]},
+            {"out": "y", "op": "add", "in": ["tripled", 1]},
+        ],
+        "outputs": ["y"],
+    }
+
+
+@pytest.fixture
+def tuning_file(source_dir):
+    return source_dir / "tests/cli/fixtures/tuning-v1.json"
+
+
+@pytest.fixture
+def tuning(tuning_file):
+    return json.loads(tuning_file.read_text(encoding="utf-8"))
 
 
 @pytest.fixture(params=["cpu", "sim"])

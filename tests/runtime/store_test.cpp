@@ -1,64 +1,10 @@
-#include "runtime/store/store.h"
+// What a sound store keeps, finds and evicts.
 
-#include <sqlite3.h>
-
-#include <fstream>
-
-#include "runtime/support/system.h"
-#include "sandbox.h"
+#include "runtime/store/binaries.h"
+#include "store_fixture.h"
 
 namespace ks::test {
 namespace {
-
-namespace fs = std::filesystem;
-using testing::ElementsAre;
-using testing::Field;
-using testing::HasSubstr;
-using testing::IsEmpty;
-
-TuningKey key(const std::string& bucket) { return {"kernel", bucket, "model", 4}; }
-
-Job job(const std::string& bucket, std::int64_t uses = 0) {
-  return {.key = key(bucket),
-          .descriptor = std::make_shared<std::string>("{'; DROP TABLE jobs; --}"),
-          .dims = {3, 1000},
-          .uses = uses};
-}
-
-bool put_binary(Store& store, const std::string& name) {
-  const Binary binary{.code = std::string("co\0de", 5), .ptx = "ptx", .log = "log"};
-  return store.put_binaries({{{name, &binary}}});
-}
-
-void run_sql(const std::string& path, const char* script) {
-  sqlite3* database = nullptr;
-  sqlite3_open(path.c_str(), &database);
-  EXPECT_EQ(sqlite3_exec(database, script, nullptr, nullptr, nullptr), SQLITE_OK);
-  sqlite3_close(database);
-}
-
-class StoreTest : public testing::Test {
- protected:
-  // Every use is a miss, with one warning in all, and the file stays as it was.
-  void expect_unusable(const char* reason) {
-    const std::string before = is_file(path) ? File::open(path).read() : "";
-    Store broken(path);
-    EXPECT_FALSE(put_binary(broken, "a"));
-    EXPECT_FALSE(broken.find_binary("a"));
-    EXPECT_FALSE(broken.put_winner({.key = key("8")}));
-    EXPECT_THAT(broken.winners_of("kernel"), IsEmpty());
-    EXPECT_FALSE(broken.put_jobs({{job("8")}}));
-    EXPECT_THAT(warnings.messages(),
-                ElementsAre(testing::AllOf(HasSubstr(path), HasSubstr(reason))));
-    EXPECT_THAT(broken.problem(), HasSubstr(reason));
-    EXPECT_EQ(is_file(path) ? File::open(path).read() : "", before);
-  }
-
-  TempFolder folder;
-  Warnings warnings;
-  std::string path = folder / "kernels.db";
-  Store store{path};
-};
 
 TEST_F(StoreTest, IsPrivateToItsOwner) {
   const ScopedVariable chosen("KERNSMITH_DB", "");
@@ -70,7 +16,7 @@ TEST_F(StoreTest, IsPrivateToItsOwner) {
 }
 
 TEST_F(StoreTest, ReadsVersion1) {
-  fs::copy_file(FIXTURES "/store-v1.db", path);
+  run_sql(path, File::open(FIXTURES "/store-v1.sql").read());
   fs::permissions(path, fs::perms::owner_all);
   EXPECT_EQ(store.find_binary("a").value().code, std::string("co\0de", 5));
 
@@ -93,13 +39,13 @@ TEST_F(StoreTest, ReadsVersion1) {
   EXPECT_THAT(warnings.messages(), IsEmpty());
 }
 
-TEST_F(StoreTest, KeepsOneMeasurementOfEachConfig) {
+TEST_F(StoreTest, KeepsOneMeasurementOfEachConfigInTheOrderFirstTried) {
   store.put_measurement(key("8"), {.config = {{"width", 4}}, .seconds = 3});
   store.put_measurement(key("8"), {.config = {{"width", 8}}, .seconds = 2});
   store.put_measurement(key("8"), {.config = {{"width", 4}}, .seconds = 1});
   store.put_measurement(key("16"), {.config = {{"width", 4}}, .seconds = 9});
   EXPECT_THAT(store.measurements(key("8")),
-              ElementsAre(Field(&Measurement::seconds, 2), Field(&Measurement::seconds, 1)));
+              ElementsAre(Field(&Measurement::seconds, 1), Field(&Measurement::seconds, 2)));
 }
 
 TEST_F(StoreTest, AWinnerEndsItsJobAndChangesTheRevision) {
@@ -131,79 +77,113 @@ TEST_F(StoreTest, AskingAgainForAJobWritesNothing) {
   EXPECT_EQ(File::open(path).read(), before);
 }
 
-TEST_F(StoreTest, ADamagedBinaryIsAMissUntilItIsReplaced) {
-  put_binary(store, "a");
-  run_sql(path, "UPDATE binaries SET code = x'636f016465'");
-  EXPECT_FALSE(store.find_binary("a"));
-  EXPECT_THAT(warnings.messages(), ElementsAre(HasSubstr("damaged")));
-  put_binary(store, "a");
-  EXPECT_TRUE(store.find_binary("a"));
-}
-
-TEST_F(StoreTest, CodeThatOthersCanWriteNeedsConsent) {
-  put_binary(store, "a");
-  fs::permissions(path, fs::perms::others_write, fs::perm_options::add);
-  EXPECT_FALSE(Store(path).find_binary("a"));
-  EXPECT_THAT(warnings.messages(), ElementsAre(HasSubstr("KERNSMITH_TRUST_DB")));
-  const ScopedVariable consent("KERNSMITH_TRUST_DB", "1");
+TEST_F(StoreTest, PastItsCapEvictsTheBinariesThatHaveGoneUnusedLongest) {
+  const ScopedVariable cap("KERNSMITH_DB_MAX_SIZE", "100kB");
+  store.put_winner({.key = key("8")});
+  for (const char* name : {"a", "b", "c", "d"}) put_binary(store, name, 22'000);
+  run_sql(path, "UPDATE binaries SET used_at = rowid");
   EXPECT_TRUE(Store(path).find_binary("a"));
+
+  put_binary(store, "e", 22'000);
+  EXPECT_FALSE(store.find_binary("b"));
+  for (const char* name : {"a", "c", "d", "e"}) EXPECT_TRUE(store.find_binary(name)) << name;
+
+  for (int i = 0; i < 50; ++i) put_binary(store, std::to_string(i), 22'000);
+  EXPECT_LE(store.totals().binary_bytes, 100'000);
+  EXPECT_LT(fs::file_size(path), 200'000);
+  EXPECT_TRUE(store.find_winner(key("8")));
 }
 
-TEST_F(StoreTest, LeavesAFileThatIsNoDatabase) {
-  std::ofstream(path) << std::string(2000, 'x');
-  expect_unusable("not a database");
-}
-
-TEST_F(StoreTest, LeavesAnotherProgramsDatabase) {
-  run_sql(path, "CREATE TABLE recipes (name)");
-  expect_unusable("another program");
-}
-
-TEST_F(StoreTest, LeavesANewerVersion) {
+TEST_F(StoreTest, FindingABinaryThatWasUsedTodayWritesNothing) {
   put_binary(store, "a");
-  run_sql(path, "PRAGMA user_version = 2");
-  expect_unusable("version 2");
+  run_sql(path, "UPDATE binaries SET used_at = used_at - 3600");
+  const std::string before = File::open(path).read();
+  EXPECT_TRUE(Store(path).find_binary("a"));
+  EXPECT_EQ(File::open(path).read(), before);
 }
 
-TEST_F(StoreTest, SurvivesATruncatedFile) {
+TEST(Sizes, AreReadInDecimalAndBinaryUnits) {
+  EXPECT_EQ(parse_bytes("0"), 0);
+  EXPECT_EQ(parse_bytes("1.5GB"), 1'500'000'000);
+  EXPECT_EQ(parse_bytes("2 mib"), 2 << 20);
+  for (const char* bad : {"", "MB", "-1", "nan", "5 furlongs"}) {
+    EXPECT_THROW(parse_bytes(bad), std::invalid_argument) << bad;
+  }
+}
+
+class BaseTest : public StoreTest {
+ protected:
+  // `store` is the base.
+  Store layered() {
+    const ScopedVariable bases("KERNSMITH_BASE_DB", path);
+    return Store(folder / "own.db");
+  }
+};
+
+TEST_F(BaseTest, IsReadAndNeverWritten) {
+  put_binary(store, "a");
+  run_sql(path, "UPDATE binaries SET used_at = 0");
+  store.put_winner({.key = key("8"), .seconds = 1});
+  store.put_measurement(key("8"), {.config = {{"width", 4}}, .seconds = 3});
+  store.put_measurement(key("8"), {.config = {{"width", 8}}, .seconds = 2});
+  const std::string before = File::open(path).read();
+  {
+    Store user = layered();
+    EXPECT_TRUE(user.find_binary("a"));
+    EXPECT_TRUE(user.find_winner(key("8"))->from_base);
+    EXPECT_TRUE(put_binary(user, "b"));
+    user.put_measurement(key("8"), {.config = {{"width", 8}}, .seconds = 1});
+    EXPECT_THAT(user.measurements(key("8")),
+                ElementsAre(Field(&Measurement::seconds, 1), Field(&Measurement::seconds, 3)));
+  }
+  EXPECT_EQ(File::open(path).read(), before);
+  EXPECT_THAT(warnings.messages(), IsEmpty());
+}
+
+TEST_F(BaseTest, YieldsToTheUsersWinnerUnlessOnlyItsOwnIsPinned) {
+  Store user = layered();
+  for (const bool base_pins : {false, true}) {
+    for (const bool user_pins : {false, true}) {
+      const TuningKey both = key(std::to_string(2 * base_pins + user_pins));
+      store.put_winner({.key = both, .pinned = base_pins});
+      user.put_winner({.key = both, .pinned = user_pins});
+      EXPECT_EQ(user.find_winner(both)->from_base, base_pins && !user_pins);
+    }
+  }
+  EXPECT_EQ(user.winners_of("kernel").size(), 4);
+}
+
+TEST_F(BaseTest, ANewFileInItsPlaceIsSeen) {
+  store.put_winner({.key = key("8"), .seconds = 2});
+  Store user = layered();
+  const std::int64_t before = user.revision();
+  Store(folder / "next.db").put_winner({.key = key("8"), .seconds = 1});
+  fs::rename(folder / "next.db", path);
+  EXPECT_NE(user.revision(), before);
+  EXPECT_EQ(user.find_winner(key("8"))->seconds, 1);
+}
+
+TEST_F(BaseTest, ThatOthersCanWriteGivesConfigsButNoCode) {
+  put_binary(store, "a");
+  store.put_winner({.key = key("8")});
+  fs::permissions(path, fs::perms::group_write, fs::perm_options::add);
+  Store user = layered();
+  EXPECT_FALSE(user.find_binary("a"));
+  EXPECT_TRUE(user.find_winner(key("8")));
+  EXPECT_THAT(warnings.messages(), ElementsAre(HasSubstr("KERNSMITH_TRUST_DB")));
+}
+
+TEST_F(BaseTest, ThatIsMissingOrDamagedIsLeftSo) {
+  Store user = layered();
+  EXPECT_FALSE(user.find_binary("a"));
+  EXPECT_FALSE(fs::exists(path));
+
   put_binary(store, "a");
   fs::resize_file(path, 5000);
-  expect_unusable("malformed");
-}
-
-TEST_F(StoreTest, SurvivesAFolderThatCannotBeMade) {
-  std::ofstream(folder / "file") << "x";
-  path = folder / "file/cache/kernels.db";
-  expect_unusable("cannot make");
-}
-
-using SlowStoreTest = StoreTest;
-
-TEST_F(SlowStoreTest, MissesWhileLockedAndThenRecovers) {
-  put_binary(store, "a");
-  sqlite3* holder = nullptr;
-  sqlite3_open(path.c_str(), &holder);
-  ASSERT_EQ(sqlite3_exec(holder, "BEGIN EXCLUSIVE", nullptr, nullptr, nullptr), SQLITE_OK);
-  for (int i = 0; i < 100; ++i) EXPECT_FALSE(store.find_binary("a"));
-  sqlite3_close(holder);
-  EXPECT_TRUE(store.find_binary("a"));
-  EXPECT_THAT(warnings.messages(), ElementsAre(HasSubstr("locked")));
-}
-
-TEST_F(StoreTest, ManyProcessesMakeOneFileAtOnce) {
-  std::vector<pid_t> children;
-  for (int i = 0; i < 8; ++i) {
-    children.push_back(start_child([&] {
-      return put_binary(store, "shared") && put_binary(store, std::to_string(i)) &&
-             store.find_binary("shared");
-    }));
-  }
-  for (const pid_t child : children) EXPECT_TRUE(succeeded(child));
-  EXPECT_EQ(store.totals().binaries, 9);
-
-  // This child inherits an open connection.
-  EXPECT_TRUE(succeeded(start_child([&] { return put_binary(store, "late"); })));
-  EXPECT_TRUE(store.find_binary("late"));
+  EXPECT_FALSE(user.find_binary("a"));
+  EXPECT_EQ(fs::file_size(path), 5000);
+  EXPECT_GE(user.revision(), 0);
+  EXPECT_THAT(warnings.messages(), ElementsAre(HasSubstr(path)));
 }
 
 }  // namespace

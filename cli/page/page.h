@@ -1,0 +1,38 @@
+#pragma once
+
+// The page of `kernsmith report`: no script, and nothing to fetch.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/page/html.h"
+#include "runtime/store/records.h"
+
+namespace ks::cli {
+
+struct TunedKernel {
+  Winner winner;
+  std::vector<Measurement> search;  // In the order tried.
+  std::optional<double> ceiling;    // The bytes a second of a copy with as much traffic.
+
+  std::optional<double> gain() const;
+  std::optional<double> bandwidth() const;
+};
+
+struct DeviceSection {
+  std::string name;
+  bool estimated = false;
+  std::string why_no_ceiling;
+  std::vector<TunedKernel> kernels;
+};
+
+std::string render_page(const std::vector<DeviceSection>& devices, const std::string& source);
+
+// Both need a search in which something was timed.
+Html progress_chart(const TunedKernel& kernel);
+Html heat_map(const TunedKernel& kernel);
+
+std::string_view page_style();
+
+}  // namespace ks::cli

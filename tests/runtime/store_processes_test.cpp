@@ -1,0 +1,129 @@
+// A store under processes that race, fork, last long and are killed.
+
+#include <malloc.h>
+
+#include <csignal>
+#include <fstream>
+#include <random>
+#include <thread>
+
+#include "runtime/store/upkeep.h"
+#include "store_fixture.h"
+#include "support/harness.h"
+
+namespace ks::test {
+namespace {
+
+using Processes = StoreTest;
+using SlowProcesses = StoreTest;
+
+const std::string kTriple = from_script(R"(
+  x = input(dtype=int32, shape=[64])
+  y = mul(x, 3)
+  output(y))");
+
+TEST_F(Processes, MakeOneFileAtOnce) {
+  std::vector<pid_t> children;
+  for (int i = 0; i < 8; ++i) {
+    children.push_back(start_child([&] {
+      return put_binary(store, "shared") && put_binary(store, std::to_string(i)) &&
+             store.find_binary("shared");
+    }));
+  }
+  for (const pid_t child : children) EXPECT_TRUE(succeeded(child));
+  EXPECT_EQ(store.totals().binaries, 9);
+
+  // This child inherits an open connection.
+  EXPECT_TRUE(succeeded(start_child([&] { return put_binary(store, "late"); })));
+  EXPECT_TRUE(store.find_binary("late"));
+}
+
+TEST_F(SlowProcesses, TwoHundredKillsLoseNoCommittedWinner) {
+  const ScopedVariable cap("KERNSMITH_DB_MAX_SIZE", "200kB");  // So that some die evicting.
+  std::mt19937 random(1);
+  int committed = 0;
+  int killed_writing = 0;
+  for (int round = 0; round < 200; ++round) {
+    std::array<int, 2> receipts{};
+    ASSERT_EQ(pipe(receipts.data()), 0);
+    const pid_t child = start_child([&] {
+      for (int n = committed;; ++n) {
+        if (!put_binary(store, std::to_string(n), 30'000) ||
+            !store.put_winner({.key = key(std::to_string(n)), .config = {{"n", n}}}) ||
+            write(receipts[1], "+", 1) != 1) {
+          return false;
+        }
+      }
+    });
+    close(receipts[1]);
+    // Half are killed from their start, and half once they are under way, however slow the machine.
+    char receipt = 0;
+    if (round % 2 == 1) committed += read(receipts[0], &receipt, 1);
+    std::this_thread::sleep_for(std::chrono::microseconds(random() % 10'000));
+    kill(child, SIGKILL);
+    int status = 0;
+    waitpid(child, &status, 0);
+    ASSERT_TRUE(WIFSIGNALED(status)) << "a write failed in round " << round;
+    while (read(receipts[0], &receipt, 1) == 1) ++committed;
+    close(receipts[0]);
+
+    killed_writing += fs::exists(path + "-journal");
+    if (round % 4 != 3) continue;  // Then the next child meets what this one left.
+    const std::vector<Winner> winners = Store(path).winners();
+    std::set<std::int64_t> numbers;
+    for (const Winner& winner : winners) numbers.insert(winner.config.at("n"));
+    for (int n = 0; n < committed; ++n) ASSERT_TRUE(numbers.contains(n)) << n;
+    ASSERT_THAT(verify_store(store), IsEmpty());
+  }
+  EXPECT_GT(killed_writing, 0);
+  EXPECT_THAT(warnings.messages(), IsEmpty());
+  std::cout << committed << " winners committed; " << killed_writing << " kills left a journal\n";
+}
+
+TEST_F(SlowProcesses, AHostForksWhileItsThreadsCompileAndDropPrograms) {
+  const auto use_a_program = [&]() -> bool {
+    return Harness(kTriple, "cpu", {.store = Store::open(path)}).check();
+  };
+  ASSERT_TRUE(use_a_program());
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 8; ++i) {
+    threads.emplace_back([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) ASSERT_TRUE(use_a_program());
+    });
+  }
+  for (int i = 0; i < 50; ++i) ASSERT_TRUE(succeeded(start_child(use_a_program))) << i;
+}
+
+struct Holdings {
+  std::size_t heap_bytes = mallinfo2().uordblks;
+  std::ptrdiff_t files = std::distance(fs::directory_iterator("/proc/self/fd"), {});
+  std::ptrdiff_t threads = std::distance(fs::directory_iterator("/proc/self/task"), {});
+  std::ptrdiff_t mappings = [] {
+    std::ifstream maps("/proc/self/maps");
+    return std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
+  }();
+};
+
+using SlowHost = DeviceTest;
+INSTANTIATE_TEST_SUITE_P(, SlowHost, testing::ValuesIn(test_devices()),
+                         [](const auto& entry) { return test_name(entry.param); });
+
+TEST_P(SlowHost, CompilesAndDropsTenThousandProgramsWithNoLeak) {
+  const TempFolder folder;
+  const auto store = Store::open(folder / "kernels.db");
+  const auto churn = [&](int programs) {
+    for (int i = 0; i < programs; ++i) Program(kTriple, shared_device(device()), {.store = store});
+    EXPECT_TRUE(matches_reference(kTriple, device(), {}, {.store = store}));
+  };
+  churn(100);
+  const Holdings before;
+  churn(10'000);
+  const Holdings after;
+  EXPECT_LT(after.heap_bytes, before.heap_bytes + 160'000);  // Under the least block, for each.
+  EXPECT_EQ(after.files, before.files);
+  EXPECT_EQ(after.threads, before.threads);
+  EXPECT_LT(after.mappings, before.mappings + 20);
+}
+
+}  // namespace
+}  // namespace ks::test
