@@ -50,7 +50,7 @@ double time_in(const Cursor& record, std::string_view key) {
   if (!value) return 0;
   const Scalar number = value->scalar();
   const double time = number.dtype() == DType::Float64 ? number.real() : read_count(*value);
-  if (!(time >= 0 && time <= kLongestTime)) {
+  if (std::isnan(time) || time < 0 || time > kLongestTime) {
     value->fail_type(fmt::format("a number from 0 to {}", kLongestTime));
   }
   return time;

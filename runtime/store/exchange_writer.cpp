@@ -70,7 +70,7 @@ std::string on_one_line(const Json& json) {
 // The document, its members and their records are spread over lines, and so are lists of records.
 void write(std::string& text, const Json& json, std::size_t depth) {
   const bool holds_records = json.is_array() && !json.empty() && json.front().is_object();
-  if (!holds_records && !(json.is_object() && depth <= 2)) {
+  if (!holds_records && (!json.is_object() || depth > 2)) {
     text += on_one_line(json);
     return;
   }

@@ -51,7 +51,7 @@ def sections(fresh, tuning):
 
 def test_gain_and_bandwidth(sections):
     _, row = cells(sections[0].find(".//table"))
-    assert row[:4] == ["dequant4 map 01234567 · [1000, 64]", "500 ms", "250 ms", "2.00×"]
+    assert row[:4] == ["dequant4 map 01234567 · [1000, 64]", "500 ms", "250 ms", "2.00\xd7"]
     assert row[5] == "2.00 GB/s"
     assert "no such device" in text(sections[0])
 
@@ -77,7 +77,7 @@ def test_the_heat_map_has_tile_against_width(sections):
 def test_estimates_are_marked_and_measurements_are_not(sections):
     measured, estimated = map(text, sections)
     assert "~" not in measured
-    figures = re.findall(r"(~?)[\d.]+(?:×|%| .s\b| .B/s)", estimated)
+    figures = re.findall(r"(~?)[\d.]+(?:\xd7|%| .s\b| .B/s)", estimated)
     assert len(figures) > 8
     assert set(figures) == {"~"}
 

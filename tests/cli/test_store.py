@@ -129,8 +129,8 @@ class TestUpkeep:
         run()
         sql(
             fresh.db,
-            """INSERT INTO measurements SELECT 'abandoned', bucket, device, threads, config, outcome,
-                 seconds, spread, estimated, detail, stored_at FROM measurements;
+            """INSERT INTO measurements SELECT 'abandoned', bucket, device, threads, config,
+                 outcome, seconds, spread, estimated, detail, stored_at FROM measurements;
                UPDATE measurements SET stored_at = stored_at - 10 * 86400;
                UPDATE binaries SET used_at = used_at - 10 * 86400;""",
         )
