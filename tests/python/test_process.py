@@ -141,3 +141,17 @@ def test_threads_are_shared_with_torch(python, torch_first):
         print(len(ours), len(threads() - imported), len(runtimes))
     """
     assert python(script) == "2 0 1"
+
+
+def test_it_works_with_no_openmp_runtime(python, tmp_path, monkeypatch):
+    for name in ("libgomp.so.1", "libomp.so.5", "libomp.so"):
+        (tmp_path / name).touch()  # The loader gives up at a file that is no library.
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    script = """
+        import descriptors, kernsmith, numpy as np
+        a, b = np.random.default_rng(0).random((2, 2048, 2048), np.float32)
+        y = kernsmith.compile(descriptors.subtract(), device="cpu")(a, b)
+        print(np.array_equal(y, a - b), "omp.so" in open("/proc/self/maps").read())
+    """
+    assert python(script) == "True False"
