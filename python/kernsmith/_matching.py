@@ -4,29 +4,50 @@ import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from kernsmith._libraries import is_array
+from kernsmith._libraries import is_array, is_array_type
 from kernsmith._options import kind_of
 
 # The keys that lead to a value. Empty for one that is given by position.
 Path = tuple[str, ...]
 
 
-class Matcher:
-    """Matches one call's inputs, or its outputs.
+def match(
+    role: str,
+    names: tuple[str, ...],
+    shape_tensors: Collection[str],
+    args: tuple[Any, ...],
+    named: Mapping[str, object],
+) -> tuple[object, ...]:
+    """Returns an array for each of the inputs or outputs, or a list of integers for a shape tensor.
 
     A value under keys goes to the tensor that they name, and the others fill the rest in order.
     `{"batch": {"mask": m}}` names "batch.mask", or else "mask".
     """
+    # Most calls nest nothing, and need no search.
+    flat, keyed = args, named
+    if len(args) == 1 and not named:
+        if type(args[0]) is dict:
+            flat, keyed = (), args[0]
+        elif type(args[0]) is tuple or (
+            isinstance(args[0], tuple) and _fields_of(args[0]) == names
+        ):
+            flat = args[0]
+    if len(flat) + len(keyed) == len(names):
+        found = (*flat, *map(keyed.get, names[len(flat) :]))
+        if all(map(is_array_type, map(type, found))):
+            return found
+    return _Search(role, names, shape_tensors).run(args, named)
 
-    def __init__(self, role: str, names: Sequence[str], shape_tensors: Collection[str] = ()):
+
+class _Search:
+    def __init__(self, role: str, names: Sequence[str], shape_tensors: Collection[str]) -> None:
         self._role = role
         self._names = names
         self._shape_tensors = shape_tensors
         self._found: dict[str, object] = {}
         self._unnamed: list[object] = []
 
-    def match(self, args: Iterable[object], named: Mapping[str, object]) -> tuple[object, ...]:
-        """Returns an array for each name, or a list of integers for a shape tensor."""
+    def run(self, args: Iterable[object], named: Mapping[str, object]) -> tuple[object, ...]:
         for value in (*args, named):
             self._visit(value, ())
         missing = [name for name in self._names if name not in self._found]
@@ -70,8 +91,10 @@ class Matcher:
         return any(name.split(".")[0] in fields or name in fields for name in self._names)
 
     def _name_at(self, path: Path) -> str | None:
-        spellings = (".".join(path[start:]) for start in range(len(path)))
-        return next((name for name in spellings if name in self._names), None)
+        for start in range(len(path)):
+            if (name := ".".join(path[start:])) in self._names:
+                return name
+        return None
 
     def _checked(self, name: str, value: Any) -> object:
         if is_array(value):

@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 from kernsmith import _core
 from kernsmith._libraries import is_array, is_array_type, library_for
-from kernsmith._matching import Matcher
+from kernsmith._matching import match
 from kernsmith._options import Descriptor, FilePath, dim_values, reading, store_path, stream_handle
 
 
@@ -57,12 +57,12 @@ class Program:
         `stream` replaces the array library's current CUDA stream.
         """
         if named or len(args) != len(self._inputs) or not all(map(is_array_type, map(type, args))):
-            args = Matcher("input", self._inputs, self._shape_tensors).match(args, named)
+            args = match("input", self._inputs, self._shape_tensors, args, named)
         if out is not None:
             if len(self._outputs) == 1 and is_array(out):
                 args += (out,)
             else:
-                args += Matcher("output", self._outputs).match((out,), {})
+                args += match("output", self._outputs, (), (out,), {})
         results = self._native.call(
             args,
             None if dims is None else dim_values(dims),
