@@ -89,15 +89,24 @@ def test_calls_and_compiles_release_the_gil():
 
 def test_a_daemon_thread_may_be_in_a_call_at_exit(python):
     script = """
-        import threading, descriptors, kernsmith, numpy as np
+        import threading, time, descriptors, kernsmith, numpy as np
         program = kernsmith.compile(descriptors.subtract(), device="cpu")
         x, running = np.ones((64, 64), np.float32), threading.Semaphore(0)
-        def work():
+        class Endless:
+            def __dlpack__(self): ...
+            def __dlpack_device__(self):
+                while True:
+                    time.sleep(0.001)
+        class SlowExit:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)
+        def work(array):
             running.release()
             while True:
-                program(x, x)
-        for _ in range(4):
-            threading.Thread(target=work, daemon=True).start()
+                program(array, x)
+        descriptors.slow_exit = SlowExit()
+        for array in (x, x, x, Endless()):
+            threading.Thread(target=work, args=[array], daemon=True).start()
             running.acquire()
         print("done")
     """

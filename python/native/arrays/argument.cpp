@@ -9,6 +9,7 @@
 #include <stdexcept>
 
 #include "python/native/dlpack.h"
+#include "python/native/gil.h"
 
 namespace ks::python {
 namespace {
@@ -38,8 +39,8 @@ Argument::Argument(const Port& port, nb::handle array, nb::handle library_for,
     dtype_ = from_dlpack(array_.dtype());
   } else {
     try {
-      const nb::object library = library_for(array.type());
-      import_exported(port, library.attr("export")(array, stream, port.is_written));
+      const nb::object library = call_python(library_for, array.type());
+      import_exported(port, call_python(library.attr("export"), array, stream, port.is_written));
     } catch (nb::python_error& error) {
       if (!error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
       nb::raise_from(error, PyExc_ValueError, "%s cannot be used: %s", port.label.c_str(),

@@ -58,17 +58,17 @@ nb::object ArrayProgram::call(const nb::tuple& arrays, const GivenDims& dims, St
   }
   const std::size_t leader = leader_of(arrays);
   const nb::object like = leader < given ? nb::object(arrays[leader]) : nb::none();
-  const nb::object library = library_for(like.type());
+  const nb::object library = call_python(library_for, like.type());
 
   // A library may reuse an array's memory at once, unless it knows the stream that we work on.
   bool must_wait = false;
   if (!gpu_) {
     stream.reset();
   } else if (!stream) {
-    stream = nb::cast<StreamNumber>(library.attr("current_stream")(like));
+    stream = nb::cast<StreamNumber>(call_python(library.attr("current_stream"), like));
     must_wait = !stream;
     for (std::size_t i = 0; i < given; ++i) {
-      must_wait |= !ports_[i].values && !library_for(arrays[i].type()).is(library);
+      must_wait |= !ports_[i].values && !call_python(library_for, arrays[i].type()).is(library);
     }
   }
 
@@ -91,7 +91,7 @@ nb::object ArrayProgram::call(const nb::tuple& arrays, const GivenDims& dims, St
   std::vector<std::size_t> bare;
   for (std::size_t i = given; i < ports_.size(); ++i) {
     const Footprint& footprint = prepared->layout.footprints[i];
-    nb::object result = library.attr("empty")(like, prepared->outputs[i - given]);
+    nb::object result = call_python(library.attr("empty"), like, prepared->outputs[i - given]);
     if (result.is_none()) {
       result = make_bare_array(ports_[i].node->dtype, footprint, program_.device(), gpu);
       bare.push_back(results.size());
@@ -109,7 +109,8 @@ nb::object ArrayProgram::call(const nb::tuple& arrays, const GivenDims& dims, St
     if (gpu && (must_wait || !bare.empty())) program_.synchronize(queue);
   }
 
-  for (const std::size_t k : bare) results[k] = library.attr("adopt")(like, results[k]);
+  for (const std::size_t k : bare)
+    results[k] = call_python(library.attr("adopt"), like, results[k]);
   if (results.empty()) return nb::none();
   return results.size() == 1 ? results.front() : nb::tuple(nb::cast(results));
 }
