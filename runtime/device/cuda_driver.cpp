@@ -31,44 +31,57 @@ std::string_view advice_on(cu::Result result) {
   }
 }
 
+SharedLibrary open_real_driver() {
+  try {
+    return SharedLibrary::open("libcuda.so.1");  // "libcuda.so" may be the toolkit's stub.
+  } catch (const std::runtime_error& error) {
+    throw NoGpu(error.what());
+  }
+}
+
+SharedLibrary open_simulator() {
+  if (const std::string path = simulator_path(); !path.empty()) return SharedLibrary::open(path);
+  throw std::runtime_error(
+      "libkernsmith-sim.so was not found. Build or install it, or set KERNSMITH_SIM to its path");
+}
+
+std::string unusable(const std::runtime_error& cause) {
+  return fmt::format(
+      "no usable NVIDIA GPU ({}). Install NVIDIA's driver, 525 or later, or use the device 'cpu' "
+      "or 'sim'",
+      cause.what());
+}
+
 }  // namespace
 
 const CudaDriver& CudaDriver::real() {
   try {
-    // "libcuda.so" may be the toolkit's stub.
-    static const CudaDriver driver("libcuda.so.1");
+    static const CudaDriver driver(open_real_driver(), "libcuda.so.1");
     return driver;
+  } catch (const NoGpu& error) {
+    throw NoGpu(unusable(error));
   } catch (const std::runtime_error& error) {
-    throw std::runtime_error(fmt::format(
-        "no usable NVIDIA GPU ({}). Install NVIDIA's driver, 525 or later, or use the device 'cpu' "
-        "or 'sim'",
-        error.what()));
+    throw std::runtime_error(unusable(error));
   }
 }
 
 const CudaDriver& CudaDriver::simulator() {
-  static const CudaDriver driver([] {
-    std::string path = simulator_path();
-    if (!path.empty()) return path;
-    throw std::runtime_error(
-        "libkernsmith-sim.so was not found. Build or install it, or set KERNSMITH_SIM to its path");
-  }());
+  static const CudaDriver driver(open_simulator(), "the simulator");
   return driver;
 }
 
-CudaDriver::CudaDriver(const std::string& path) {
-  const SharedLibrary library = SharedLibrary::open(path);
+CudaDriver::CudaDriver(const SharedLibrary& library, const std::string& name) {
   last_error_ = library.find<const char*()>("kernsmithSimLastError");
 
   // dlsym would give the oldest form of each function.
   const auto look_up = library.find<cu::Result(const char*, void**, int, std::uint64_t, int*)>(
       "cuGetProcAddress_v2");
-  if (!look_up) throw std::runtime_error(path + " is older than CUDA 12");
+  if (!look_up) throw std::runtime_error(name + " is older than CUDA 12");
   const auto bind = [&](auto& function) {
     void* address = nullptr;
     int status = 0;
     check(look_up(function.name, &address, kApiVersion, 0, &status), "cuGetProcAddress");
-    if (!address) throw std::runtime_error(fmt::format("{} lacks {}", path, function.name));
+    if (!address) throw std::runtime_error(fmt::format("{} lacks {}", name, function.name));
     function.address = reinterpret_cast<decltype(function.address)>(address);
   };
   const auto bind_all = [&](auto&... functions) { (bind(functions), ...); };
@@ -109,9 +122,11 @@ void CudaDriver::fail(cu::Result result, const char* function) const {
   if (detail.empty()) detail = advice_on(result);
   const char* name = nullptr;
   if (error_name_.address) error_name_.address(result, &name);
-  throw std::runtime_error(fmt::format("{} failed with {} ({}){}{}", function,
-                                       name ? name : "an error", result, detail.empty() ? "" : ": ",
-                                       detail));
+  const std::string message =
+      fmt::format("{} failed with {} ({}){}{}", function, name ? name : "an error", result,
+                  detail.empty() ? "" : ": ", detail);
+  if (result == cu::kNoDevice) throw NoGpu(message);
+  throw std::runtime_error(message);
 }
 
 std::string simulator_path() {

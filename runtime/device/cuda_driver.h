@@ -6,14 +6,20 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <stdexcept>
 #include <string>
 
 namespace ks {
+
+class SharedLibrary;
+
 namespace cu {
 
 using Result = int;
 using Handle = void*;  // A context, module, function, stream, event or memory pool.
 using Address = std::uint64_t;
+
+inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
 inline constexpr Result kSuccess = 0;
 inline constexpr Result kNotInitialized = 3;
@@ -54,6 +60,11 @@ struct Function {
 };
 
 }  // namespace cu
+
+// The machine has no NVIDIA driver or no GPU, as opposed to one that does not work.
+struct NoGpu : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 // A driver library, initialised. Thread-safe, and never unloaded.
 class CudaDriver {
@@ -117,7 +128,7 @@ class CudaDriver {
   cu::Function<cu::Handle> destroy_event{"cuEventDestroy"};
 
  private:
-  explicit CudaDriver(const std::string& path);
+  CudaDriver(const SharedLibrary& library, const std::string& name);
   [[noreturn]] void fail(cu::Result result, const char* function) const;
 
   cu::Function<unsigned> initialize_{"cuInit"};

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <atomic>
 #include <charconv>
 #include <map>
 #include <optional>
@@ -8,6 +9,7 @@
 #include "runtime/device/backends.h"
 #include "runtime/device/cuda_driver.h"
 #include "runtime/support/fork.h"
+#include "runtime/support/log.h"
 
 namespace ks {
 namespace {
@@ -58,7 +60,11 @@ std::shared_ptr<Device> open_simulator(std::optional<int> sm) {
 bool has_gpu() {
   try {
     return count_gpus() > 0;
-  } catch (const std::runtime_error&) {
+  } catch (const NoGpu&) {
+    return false;
+  } catch (const std::runtime_error& error) {
+    static std::atomic_flag has_warned;
+    if (!has_warned.test_and_set()) warn(fmt::format("running on the cpu: {}", error.what()));
     return false;
   }
 }

@@ -129,6 +129,7 @@ KS_DRIVER_API cuMemAllocAsync(uint64_t* address, size_t bytes, Handle handle) {
     Context& context = *stream->owner;
     out(address) = 0;
     if (bytes == 0) return;
+    if (stream->capture() == nullptr) driver.forbid_during_capture("cuMemAllocAsync");
     check_room(driver, context, bytes);
     const uint64_t start =
         adopt(context, driver.memory.reserve(bytes, Allocation::Device, context.device));
@@ -149,6 +150,7 @@ KS_DRIVER_API cuMemFreeAsync(uint64_t address, Handle handle) {
     Context& context = owner_of(driver, address, Allocation::Device);
     // A graph keeps its addresses, and allocates them afresh at each launch.
     const bool in_graph = stream->capture() != nullptr;
+    if (!in_graph) driver.forbid_during_capture("cuMemFreeAsync");
     require(!in_graph || driver.memory.find(address)->data == nullptr, Status::InvalidValue,
             {"a capture can free only what a capture allocated"});
     stream->submit([&memory = driver.memory, &context, address, in_graph] {

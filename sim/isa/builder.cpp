@@ -37,7 +37,7 @@ Dim3 to_dim3(std::vector<uint64_t> extents) {
 }
 
 // NVRTC widens an aligned load of three words to four. Nothing reads the fourth, so it is no
-// overrun, even where the buffer ends before it.
+// overrun, even where the buffer ends before it: 16 aligned bytes never cross into another page.
 void drop_padding_of_loads(std::vector<Step>& steps, size_t row_count) {
   std::vector<bool> is_read(row_count);
   for (const Step& step : steps) {

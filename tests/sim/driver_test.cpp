@@ -290,6 +290,15 @@ TEST_F(SimDriver, OnlyAGlobalCaptureRestrictsOtherThreads) {
   }
 }
 
+TEST_F(SimDriver, OnlyACapturingStreamMayAllocateDuringACapture) {
+  CuHandle stream = new_stream();
+  CuHandle other = new_stream();
+  check(cuStreamBeginCapture_v2(stream, kGlobalMode));
+  EXPECT_EQ(cuMemAllocAsync(&address, 4, stream), Success);
+  EXPECT_EQ(cuMemAllocAsync(&address, 4, other), CaptureUnsupported);
+  EXPECT_EQ(cuStreamEndCapture(stream, &graph), CaptureInvalidated);
+}
+
 TEST_F(SimDriver, AForkedStreamMustRejoinTheCapture) {
   CuHandle stream = new_stream();
   CuHandle side = new_stream();

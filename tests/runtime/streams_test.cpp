@@ -1,0 +1,235 @@
+// Programs on a host's own CUDA streams and threads, and in its graph captures.
+
+#include <thread>
+
+#include "runtime/program/staging.h"
+#include "runtime/support/shared_library.h"
+#include "sandbox.h"
+#include "support/harness.h"
+
+namespace ks::test {
+namespace {
+
+using testing::Each;
+using testing::HasSubstr;
+
+constexpr unsigned kNonBlocking = 1;
+constexpr int kGlobalMode = 0;
+constexpr int kRows = 8;
+
+// Two kernels with workspace between them. On a constant x, each result is (1 - kRows) * x.
+const std::string kTwoSteps = from_script(R"(
+  x = input(dtype=float32, shape=[8, 4])
+  columns = sum(x, dim=0)
+  shifted = sub(x, columns)
+  rows = amax(shifted, dim=1)
+  output(rows))");
+
+// It has a constant on the device, and can fault.
+const std::string kLookUp = from_script(R"(
+  x = input(dtype=float32, shape=[8, 4])
+  table = constant(data=[3, 1, 4, 1, 5, 9, 2, 6], dtype=float32)
+  column = select(x, dim=1, index=0)
+  places = cast(column, dtype=int64)
+  y = index_select(table, places, dim=0)
+  output(y))");
+
+struct Tensors {
+  Tensors(Device& device, double value)
+      : x(device, DType::Float32, {kRows, 4}, {}), y(device, DType::Float32, {kRows}, {}) {
+    set(value);
+    device.fill(y.data(), 0, y.bytes());
+  }
+
+  void set(double value) {
+    x.write(shaped({kRows, 4}, reals(DType::Float32, std::vector(kRows * 4UL, value))));
+  }
+  void pass_to(const Program& program, Stream stream) const {
+    program.run({.inputs = {{x.view()}}, .outputs = {{y.view()}}, .stream = stream});
+  }
+  std::vector<double> result() const { return reals_of(y.read()); }
+
+  DeviceTensor x;
+  DeviceTensor y;
+};
+
+// The test is the host: it makes the device's primary context current on its own thread only.
+class Streams : public DeviceTest {
+ protected:
+  void SetUp() override {
+    if (!on.target().is_cuda()) GTEST_SKIP() << "the cpu has no streams";
+    driver_ = SharedLibrary::open(on.info().estimated ? simulator_path() : "libcuda.so.1");
+    const Memory probe = on.allocate(1);
+    constexpr int kOrdinalOfPointer = 9;
+    int ordinal = 0;
+    cu("cuPointerGetAttribute", &ordinal, kOrdinalOfPointer, probe.get());
+    cu("cuDevicePrimaryCtxRetain", &context, ordinal);
+    cu("cuCtxPushCurrent_v2", context);
+  }
+  void TearDown() override {
+    if (context) cu("cuCtxPopCurrent_v2", &context);
+  }
+
+  template <typename... Arguments>
+  void cu(const char* name, Arguments... arguments) const {
+    EXPECT_EQ(driver_->find<int(Arguments...)>(name)(arguments...), 0) << name;
+  }
+
+  Stream new_stream() const {
+    Stream stream = nullptr;
+    cu("cuStreamCreate", &stream, kNonBlocking);
+    return stream;
+  }
+
+  // Returns an executable graph of what `work` queues on the stream. The mode is PyTorch's.
+  void* capture(Stream stream, const std::function<void()>& work) const {
+    void* graph = nullptr;
+    void* executable = nullptr;
+    cu("cuStreamBeginCapture_v2", stream, kGlobalMode);
+    EXPECT_NO_THROW(work());
+    cu("cuStreamEndCapture", stream, &graph);
+    cu("cuGraphInstantiateWithFlags", &executable, graph, 0ULL);
+    return executable;
+  }
+
+  void replay(void* graph, Stream stream) const {
+    cu("cuGraphLaunch", graph, stream);
+    cu("cuStreamSynchronize", stream);
+  }
+
+  Program compile(const std::string& descriptor) const {
+    return {descriptor, shared_device(device()), {.store = private_store(), .frozen = true}};
+  }
+
+  // Leaves so many destroyed programs that the device frees them.
+  void force_freeing() const {
+    for (int k = 0; k < 100; ++k) on.retire(nullptr);
+    on.free_retired();
+  }
+
+  Device& on = *shared_device(device());
+  void* context = nullptr;
+
+ private:
+  std::optional<SharedLibrary> driver_;
+};
+
+INSTANTIATE_TEST_SUITE_P(, Streams, testing::ValuesIn(test_devices()),
+                         [](const auto& entry) { return test_name(entry.param); });
+
+TEST_P(Streams, ACallQueuesAllItsWorkOnTheCallersStreamAndDoesNotWait) {
+  const Program program = compile(kTwoSteps);
+  const Tensors tensors(on, 1);
+  Stream stream = new_stream();
+  constexpr unsigned kTwoAsFloat = 0x40000000;
+  cu("cuMemsetD32Async", tensors.x.data(), kTwoAsFloat, size_t{kRows} * 4, stream);
+  tensors.pass_to(program, stream);
+  if (on.info().estimated) {
+    EXPECT_THAT(tensors.result(), Each(0));
+  }
+  program.synchronize(stream);
+  EXPECT_THAT(tensors.result(), Each(-14));
+}
+
+TEST_P(Streams, ThreadsWithNoContextShareAProgramOnStreamsOfTheirOwn) {
+  const Program program = compile(kTwoSteps);
+  std::vector<std::jthread> threads;
+  for (int k = 1; k <= 4; ++k) {
+    threads.emplace_back([&, k, stream = new_stream()] {
+      const Tensors tensors(on, k);
+      for (int call = 0; call < 20; ++call) tensors.pass_to(program, stream);
+      program.synchronize(stream);
+      EXPECT_THAT(tensors.result(), Each(-7 * k));
+      void* current = context;
+      cu("cuCtxGetCurrent", &current);
+      EXPECT_EQ(current, nullptr);
+    });
+  }
+}
+
+TEST_P(Streams, QueuedWorkOutlivesItsProgram) {
+  const Tensors tensors(on, 5);
+  Stream stream = new_stream();
+  tensors.pass_to(compile(kLookUp), stream);
+  force_freeing();
+  cu("cuStreamSynchronize", stream);
+  EXPECT_THAT(tensors.result(), Each(9));
+}
+
+TEST_P(Streams, AGraphReplaysOnNewValuesAfterItsProgramIsGone) {
+  Tensors tensors(on, 1);
+  Stream stream = new_stream();
+  void* graph = nullptr;
+  {
+    const Program program = compile(kTwoSteps);
+    graph = capture(stream, [&] { tensors.pass_to(program, stream); });
+  }
+  force_freeing();
+  EXPECT_THAT(tensors.result(), Each(0));
+  for (const double value : {2, 3}) {
+    tensors.set(value);
+    replay(graph, stream);
+    EXPECT_THAT(tensors.result(), Each(-7 * value));
+  }
+}
+
+TEST_P(Streams, AFaultInAReplayIsRaisedByTheNextSynchronize) {
+  const Program program = compile(kLookUp);
+  Tensors tensors(on, 2);
+  Stream stream = new_stream();
+  void* const graph = capture(stream, [&] { tensors.pass_to(program, stream); });
+  tensors.set(8);
+  replay(graph, stream);
+  EXPECT_THAT(thrown<std::invalid_argument>([&] { program.synchronize(stream); }),
+              HasSubstr("queued earlier"));
+}
+
+TEST_P(Streams, AnotherThreadCompilesCallsAndDestroysDuringACapture) {
+  force_freeing();
+  const Program program = compile(kTwoSteps);
+  const Tensors captured(on, 1);
+  const Tensors centred(on, 2);
+  const Tensors found(on, 7);
+  Stream stream = new_stream();
+  Stream other = new_stream();
+  void* const graph = capture(stream, [&] {
+    captured.pass_to(program, stream);
+    std::jthread([&] {
+      EXPECT_NO_THROW({
+        centred.pass_to(program, other);
+        found.pass_to(compile(kLookUp), other);
+        compile(kLookUp).synchronize(other);
+      });
+    }).join();
+  });
+  replay(graph, stream);
+  EXPECT_THAT(captured.result(), Each(-7));
+  EXPECT_THAT(centred.result(), Each(-14));
+  EXPECT_THAT(found.result(), Each(6));
+}
+
+TEST_P(Streams, DestroyedProgramsDoNotPileUp) {
+  auto resource = std::make_shared<int>();
+  const std::weak_ptr<int> watch = resource;
+  on.retire(std::move(resource));
+  for (int k = 0; k < 100 && !watch.expired(); ++k) compile(kTwoSteps);
+  EXPECT_TRUE(watch.expired());
+}
+
+TEST_P(Streams, TimingEndsEvenIfTheWorkWaitsForTheDevice) {
+  const Program program = compile(kTwoSteps);
+  const Tensors tensors(on, 1);
+  const auto queue = [&] { tensors.pass_to(program, nullptr); };
+  const auto wait = [&] {
+    queue();
+    program.synchronize();
+  };
+  const std::vector<double> waiting = on.time(wait, {.samples = 2});
+  ASSERT_EQ(waiting.size(), 2);
+  if (!on.info().estimated) return;
+  // The blocker's own time is in no sample.
+  EXPECT_NEAR(waiting[1], on.time(queue, {}).front(), 1e-7);
+}
+
+}  // namespace
+}  // namespace ks::test
