@@ -1,0 +1,143 @@
+#include "cli/explain/explanation.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+
+#include "runtime/program/tuning_key.h"
+
+namespace ks::cli {
+namespace {
+
+// The descriptor's name for the value `node` that a buffer holds.
+std::string tensor_name(const Graph& graph, const Buffer& buffer, NodeId node) {
+  if (buffer.role == Buffer::Role::Input) return graph.inputs[buffer.index].name;
+  if (buffer.role == Buffer::Role::Output) return graph.outputs[buffer.index].name;
+  const int origin = graph[node].origin;
+  const std::string kind = buffer.role == Buffer::Role::Constant ? "constant" : "temporary";
+  return origin < 0 ? kind : fmt::format("{} ({})", graph.origins[origin].out, kind);
+}
+
+KernelFacts examine(const Program& program, const Step& step, const StepReport& report,
+                    const DimValues& dims) {
+  const Graph& graph = program.graph();
+  const Target& target = program.device().target();
+  KernelFacts facts{.skeleton = skeleton_name(*step.kernel),
+                    .boundary = step.boundary,
+                    .report = report,
+                    .bytes_moved = bytes_moved({*step.kernel, target, dims})};
+  for (const int origin : step.origins) facts.ops.push_back(graph.origins[origin]);
+  for (const Binding& binding : step.bindings) {
+    const Buffer& buffer = program.pipeline().buffers[binding.buffer];
+    const auto holding = [&](NodeId node) {
+      return TensorFacts{tensor_name(graph, buffer, node), buffer.dtype,
+                         evaluate(buffer.shape, dims)};
+    };
+    if (binding.before != kNoNode) facts.reads.push_back(holding(binding.before));
+    if (binding.after != kNoNode) facts.writes.push_back(holding(binding.after));
+  }
+  int threads = 1;
+  for (const Launch& launch : report.rendered.launches) {
+    const Grid grid{launch.tasks.evaluate(dims), launch.threads};
+    if (grid.tasks > 0) facts.launches.push_back(grid);
+    threads = std::max(threads, launch.threads);
+  }
+  if (target.is_cuda()) {
+    facts.resources = resources_of(*report.binary);
+    facts.occupancy = occupancy(target.sm, *facts.resources, threads);
+  }
+  return facts;
+}
+
+std::vector<Origin> ops_in_no_kernel(const Program& program) {
+  const std::vector<Origin>& all = program.graph().origins;
+  std::vector<bool> is_fused(all.size());
+  for (const Step& step : program.pipeline().steps) {
+    for (const int origin : step.origins) is_fused[origin] = true;
+  }
+  std::vector<Origin> ops;
+  for (std::size_t k = 0; k < all.size(); ++k) {
+    if (!is_fused[k]) ops.push_back(all[k]);
+  }
+  return ops;
+}
+
+void add_jobs(const Program& program, const DimValues& dims, std::span<const Job> queue,
+              Explanation& explanation) {
+  std::set<TuningKey> distinct;
+  for (std::size_t k = 0; k < explanation.kernels.size(); ++k) {
+    const TuningKey key = tuning_key(program.pipeline().steps[k], dims, program.device().info());
+    for (const Job& job : queue) {
+      if (job.key.kernel != key.kernel || job.key.device != key.device) continue;
+      explanation.kernels[k].jobs.push_back(job);
+      distinct.insert(job.key);
+    }
+  }
+  explanation.jobs = std::ssize(distinct);
+}
+
+KernelCounters with_names(const Program& program, const Step& step, const StepProfile& counted) {
+  KernelCounters counters{.instructions = counted.instructions,
+                          .bank_conflicts = counted.bank_conflicts};
+  for (const BufferTraffic& traffic : counted.traffic) {
+    std::string name = "(scratch)";
+    if (traffic.binding) {
+      const Binding& binding = step.bindings[*traffic.binding];
+      const bool is_new = traffic.is_write || binding.before == kNoNode;
+      name = tensor_name(program.graph(), program.pipeline().buffers[binding.buffer],
+                         is_new ? binding.after : binding.before);
+    }
+    counters.traffic.push_back({traffic, std::move(name)});
+  }
+  return counters;
+}
+
+void add_counters(const Program& program, const DimValues& dims, Explanation& explanation) {
+  try {
+    const std::vector<StepProfile> steps = profile(program, dims);
+    for (std::size_t k = 0; k < steps.size(); ++k)
+      explanation.kernels[k].counters = with_names(program, program.pipeline().steps[k], steps[k]);
+  } catch (const std::runtime_error& error) {
+    explanation.not_counted = error.what();
+  }
+}
+
+}  // namespace
+
+SourceNames names_of(ConfigSource source) {
+  switch (source) {
+    case ConfigSource::Default:
+      return {"default", "the default; not tuned yet"};
+    case ConfigSource::Winner:
+      return {"tuned", "tuned for these sizes"};
+    case ConfigSource::OptWinner:
+      return {"tuned_at_opt", "tuned at the opt sizes"};
+    case ConfigSource::Forced:
+      return {"forced", "set by the caller"};
+    case ConfigSource::General:
+      break;
+  }
+  return {"general", "the general variant, as these sizes fail the fast one's guards"};
+}
+
+Explanation examine(const Program& program, const DimValues& dims, std::span<const Job> queue) {
+  Explanation explanation;
+  const std::vector<StepReport> reports = program.report(dims);
+  std::int64_t scratch = 0;
+  for (std::size_t k = 0; k < reports.size(); ++k) {
+    explanation.kernels.push_back(examine(program, program.pipeline().steps[k], reports[k], dims));
+    explanation.bytes_moved += explanation.kernels.back().bytes_moved;
+    scratch = std::max(scratch, reports[k].rendered.scratch_bytes.evaluate(dims));
+  }
+  explanation.free_ops = ops_in_no_kernel(program);
+  explanation.workspace_bytes = scratch;
+  for (const Expr& slot : program.pipeline().slots)
+    explanation.workspace_bytes += slot.evaluate(dims);
+  add_jobs(program, dims, queue, explanation);
+  if (program.device().target().is_cuda()) add_counters(program, dims, explanation);
+  return explanation;
+}
+
+}  // namespace ks::cli
