@@ -59,6 +59,7 @@ class LaneFacts {
   const Layout& layout() const { return layout_; }
   const LaneFact& operator[](ValueId id) const { return facts_[id]; }
   const Window& window(int id) const { return windows_[id]; }
+  const std::vector<Window>& windows() const { return windows_; }
 
   // Whether a load with this mask can read in this lane.
   bool may_be_true(ValueId mask, int lane) const;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "codegen/render/functor_writer.h"
 #include "codegen/skeletons/parameters.h"
@@ -46,19 +47,36 @@ SearchSpace space_of(const Problem& problem) {
   return space;
 }
 
+// Enough packets for a thread to have kBytesInFlight of loads under way, if the device stays full.
+std::int64_t cuda_unroll(const Problem& problem, std::int64_t width, std::int64_t waves) {
+  const Kernel& kernel = problem.kernel;
+  std::map<int, double> by_buffer;  // Several loads of one buffer mostly share a window.
+  for (const Access& access : kernel.accesses()) {
+    if (access.load == kNoValue) continue;
+    double& bytes = by_buffer[access.buffer];
+    bytes = std::max(bytes, kernel.footprint(access, problem.sizes));
+  }
+  double bytes_read = 0;
+  for (const auto& [buffer, bytes] : by_buffer) bytes_read += bytes;
+  const double packets =
+      static_cast<double>(element_count(kernel.shape).evaluate(problem.sizes) / width);
+  // The margin keeps a small broadcast operand from halving the result.
+  const double wanted = 1.25 * kBytesInFlight * packets / std::max(bytes_read, 1.0);
+  const std::int64_t packet_bytes = width * widest_lane(problem);
+  const std::int64_t most = std::min({2 * waves, 64 / packet_bytes, width == 1 ? 8L : 4L});
+  return powers_of_two(1, static_cast<std::int64_t>(std::min(wanted, static_cast<double>(most))))
+      .back();
+}
+
 Config default_of(const Problem& problem, Variant variant) {
   Config config{{"unroll", 1}};
   choose_packing(problem, variant, natural_width(problem, 2), space_of(problem), config);
   choose_device_parameters(problem, config);
   if (problem.target.is_cuda()) {
-    const std::int64_t packets =
-        element_count(problem.kernel.shape).evaluate(problem.sizes) / config["width"];
-    const bool fills_device = packets >= 2048 * std::int64_t{problem.target.processors};
-    config["block"] = fills_device ? 256 : 128;
-    if (fills_device) {
-      const std::int64_t wanted = kBytesInFlight / (config["width"] * widest_lane(problem));
-      config["unroll"] = powers_of_two(1, std::min<std::int64_t>(wanted, 4)).back();
-    }
+    const std::int64_t waves = element_count(problem.kernel.shape).evaluate(problem.sizes) /
+                               (config["width"] * 2048 * problem.target.processors);
+    config["block"] = waves > 0 ? 256 : 128;
+    config["unroll"] = cuda_unroll(problem, config["width"], waves);
   }
   return config;
 }
@@ -105,12 +123,39 @@ Interior find_interior(KernelWriter& writer, const LaneFacts& facts) {
   return interior;
 }
 
+// Whether a warp can read its windows of odd sizes together: see templates/cuda/schedule/abreast.h.
+bool reads_abreast(KernelWriter& writer, const LaneFacts& facts) {
+  constexpr std::int64_t kWidestLoad = 16;
+  const Layout& layout = facts.layout();
+  if (layout.segments != 1 && layout.has_tail()) return false;
+  const Expr packets = ceil_div(layout.columns, layout.width);
+  const Expr item = Expr::variable(AtomKind::Loop, kSegment, layout.segments) * packets +
+                    Expr::variable(AtomKind::Loop, kPacket, packets);
+
+  std::map<int, int> element_bytes;  // By buffer.
+  for (const Window& window : facts.windows()) {
+    if (std::has_single_bit<std::uint64_t>(window.count)) continue;
+    const int size = size_of(writer.kernel().buffers[window.buffer].dtype);
+    const std::int64_t bytes = window.count * size;
+    const Expr start = (window.base + window.first - item * window.count) * size;
+    if (window.mask != kNoValue || bytes + 4 - std::gcd(bytes, 4) > kWidestLoad ||
+        !start.is_constant() || start.constant() % kWidestLoad != 0) {
+      return false;
+    }
+    element_bytes[window.buffer] = size;
+  }
+  return !element_bytes.empty() && std::ranges::all_of(element_bytes, [&](const auto& entry) {
+    return writer.alignment(entry.first, 0, kWidestLoad / entry.second) == kWidestLoad;
+  });
+}
+
 Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   const Layout layout = layout_for(writer.kernel(), config);
   const bool streaming = config.at("stream") != 0;
   const LaneFacts facts(writer.kernel(), layout);
   Code functor;
-  if (const Interior interior = find_interior(writer, facts); !interior.outcomes.empty()) {
+  const Interior interior = find_interior(writer, facts);
+  if (!interior.outcomes.empty()) {
     Code fast =
         write_body(writer, LaneFacts(writer.kernel(), layout, interior.outcomes), streaming);
     fast.line("return;");
@@ -129,9 +174,13 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
                                   {"kStreaming", streaming}}};
   if (writer.problem().target.is_cuda()) {
     const std::int64_t block = config.at("block");
+    const std::int64_t in_block = block * config.at("unroll");
+    const Expr packets = layout.packets_per_line();
     schedule.constants.emplace_back("kBlock", block);
-    schedule.launches = {{ceil_div(layout.packets_per_line(), block * config.at("unroll")),
-                          static_cast<int>(block)}};
+    schedule.constants.emplace_back("kRagged", layout.has_tail() || mod(packets, in_block) != 0);
+    schedule.constants.emplace_back("kAbreast",
+                                    interior.outcomes.empty() && reads_abreast(writer, facts));
+    schedule.launches = {{ceil_div(packets, in_block), static_cast<int>(block)}};
   } else {
     schedule.launches = {cpu_launch(config, layout.packets_per_line(), layout.width)};
   }

@@ -11,6 +11,8 @@
 
 namespace ks {
 
+inline constexpr std::int64_t kLargestColumnTeam = 128;
+
 // A config, in the terms that both orientations share.
 struct Reduction {
   Reduction(const Problem& problem, const Config& config);
@@ -27,6 +29,9 @@ struct Reduction {
 // costs no more than twice that, at all sizes.
 std::int64_t resident_packets(const Problem& problem, const Reduction& reduction);
 
+std::int64_t largest_split(const Problem& problem);
+
+Config default_reduction_config(const Problem& problem, Variant variant);
 Schedule write_reduction(KernelWriter& writer, const Config& config, Code& body);
 
 }  // namespace ks

@@ -33,12 +33,25 @@ SearchSpace space_of(const Problem& problem) {
   return space;
 }
 
+// On CUDA, narrow elements cross shared memory in pairs if the tile has enough of them.
+std::int64_t elements_in_cell(const Problem& problem, const Config& config) {
+  const auto is_narrow = [&](ValueId load) {
+    return size_of(problem.kernel.values[load].dtype) < 4;
+  };
+  const std::int64_t side = config.at("side");
+  const bool pairs = problem.target.is_cuda() && side >= 64 && config.at("width") >= 2 &&
+                     2 * config.at("block") * config.at("width") <= side * side &&
+                     std::ranges::all_of(problem.kernel.staged, is_narrow);
+  return pairs ? 2 : 1;
+}
+
 std::string objection(const Problem& problem, const Config& config) {
   const bool cuda = problem.target.is_cuda();
   const std::int64_t side = config.at("side");
   std::int64_t bytes = 0;
   for (const ValueId load : problem.kernel.staged) {
-    bytes += side * (side + 1) * std::max(size_of(problem.kernel.values[load].dtype), cuda ? 4 : 1);
+    bytes += side * (side / elements_in_cell(problem, config) + 1) *
+             std::max(size_of(problem.kernel.values[load].dtype), cuda ? 4 : 1);
   }
   if (bytes > (cuda ? kSharedBytes : kStackBytes)) return "the tiles do not fit on chip";
   if (cuda && config.at("block") * config.at("width") > side * side)
@@ -72,7 +85,7 @@ Config default_of(const Problem& problem, Variant variant) {
     const std::int64_t aligned =
         guards.multiple_of(layout.lines, guards.multiple_of(layout.columns, 16 / widest));
     config["width"] = variant == Variant::Guarded ? aligned : 1;
-    config["block"] = 256;
+    config["block"] = config["width"] < kMostLanes ? 256 : 128;
   } else {
     config["width"] = std::min<std::int64_t>(problem.target.register_bytes / widest, kMostLanes);
   }
@@ -120,6 +133,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
                     {"kStreaming", streaming}}};
   if (writer.problem().target.is_cuda()) {
     schedule.constants.emplace_back("kBlock", config.at("block"));
+    schedule.constants.emplace_back("kInCell", elements_in_cell(writer.problem(), config));
     schedule.launches = {{tiles, static_cast<int>(config.at("block"))}};
   } else {
     schedule.launches = {cpu_launch(config, tiles, side * side)};

@@ -1,4 +1,4 @@
-// Math functions for CUDA kernels: NVRTC's own, on each lane.
+// Math functions for CUDA kernels: NVRTC's own but for erf, on each lane.
 #pragma once
 
 #include "cuda/vec.h"
@@ -24,7 +24,6 @@ KS_FLOAT_FUNCTION(tanh, tanh)
 KS_FLOAT_FUNCTION(asinh, asinh)
 KS_FLOAT_FUNCTION(acosh, acosh)
 KS_FLOAT_FUNCTION(atanh, atanh)
-KS_FLOAT_FUNCTION(erf, erf)
 KS_FLOAT_FUNCTION(erfc, erfc)
 
 namespace scalar {
@@ -35,7 +34,32 @@ KS_INLINE T float_pow(T base, T exponent) {
   return base == 2 ? ::exp2(exponent) : ::pow(base, exponent);
 }
 
+template <class... Rest>
+KS_INLINE float32 polynomial(float32 x, float32 highest, Rest... rest) {
+  ((highest = ::fmaf(highest, x, rest)), ...);
+  return highest;
+}
+
+// Two minimax fits, within 2 ulps. The built-in selects each of its coefficients, which takes a
+// quarter more instructions than working out both.
+KS_INLINE float32 erf(float32 x) {
+  const float32 near_zero =
+      ::fmaf(polynomial(x * x, -0.000591937336f, 0.0049791215f, -0.0267570298f, 0.112815522f,
+                        -0.37612468f, 0.128379151f),
+             x, x);
+  const float32 log2_erfc =
+      polynomial(::fabsf(x), -3.05333742e-05f, 0.000627924048f, -0.0060229064f, 0.0362533778f,
+                 -0.156235799f, -0.91370815f, -1.62955439f, 0.000253792299f);
+  float32 erfc;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(erfc) : "f"(log2_erfc));
+  return ::fabsf(x) < 0.9375f ? near_zero : ::copysignf(1 - erfc, x);
+}
+
+KS_INLINE float64 erf(float64 x) { return ::erf(x); }
+
 }  // namespace scalar
+
+KS_FLOAT_FUNCTION(erf, ks::scalar::erf)
 
 #define KS_FLOAT_BINARY(T, name, function)                              \
   template <int N, int... R>                                            \

@@ -87,9 +87,11 @@ TEST_P(FieldWidth, NeedsNoWorkForEachBitAndNoDivision) {
     for (const auto& [width, count] : code.widths("st.global")) bytes_written += width * count;
     const int fields = packs ? 8 * bytes_written / bits : bytes_written;
     // A thread spends some 25 instructions on its addresses. Each bit on its own would take 3.
-    EXPECT_LE(code.starting_with(""), 25 + 5 * fields) << script;
+    // Dealing out a warp's words takes 8 for each shuffle, of which 3 test and select.
+    const int shuffles = code.starting_with("shfl");
+    EXPECT_LE(code.starting_with(""), 25 + 8 * shuffles + 5 * fields) << script;
     EXPECT_EQ(code.starting_with("div") + code.starting_with("rem"), 0) << script;
-    EXPECT_LE(code.starting_with("setp") + code.starting_with("selp"), 1) << script;
+    EXPECT_LE(code.starting_with("setp") + code.starting_with("selp"), 1 + 3 * shuffles) << script;
   }
 }
 

@@ -32,6 +32,10 @@ inline const std::vector<Specimen>& catalogue() {
          packed = input(dtype=uint8, shape=[1001])
          fields = unpack_bits(packed, bits=3)
          output(fields))"},
+      {"UnpackByWarps", "map", R"(
+         packed = input(dtype=uint8, shape=[9001])
+         fields = unpack_bits(packed, bits=7)
+         output(fields))"},
       {"BiasGelu", "map", R"(
          x = input(dtype=float32, shape=[19, 301])
          bias = input(dtype=float32, shape=[301])

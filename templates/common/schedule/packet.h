@@ -58,7 +58,21 @@ struct Lattice {
 
   KS_INLINE Packet<Width, !Tail> at(Index line, Index item, int slot = 0) const {
     const Index segment = segments == 1 ? 0 : quotient(item, packets());
-    const Index packet = item - segment * packets();
+    return in_segment(line, segment, item - segment * packets(), slot);
+  }
+
+  // The packet that is `distance` items on. Steps of one distance share their division.
+  KS_INLINE Packet<Width, !Tail> after(const Packet<Width, !Tail>& from, Index distance) const {
+    const Index skipped = segments == 1 ? 0 : quotient(distance, packets());
+    const Index rest = distance - skipped * packets();
+    const Index packet = from.packet + rest;
+    const bool wraps = segments != 1 && rest != 0 && packet >= packets();
+    return in_segment(from.line, from.segment + skipped + wraps,
+                      wraps ? packet - packets() : packet, from.slot);
+  }
+
+  KS_INLINE Packet<Width, !Tail> in_segment(Index line, Index segment, Index packet,
+                                            int slot) const {
     return {line, segment, packet, Tail ? int(least(columns - packet * Width, Width)) : Width,
             slot};
   }

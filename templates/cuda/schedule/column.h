@@ -44,30 +44,45 @@ struct ColumnTeam {
   template <int Id, class Combiner, class T, int N>
   KS_INLINE Vec<T, N> combine(Combiner op, Vec<T, N> v) const {
     // Threads of a team that lie in one warp meet by shuffles, and the warps in shared memory.
-    constexpr int kApart = kTeams < kWarp ? kWarp : kTeams;
     KS_UNROLL
     for (int distance = kTeams; distance < kApart; distance *= 2)
       v = op(v, shuffle_xor(v, distance));
-    if constexpr (kApart < Config::kBlock) {
-      // A row of cells for each lane, so that neighbouring threads use different banks.
+    if constexpr (kGroups == 1) {
+      return v;
+    } else {
+      // Cells are by group, lane and team, so that neighbouring threads use different banks.
       auto* const cells = scratch<If<(sizeof(T) < 4), int32, T>>();
-      KS_UNROLL
-      for (int i = 0; i < N; ++i) cells[i * Config::kBlock + threadIdx.x] = lane(v, i);
-      __syncthreads();
-      v = Combiner::template identity<T, N>();
-      for (int other = threadIdx.x % kApart; other < Config::kBlock; other += kApart) {
-        v = op(v, generate<T, N>([&](int i)
-                                     KS_LAMBDA { return T(cells[i * Config::kBlock + other]); }));
+      const int team = threadIdx.x % kTeams;
+      if (threadIdx.x % kApart < kTeams) {
+        KS_UNROLL
+        for (int i = 0; i < N; ++i)
+          cells[threadIdx.x / kApart * kCells + i * kTeams + team] = lane(v, i);
       }
+      __syncthreads();
+#pragma unroll 1
+      for (int cell = threadIdx.x; cell < kCells; cell += Config::kBlock) {
+        auto total = splat<T, 1>(T(cells[cell]));
+#pragma unroll 4
+        for (int group = 1; group < kGroups; ++group)
+          total = op(total, splat<T, 1>(T(cells[group * kCells + cell])));
+        cells[cell] = lane(total, 0);
+      }
+      __syncthreads();
+      v = generate<T, N>([&](int i) KS_LAMBDA { return T(cells[i * kTeams + team]); });
       __syncthreads();  // The next accumulator writes the same cells.
+      return v;
     }
-    return v;
   }
 
  private:
+  // A group is kApart neighbouring threads. After its shuffles it has one result for each column.
+  static constexpr int kApart = kTeams < kWarp ? kWarp : kTeams;
+  static constexpr int kGroups = Config::kBlock / kApart;
+  static constexpr int kCells = kTeams * Config::kWidth;
+
   template <class Cell>
   static KS_INLINE Cell* scratch() {
-    __shared__ Cell cells[Config::kWidth * Config::kBlock];
+    __shared__ Cell cells[kGroups * kCells];
     return cells;
   }
 };

@@ -1,7 +1,7 @@
 // Pointwise work on CUDA. Neighbouring threads take neighbouring packets, so accesses coalesce.
 #pragma once
 
-#include "cuda/schedule/kernel.h"
+#include "cuda/schedule/abreast.h"
 
 #include "common/schedule/combiner.h"
 
@@ -11,22 +11,26 @@ template <class Config, class F>
 KS_INLINE void for_each_packet(Tasks tasks, Lattice<Config::kWidth, Config::kTail> lattice, F f) {
   constexpr int kPerBlock = Config::kBlock * Config::kUnroll;
   const Index first = Index(tasks.block) * kPerBlock;
-  if constexpr (Config::kUnroll > 1) {
+  const bool one_segment = lattice.segments == 1;
+  constexpr bool kGains = !Config::kRagged || Config::kUnroll > 1 || Config::kAbreast;
+  if (kGains && (!Config::kRagged ||
+                 first + kPerBlock <= (one_segment ? lattice.whole_packets() : lattice.size()))) {
     // With no branch between the packets, all their loads can be in flight at once.
-    const bool one_segment = lattice.segments == 1;
-    if (first + kPerBlock <= (one_segment ? lattice.whole_packets() : lattice.size())) {
-      KS_UNROLL
-      for (int i = 0; i < Config::kUnroll; ++i) {
-        const auto at = lattice.at(0, first + i * Config::kBlock + tasks.thread);
+    auto at = lattice.at(0, first + tasks.thread);
+    KS_UNROLL
+    for (int i = 0; i < Config::kUnroll; ++i, at = lattice.after(at, Config::kBlock)) {
+      if constexpr (Config::kAbreast) {
+        f(Abreast<Config::kWidth>{at.as_whole()});
+      } else {
         one_segment ? f(at.as_whole()) : visit(at, f);
       }
-      return;
     }
-  }
+  } else if constexpr (Config::kRagged) {
 #pragma unroll 1
-  for (int i = 0; i < Config::kUnroll; ++i) {
-    const Index item = first + i * Config::kBlock + tasks.thread;
-    if (item < lattice.size()) visit(lattice.at(0, item), f);
+    for (int i = 0; i < Config::kUnroll; ++i) {
+      const Index item = first + i * Config::kBlock + tasks.thread;
+      if (item < lattice.size()) visit(lattice.at(0, item), f);
+    }
   }
 }
 
