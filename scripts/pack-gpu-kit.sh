@@ -3,7 +3,6 @@
 # Makes the folder KIT from a finished build. It runs, wherever it is moved, with no network and no
 # build, on a machine whose C and C++ runtimes are at least as new as this one's.
 set -euo pipefail
-shopt -s nullglob
 build=$(realpath "$1") kit=$(realpath -m "$2")
 cd "$(dirname "$0")/.."
 readonly max_bytes=50000000
@@ -12,19 +11,15 @@ if [[ -e $kit ]]; then
   [[ -x $kit/run && -x $kit/bin/kernsmith ]] || { echo "$kit is there, and is no kit" >&2 && exit 1; }
   rm -r "$kit"
 fi
-mkdir -p "$kit"/{bin,lib,examples}
+mkdir -p "$kit"/{bin,lib,examples,python}
 cp scripts/run-gpu-kit.sh "$kit/run"
 cp LICENSE "$kit"
+cp docs/gpu-kit.md "$kit/README.md"
 cp examples/*.json "$kit/examples"
 cp -r "$build/tests/ops/cases" "$kit/cases" # PyTorch's results, for the tests of ops.
-
-cp "$build"/bin/kernsmith* "$build"/bin/example-* "$build"/bin/bench_* "$kit/bin"
-rm -f "$kit/bin/bench_sim"  # It measures the simulator itself, and takes no device.
+cp bench/gpu/{time_torch,torch_jobs}.py "$kit/python"
+cp "$build"/bin/{kernsmith,kernsmith-worker,kit_tests,bench_goals,bench_latency} "$kit/bin"
 cp "$build/lib/libkernsmith-sim.so" "$kit/lib"
-# The CUDA tests are those that take their devices from this variable.
-for program in "$build"/bin/*_test; do
-  if grep -q KERNSMITH_TEST_DEVICES "$program"; then cp "$program" "$kit/bin"; fi
-done
 
 # Every library that they load, but for the runtimes that any machine has.
 LD_LIBRARY_PATH=$build/lib ldd "$kit"/bin/* "$kit"/lib/* | awk '$2 == "=>" { print $1, $3 }' | sort -u |

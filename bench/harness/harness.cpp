@@ -17,28 +17,21 @@ namespace {
 
 int failures = 0;
 
-class TemporaryStore {
- public:
-  TemporaryStore() : folder_(environment("TMPDIR")) {
-    folder_ = (folder_.empty() ? "/tmp" : folder_) + "/kernsmith-bench-XXXXXX";
-    if (mkdtemp(folder_.data()) == nullptr) throw_errno("cannot make " + folder_);
-  }
-  TemporaryStore(const TemporaryStore&) = delete;
-  TemporaryStore& operator=(const TemporaryStore&) = delete;
-  ~TemporaryStore() {
-    std::remove(path().c_str());
-    rmdir(folder_.c_str());
-  }
-
-  std::string path() const { return folder_ + "/kernels.db"; }
-
- private:
-  std::string folder_;
-};
-
 void print_help() {
   fmt::print("[--device=cpu|cuda[:N]|sim[:sm_XX]] [--budget=SECONDS] [--db=PATH], and those of\n");
   benchmark::PrintDefaultHelp();
+}
+
+}  // namespace
+
+TemporaryStore::TemporaryStore() : folder_(environment("TMPDIR")) {
+  folder_ = (folder_.empty() ? "/tmp" : folder_) + "/kernsmith-bench-XXXXXX";
+  if (mkdtemp(folder_.data()) == nullptr) throw_errno("cannot make " + folder_);
+}
+
+TemporaryStore::~TemporaryStore() {
+  std::remove(path().c_str());
+  rmdir(folder_.c_str());
 }
 
 void read_flag(const std::string& flag, Settings& settings) {
@@ -57,8 +50,6 @@ void read_flag(const std::string& flag, Settings& settings) {
     throw std::invalid_argument(fmt::format("unknown flag '{}'; see --help", flag));
   }
 }
-
-}  // namespace
 
 int run(int argc, char** argv, const std::function<void(const Settings&)>& define) {
   try {

@@ -16,6 +16,22 @@ struct Settings {
   double budget_seconds = 10;  // --budget=SECONDS, to tune each descriptor.
 };
 
+// Throws std::invalid_argument unless the flag is one of those.
+void read_flag(const std::string& flag, Settings& settings);
+
+class TemporaryStore {
+ public:
+  TemporaryStore();
+  TemporaryStore(const TemporaryStore&) = delete;
+  TemporaryStore& operator=(const TemporaryStore&) = delete;
+  ~TemporaryStore();
+
+  std::string path() const { return folder_ + "/kernels.db"; }
+
+ private:
+  std::string folder_;
+};
+
 // All of main(): reads the flags, lets `define` add benchmarks, and runs them. Gives 1 if any
 // failed, as by a wrong result. A missed goal is printed, and is no failure.
 int run(int argc, char** argv, const std::function<void(const Settings&)>& define);

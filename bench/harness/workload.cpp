@@ -13,7 +13,8 @@ constexpr reference::InputOptions kInputs = {.seed = 1};
 
 }  // namespace
 
-Workload::Workload(const Graph& graph, Device& device) : graph_(graph), dims_(graph.opt_dims()) {
+Workload::Workload(const Graph& graph, Device& device)
+    : graph_(graph), device_(device), dims_(graph.opt_dims()) {
   const auto tensor = [&](NodeId node, const Strides& strides) {
     return DeviceTensor(device, graph[node].dtype, evaluate(graph[node].shape, dims_),
                         evaluate(strides, dims_));
@@ -23,10 +24,9 @@ Workload::Workload(const Graph& graph, Device& device) : graph_(graph), dims_(gr
     inputs_.push_back(tensor(graph.inputs[i].node, graph.inputs[i].strides));
     inputs_.back().write(values[i]);
   }
-  for (const Output& output : graph.outputs) {
+  for (const Output& output : graph.outputs)
     outputs_.push_back(tensor(output.node, output.strides));
-    device.fill(outputs_.back().data(), 0xff, outputs_.back().bytes());
-  }
+  spoil_outputs();
   for (const DeviceTensor& input : inputs_) input_views_.push_back(input.view());
   for (const DeviceTensor& output : outputs_) output_views_.push_back(output.view());
 }
@@ -36,6 +36,10 @@ std::int64_t Workload::traffic() const {
   for (const DeviceTensor& input : inputs_) bytes += input.bytes();
   for (const DeviceTensor& output : outputs_) bytes += output.bytes();
   return static_cast<std::int64_t>(bytes);
+}
+
+void Workload::spoil_outputs() const {
+  for (const DeviceTensor& output : outputs_) device_.fill(output.data(), 0xff, output.bytes());
 }
 
 void Workload::check() const {

@@ -19,11 +19,13 @@ class Workload {
   Call call() const { return {input_views_, output_views_}; }
   // The bytes of all inputs and outputs: the least that any implementation must move.
   std::int64_t traffic() const;
+  void spoil_outputs() const;
   // Throws std::runtime_error unless the outputs are what the reference allows.
   void check() const;
 
  private:
   const Graph& graph_;
+  Device& device_;
   DimValues dims_;
   std::vector<DeviceTensor> inputs_;
   std::vector<DeviceTensor> outputs_;

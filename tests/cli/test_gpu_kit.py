@@ -4,15 +4,18 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
-# A little of each kind of step.
+# A little of each kind of step. The tests have all run on the simulator already, outside the kit.
 SAMPLE = {
-    "GTEST_FILTER": "OpsOnDevices.*/views_sim:Integers.*",
-    "BENCHMARK_FILTER": "^unpack/1/",
-    "KERNSMITH_KIT_EXAMPLES": "crop",
+    "GTEST_FILTER": "OpsOnDevices.*/bit_fields_sim:Streams.AGraph*",
+    "BENCHMARK_FILTER": "warm_call",
+    "KERNSMITH_KIT_KERNELS": "^unpack/3",
+    "KERNSMITH_KIT_EXAMPLES": "",
 }
+WHOLE = {"GTEST_FILTER": "TunerWorker.*/sim:Streams.*:Integers.*:Templates.RunAs*/Unpack_sim"}
 
 
 @pytest.fixture(scope="module")
@@ -25,11 +28,22 @@ def kit(source_dir, build_dir, tmp_path_factory):
 
 def run(kit, folder, *arguments, env=None):
     """Returns the exit status and the steps by name. There is no C++ compiler to be had."""
-    env = {"KERNSMITH_CXX": "/nonexistent", "KERNSMITH_KIT_BUDGET": "0.1s"} | (env or {})
+    env = {
+        "KERNSMITH_CXX": "/nonexistent",
+        "KERNSMITH_KIT_BUDGET": "0.1s",
+        "KERNSMITH_KIT_SECONDS": "3600",
+        "KERNSMITH_KIT_PYTHON": sys.executable,
+    } | (env or {})
     status = subprocess.run([kit / "run", *arguments], cwd=folder, env=os.environ | env).returncode
     report = json.loads((folder / "report.json").read_text())
     assert report["failures"] == sum(step["status"] != 0 for step in report["steps"])
     return status, {step["name"]: step for step in report["steps"]}
+
+
+def goals(kit, *flags, device="sim"):
+    command = [kit / "bin/bench_goals", f"--device={device}", "--rows=8", "--budget=0.1", *flags]
+    report = json.loads(subprocess.check_output(command))
+    return report, {kernel["name"]: kernel for kernel in report["kernels"]}
 
 
 def test_it_is_small_and_loads_only_its_own_libraries_and_the_runtimes(kit):
@@ -44,17 +58,65 @@ def test_it_is_small_and_loads_only_its_own_libraries_and_the_runtimes(kit):
 
 
 @pytest.mark.parametrize(
-    "env", [SAMPLE, pytest.param({}, marks=pytest.mark.slow)], ids=["sample", "whole"]
+    "env", [SAMPLE, pytest.param(WHOLE, marks=pytest.mark.slow)], ids=["sample", "whole"]
 )
 def test_it_runs_on_the_simulator(kit, tmp_path, env):
     status, steps = run(kit, tmp_path, "sim", env=env)
     assert status == 0, (tmp_path / "report.log").read_text()[-4000:]
     assert steps["doctor"]["result"]["simulator"] == str(kit / "lib/libkernsmith-sim.so")
-    assert steps["ops_test"]["result"]["tests"] > 0
-    assert steps["pitfalls_test"]["result"]["tests"] > 0
-    assert steps["check crop"]["result"]["check"] == "passed"
-    assert steps["check crop"]["result"]["tuned"] == 1
-    assert steps["bench_kernels"]["result"]["benchmarks"]
+    assert sum(steps[name]["result"]["tests"] for name in steps if name.startswith("tests")) > 1
+    assert steps["latency"]["result"]["benchmarks"]
+
+    suite = steps["suite"]["result"]
+    assert suite["estimated"]
+    assert "simulator" in suite["pytorch_problem"]
+    assert suite["goals"]["unknown"] == len(suite["kernels"]) == (1 if env is SAMPLE else 23)
+    for kernel in suite["kernels"]:
+        assert kernel["candidates"] > 0
+        assert kernel["goals"]["bandwidth"] == (kernel["seconds"] * 0.85 <= kernel["copy_seconds"])
+    if env is WHOLE:
+        checked = steps["check crop"]["result"]
+        assert (checked["check"], checked["tuned"]) == ("passed", 1)
+
+
+def test_kernels_are_held_against_inductor_and_timed_beside_cublas(kit, build_dir, tmp_path):
+    times = {
+        "transpose/float32": {"inductor_seconds": 1},
+        "column_sum/float32": {"inductor_seconds": 1e-9},
+    }
+    (tmp_path / "peers.json").write_text(json.dumps({"kernels": times}))
+    flags = [f"--peers={tmp_path}/peers.json", f"--cublas={build_dir}/mocks/libmock_cublas.so"]
+    _, kernels = goals(kit, "--filter=(transpose|column_sum)/float32", *flags)
+    assert [kernels[name]["goals"]["inductor"] for name in times] == [True, False]
+    for kernel in kernels.values():
+        assert kernel.get("cublas_problem") is None
+        assert "cublas_seconds" in kernel
+
+
+@pytest.mark.slow
+def test_pytorch_and_inductor_are_timed(kit, tmp_path):
+    """On the CPU, which is all that they have here."""
+    chosen = "--filter=residual_rms_norm/bfloat16"
+    with open(tmp_path / "suite.json", "w") as suite:
+        subprocess.run([kit / "bin/bench_goals", "--list", "--rows=8", chosen], stdout=suite)
+    with open(tmp_path / "peers.json", "w") as peers:
+        script = [sys.executable, "-B", kit / "python/time_torch.py", suite.name, "--device=cpu"]
+        subprocess.run(script, stdout=peers, check=True)
+    report, kernels = goals(kit, chosen, f"--peers={peers.name}", device="cpu")
+    (kernel,) = kernels.values()
+    assert kernel.get("peer_problem") is None
+    assert min(kernel["pytorch_seconds"], kernel["inductor_seconds"]) > 0
+    assert report["goals"]["unknown"] == 0
+
+
+def test_a_step_that_hangs_is_stopped_and_reported(kit, tmp_path):
+    hangs = tmp_path / "hanging kit"
+    (hangs / "bin").mkdir(parents=True)
+    shutil.copy(kit / "run", hangs)
+    (hangs / "bin/kernsmith").write_text('#!/bin/sh\n[ "$4" != --json ] || exec sleep 600\n')
+    (hangs / "bin/kernsmith").chmod(0o755)
+    status, steps = run(hangs, tmp_path, "sim", env={"KERNSMITH_KIT_SECONDS": "1"})
+    assert (status, steps["doctor"]["status"], steps["doctor"]["result"]) == (1, 124, None)
 
 
 def test_a_missing_gpu_is_reported(kit, tmp_path):

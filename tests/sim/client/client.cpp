@@ -39,10 +39,10 @@ Client::~Client() {
   kernsmithSimSetOption("max_instructions", uint64_t{1} << 28);
 }
 
-CuHandle Client::load(const std::string& ptx) {
+CuHandle Client::load(const std::string& ptx, const char* name) {
   CuHandle kernel = nullptr;
   check(cuModuleLoadData(&module_, ptx.c_str()));
-  check(cuModuleGetFunction(&kernel, module_, "k"));
+  check(cuModuleGetFunction(&kernel, module_, name));
   return kernel;
 }
 

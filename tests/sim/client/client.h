@@ -32,8 +32,8 @@ class Client {
 
   CuHandle context() const { return context_; }
 
-  // The kernel named "k" of some PTX, or of some CUDA C++.
-  CuHandle load(const std::string& ptx);
+  // A kernel of some PTX, or the one named "k" of some CUDA C++.
+  CuHandle load(const std::string& ptx, const char* name = "k");
   CuHandle compile(const std::string& cuda) { return load(compile_to_ptx(cuda, sm_)); }
   CuHandle last_module() const { return module_; }
 

@@ -1,0 +1,162 @@
+"""Prints the simulator's counters for our default kernels beside Triton's for the same jobs.
+
+Both sides' results are checked against PyTorch. The exit status is 1 if a goal is missed.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from sim_driver import Simulator
+from torch import Tensor
+from torch_jobs import Descriptor, check, job_for, make_inputs
+from triton_jobs import compile_plan, plan_for
+
+MOST_SECTORS = 1.05  # times the least
+MOST_INSTRUCTIONS = 1.25  # times Triton's
+SECTOR_BYTES = 32
+
+
+@dataclass
+class Figures:
+    sectors: dict[str, int]  # by tensor
+    instructions: int  # of warps, without moves, which ptxas mostly removes
+    bank_conflicts: int
+
+
+@dataclass
+class Comparison:
+    name: str
+    ours: Figures
+    triton: Figures
+    least: dict[str, int]  # sectors, by tensor
+    broadcast: set[str]
+    spill_bytes: int
+
+    def worst_streamed(self, figures: Figures) -> float:
+        return max(figures.sectors[t] / self.least[t] for t in self.least.keys() - self.broadcast)
+
+    def share(self, figures: Figures, tensors: set[str]) -> float:
+        """Their sectors, over the least for the whole job."""
+        return sum(figures.sectors.get(t, 0) for t in tensors) / sum(self.least.values())
+
+    def missed_goals(self) -> list[str]:
+        missed = {
+            "sectors": self.worst_streamed(self.ours) > MOST_SECTORS,
+            "instructions": self.ours.instructions > MOST_INSTRUCTIONS * self.triton.instructions,
+            "bank conflicts": self.ours.bank_conflicts > 0,
+            "spills": self.spill_bytes > 0,
+        }
+        return [goal for goal, is_missed in missed.items() if is_missed]
+
+
+def without_moves(instructions: dict[str, int]) -> int:
+    return sum(instructions.values()) - instructions["move"]
+
+
+def run_json(*command: object) -> Any:
+    return json.loads(subprocess.check_output(list(map(str, command))))
+
+
+def run_ours(
+    build: Path, sm: int, descriptor: Descriptor, inputs: list[Tensor], expected: tuple[Tensor, ...]
+) -> Any:
+    """Returns what `explain` says of the one kernel."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        (folder / "job.json").write_text(json.dumps(descriptor))
+        common = [folder / "job.json", f"--device=sim:sm_{sm}", f"--db={folder}/k.db", "--json"]
+        files = [f"--output={name}={folder}/{name}.npy" for name in descriptor["outputs"]]
+        for declared, tensor in zip(descriptor["inputs"], inputs, strict=True):
+            path = folder / f"{declared['name']}.npy"
+            np.save(path, (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy())
+            files.append(f"--input={declared['name']}={path}")
+        run_json(build / "bin/kernsmith", "run", *common, *files)
+        results = [torch.from_numpy(np.load(folder / f"{n}.npy")) for n in descriptor["outputs"]]
+        check(tuple(r.to(e.dtype) for r, e in zip(results, expected, strict=True)), expected)
+        (kernel,) = run_json(build / "bin/kernsmith", "explain", *common)["kernels"]
+        return kernel
+
+
+def run_triton(build: Path, sm: int, name: str, rows: int, tensors: dict[str, Tensor]) -> Figures:
+    plan = plan_for(name, rows)
+    kernel = compile_plan(plan, [str(t.dtype).removeprefix("torch.") for t in tensors.values()], sm)
+    arrays = [tensor.view(torch.uint8).numpy() for tensor in tensors.values()]
+    no_scratch = (np.uint64(0), np.uint64(0))
+    launch = (kernel.asm["ptx"], kernel.metadata.name, plan.grid, 32 * plan.warps)
+    counted = Simulator(build, sm).run(*launch, *arrays, *no_scratch, shared=kernel.metadata.shared)
+    sectors = {tensor: counted.sectors[k] for k, tensor in enumerate(tensors)}
+    return Figures(sectors, without_moves(counted.instructions), counted.bank_conflicts)
+
+
+def compare(build: Path, sm: int, rows: int, name: str, descriptor: Descriptor) -> Comparison:
+    inputs = make_inputs(descriptor)
+    expected = job_for(name)(*inputs)
+    outputs = tuple(torch.zeros_like(tensor) for tensor in expected)
+    names = [declared["name"] for declared in descriptor["inputs"]] + descriptor["outputs"]
+    tensors = dict(zip(names, [*inputs, *outputs], strict=True))
+    triton = run_triton(build, sm, name, rows, tensors)
+    check(outputs, expected)
+
+    kernel = run_ours(build, sm, descriptor, inputs, expected)
+    counted = kernel["counters"]
+    ours = Figures({}, without_moves(counted["instructions"]), counted["bank_conflicts"])
+    for buffer in counted["buffers"]:
+        ours.sectors[buffer["name"]] = ours.sectors.get(buffer["name"], 0) + buffer["sectors"]
+    least = {key: -(-tensor.nbytes // SECTOR_BYTES) for key, tensor in tensors.items()}
+    broadcast = {buffer["name"] for buffer in counted["buffers"] if buffer["broadcast"]}
+    return Comparison(name, ours, triton, least, broadcast, kernel["spill_bytes"])
+
+
+def compare_all(build: Path, sm: int, rows: int, pattern: str = "") -> Iterator[Comparison]:
+    suite = run_json(build / "bin/bench_goals", "--list", f"--rows={rows}", f"--filter={pattern}")
+    for name, descriptor in suite.items():
+        yield compare(build, sm, rows, name, descriptor)
+
+
+def describe(c: Comparison) -> str:
+    sides = (c.ours, c.triton)
+    cells = [
+        f"{c.name:26}",
+        " / ".join(f"{c.worst_streamed(side):5.2f}" for side in sides),
+        " / ".join(f"{c.share(side, c.broadcast):4.2f}" for side in sides),
+        f"{c.share(c.ours, {'(scratch)'}):7.3f}",
+        " / ".join(f"{side.instructions:8}" for side in sides),
+        f"{c.ours.instructions / c.triton.instructions:5.2f}",
+        " / ".join(f"{side.bank_conflicts:6}" for side in sides),
+        f"{c.spill_bytes:6}",
+        ", ".join(f"MISSED {goal}" for goal in c.missed_goals()),
+    ]
+    return "  ".join(cells).rstrip()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=Path("build"))
+    parser.add_argument("--sm", type=int, default=80)
+    parser.add_argument("--rows", type=int, default=4096, help="of 4,096 values; a multiple of 64")
+    parser.add_argument("--filter", default="", help="a regular expression for the jobs' names")
+    arguments = parser.parse_args()
+    if arguments.rows <= 0 or arguments.rows % 64 != 0:
+        parser.error("--rows must be a positive multiple of 64")
+    print(
+        f"{'ours / Triton':26}  {'streamed':>13}  {'broadcast':>11}  scratch"
+        f"  {'warp instructions':>19}  ratio  {'bank conflicts':>15}  spills"
+    )
+    missed = False
+    for comparison in compare_all(arguments.build, arguments.sm, arguments.rows, arguments.filter):
+        print(describe(comparison), flush=True)
+        missed |= bool(comparison.missed_goals())
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

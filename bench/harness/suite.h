@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ks::bench {
+
+struct Subject {
+  std::string name;  // "softmax/bfloat16". The part before any slash names the job.
+  std::string descriptor;
+  std::optional<double> goal;  // On the CPU, the most that its time may be over the copy's.
+};
+
+inline constexpr int kFullRows = 4096;
+
+// The memory-bound kernels, each on `rows` rows of 4,096 values.
+std::vector<Subject> suite(int rows = kFullRows);
+
+}  // namespace ks::bench

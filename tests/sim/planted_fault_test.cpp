@@ -1,0 +1,159 @@
+// A fault planted in one of our own templates is caught, and the template as it stands is not.
+#include <gmock/gmock.h>
+
+#include "client/client.h"
+#include "codegen/descriptor/descriptor.h"
+#include "codegen/ir/kernel.h"
+#include "codegen/render/render.h"
+#include "runtime/program/sized_kernel.h"
+#include "support/script.h"
+
+namespace ks::sim {
+namespace {
+
+using testing::HasSubstr;
+
+struct Victim {
+  const char* script;  // Its first kernel runs, on zeros.
+  Config settings;     // These replace the default config's.
+};
+
+struct PlantedFault {
+  const char* name;
+  Victim victim;
+  const char* sound;   // Text of the kernel's source, all of whose occurrences
+  const char* faulty;  // become this.
+  CuResult status;
+  const char* cause;
+};
+
+const Victim kMap = {R"(
+    x = input(dtype=float32, shape=[1003])
+    y = neg(x)
+    output(y))"};
+const Victim kWholePackets = {R"(
+    x = input(dtype=float32, shape=[1000])
+    y = neg(x)
+    output(y))"};
+const Victim kOddRows = {R"(
+    x = input(dtype=float32, shape=[6, 1003])
+    y = softmax(x, dim=1)
+    output(y))",
+                         {{"width", 4}, {"team", 128}, {"block", 128}}};
+const Victim kShortRows = {R"(
+    x = input(dtype=float32, shape=[8, 100])
+    y = softmax(x, dim=1)
+    output(y))"};
+const Victim kUnpack = {R"(
+    packed = input(dtype=uint8, shape=[6144])
+    fields = unpack_bits(packed, bits=3)
+    output(fields))"};
+const Victim kTranspose = {R"(
+    x = input(dtype=float32, shape=[72, 100])
+    turned = permute(x, dims=[1, 0])
+    y = contiguous(turned)
+    output(y))"};
+const Victim kColumns = {R"(
+    x = input(dtype=float32, shape=[301, 140])
+    y = sum(x, dim=0)
+    top = amax(x, dim=0)
+    output(y, top))",
+                         {{"team", 8}, {"block", 256}, {"splits", 1}}};
+const Victim kScan = {R"(
+    x = input(dtype=float32, shape=[3, 2048])
+    y = cumsum(x, dim=1)
+    output(y))",
+                      {{"team", 128}, {"block", 128}, {"splits", 1}}};
+
+constexpr const char* kBarrier = "__syncthreads();";
+
+const PlantedFault kPlantedFaults[] = {
+    {"RowBarrier", kOddRows, kBarrier, "", LaunchFailed, "race"},
+    {"TransposeBarrier", kTranspose, kBarrier, "", LaunchFailed, "race"},
+    {"ColumnBarrier", kColumns, "__syncthreads();\n", "\n", LaunchFailed, "race"},
+    {"ColumnBarrierBeforeReuse", kColumns, "__syncthreads();  // The next", "//", LaunchFailed,
+     "race"},
+    {"ScanBarrierBeforeReuse", kScan, "__syncthreads();  // The next", "//", LaunchFailed, "race"},
+    {"ExitBeforeABarrier", kOddRows, "if (rank % kWarp == from)",
+     "if (rank == 5) asm volatile(\"exit;\"); if (rank % kWarp == from)", LaunchFailed,
+     "has exited"},
+    {"MapGuard", kWholePackets, "if (item < lattice.size())", "", IllegalAddress, "past the end"},
+    {"TailOfALoad", kOddRows, "(first <= i) & (i < last) ?", "true ?", IllegalAddress,
+     "past the end"},
+    {"TailOfAStore", kMap, "if (at.is_tail()) return store_first(p, v, at.count);", "",
+     IllegalAddress, "write"},
+    {"RowGuard", kShortRows, "if (Together || step < span.end)", "", IllegalAddress,
+     "past the end"},
+    {"TileGuard", kTranspose, "if (!Config::kRagged || tile.contains(line + down, column))", "",
+     IllegalAddress, "read"},
+    {"IdleLoaders", kUnpack, "words + loader * kWords", "words + thread * kWords", IllegalAddress,
+     "past the end"},
+    {"MisalignedVectorLoad", kOddRows, "read_run<4>", "read_run<16>", MisalignedAddress,
+     "16-byte read"},
+    {"MisalignedVectorStore", kOddRows, "write_run<4,", "write_run<16,", MisalignedAddress,
+     "16-byte write"},
+};
+
+std::string replace_all(std::string text, std::string_view from, std::string_view to) {
+  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size()))
+    text.replace(at, from.size(), to);
+  return text;
+}
+
+// Lets SizedKernel launch in the client's context, which a fault may ruin.
+class ClientModule : public Module {
+ public:
+  ClientModule(Client& client, const std::string& source)
+      : function_(client.load(cuda_compiler(80)->compile(source).ptx, kEntryPoint)) {}
+
+  void launch(const Grid& grid, std::span<const uint64_t> arguments, Stream stream) const override {
+    void* block = const_cast<uint64_t*>(arguments.data());
+    check(cuLaunchKernel(function_, grid.tasks, 1, 1, grid.threads, 1, 1, 0, stream, &block,
+                         nullptr));
+  }
+
+ private:
+  CuHandle function_;
+};
+
+int run(Client& client, const Kernel& kernel, const RenderedKernel& rendered) {
+  const auto zeros = [&](int64_t bytes) {
+    return reinterpret_cast<void*>(client.upload(std::vector<char>(std::max<int64_t>(bytes, 1))));
+  };
+  std::vector<void*> bindings;
+  for (const KernelBuffer& buffer : kernel.buffers)
+    bindings.push_back(zeros(buffer.size.constant() * size_of(buffer.dtype)));
+  const ClientModule module(client, rendered.source);
+  SizedKernel(rendered, module, {})
+      .launch({bindings, zeros(rendered.scratch_bytes.constant())}, nullptr);
+  return cuCtxSynchronize();
+}
+
+using PlantedFaults = testing::TestWithParam<PlantedFault>;
+
+TEST_P(PlantedFaults, IsCaught) {
+  const PlantedFault& fault = GetParam();
+  const Pipeline pipeline = fuse(parse_descriptor(test::from_script(fault.victim.script)));
+  const Problem problem{*pipeline.steps.at(0).kernel, typical_cuda_target(80)};
+  Config config = default_config(problem);
+  for (const auto& [name, value] : fault.victim.settings) config.at(name) = value;
+  RenderedKernel rendered = render(problem, config);
+  ASSERT_NE(rendered.source.find(fault.sound), std::string::npos) << "the template has changed";
+
+  Client client;
+  ASSERT_EQ(run(client, problem.kernel, rendered), Success) << kernsmithSimLastError();
+  rendered.source = replace_all(rendered.source, fault.sound, fault.faulty);
+  ASSERT_EQ(run(client, problem.kernel, rendered), fault.status) << kernsmithSimLastError();
+  EXPECT_THAT(kernsmithSimLastError(),
+              testing::AllOf(HasSubstr("kernel kernsmith_kernel, block ("), HasSubstr("thread ("),
+                             HasSubstr("PTX line "), HasSubstr(fault.cause)));
+}
+
+// NOLINTNEXTLINE(*-naming)
+void PrintTo(const PlantedFault& fault, std::ostream* out) { *out << fault.name; }
+
+INSTANTIATE_TEST_SUITE_P(, PlantedFaults, testing::ValuesIn(kPlantedFaults),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace ks::sim
