@@ -6,14 +6,27 @@
 #include <cstdint>
 #include <stdexcept>
 
+#include "runtime/support/fork.h"
 #include "runtime/support/system.h"
 
 namespace ks {
+namespace {
+
+// Held while a kernel is loaded or unloaded. A child that was forked meanwhile would find the
+// loader's list locked for ever.
+ForkSafeMutex loader_mutex;
+
+void unload(void* handle) {
+  const std::lock_guard lock(loader_mutex);
+  dlclose(handle);
+}
+
+}  // namespace
 
 SharedLibrary::SharedLibrary(const std::string& path, int flags) {
   void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | flags);
   if (!handle) throw std::runtime_error(dlerror());
-  handle_.reset(handle, dlclose);
+  handle_.reset(handle, unload);
 }
 
 SharedLibrary SharedLibrary::open(const std::string& path) { return {path, RTLD_NODELETE}; }
@@ -25,6 +38,7 @@ SharedLibrary SharedLibrary::from_memory(std::string_view image) {
   // resolved because a debugger would take it to mean the debugger.
   std::string path = real_path("/proc/self") + "/fd/";
   for (std::uint64_t bits = file.inode(); bits != 0; bits >>= 1) path += bits & 1 ? "./" : "/";
+  const std::lock_guard lock(loader_mutex);
   return {path + std::to_string(file.descriptor()), 0};
 }
 

@@ -40,26 +40,30 @@ TEST_F(Processes, MakeOneFileAtOnce) {
 
 TEST_F(SlowProcesses, TwoHundredKillsLoseNoCommittedWinner) {
   const ScopedVariable cap("KERNSMITH_DB_MAX_SIZE", "200kB");  // So that some die evicting.
-  std::mt19937 random(1);
+  const auto commit = [&](int n) {
+    return put_binary(store, std::to_string(n), 30'000) &&
+           store.put_winner({.key = key(std::to_string(n)), .config = {{"n", n}}});
+  };
+  // Kills must fall anywhere in a commit, however slow the disk is.
+  const auto start = std::chrono::steady_clock::now();
   int committed = 0;
+  while (committed < 8) ASSERT_TRUE(commit(committed++));
+  const auto commit_time = (std::chrono::steady_clock::now() - start) / committed;
+
+  std::mt19937 random(1);
   int killed_writing = 0;
   for (int round = 0; round < 200; ++round) {
     std::array<int, 2> receipts{};
     ASSERT_EQ(pipe(receipts.data()), 0);
     const pid_t child = start_child([&] {
-      for (int n = committed;; ++n) {
-        if (!put_binary(store, std::to_string(n), 30'000) ||
-            !store.put_winner({.key = key(std::to_string(n)), .config = {{"n", n}}}) ||
-            write(receipts[1], "+", 1) != 1) {
-          return false;
-        }
-      }
+      for (int n = committed; commit(n) && write(receipts[1], "+", 1) == 1;) ++n;
+      return false;
     });
     close(receipts[1]);
-    // Half are killed from their start, and half once they are under way, however slow the machine.
+    // Half are killed from their start, and half once they are under way.
     char receipt = 0;
     if (round % 2 == 1) committed += read(receipts[0], &receipt, 1);
-    std::this_thread::sleep_for(std::chrono::microseconds(random() % 10'000));
+    std::this_thread::sleep_for(commit_time * std::uniform_real_distribution(0.0, 2.0)(random));
     kill(child, SIGKILL);
     int status = 0;
     waitpid(child, &status, 0);
@@ -77,7 +81,8 @@ TEST_F(SlowProcesses, TwoHundredKillsLoseNoCommittedWinner) {
   }
   EXPECT_GT(killed_writing, 0);
   EXPECT_THAT(warnings.messages(), IsEmpty());
-  std::cout << committed << " winners committed; " << killed_writing << " kills left a journal\n";
+  RecordProperty("winners", committed);
+  RecordProperty("kills_that_left_a_journal", killed_writing);
 }
 
 TEST_F(SlowProcesses, AHostForksWhileItsThreadsCompileAndDropPrograms) {
