@@ -150,7 +150,7 @@ def test_a_folder_installs(repository, environment, example):
 
 
 def test_a_git_url_installs(repository, environment, example):
-    environment.install(LIKE_THE_CHECKOUT, f"kernsmith @ git+{repository.as_uri()}")
+    environment.install(LIKE_THE_CHECKOUT, f"git+{repository.as_uri()}")
     environment.check_everything_is_there(example)
 
 
