@@ -24,3 +24,7 @@ using cuuint32_t = uint32_t;
 #include <__clang_cuda_math.h>
 #include <__clang_cuda_intrinsics.h>
 // clang-format on
+
+__device__ inline size_t __cvta_generic_to_shared(const void* pointer) {
+  return __nv_cvta_generic_to_shared_impl(pointer);
+}

@@ -16,6 +16,8 @@ OpTable::OpTable() {
   add_slicing(*this);
   add_reductions(*this);
   add_norms(*this);
+  add_products(*this);
+  add_attention(*this);
   add_indexing(*this);
   add_rearranging(*this);
   add_bit_fields(*this);

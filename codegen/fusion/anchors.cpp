@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/ir/factors.h"
+
 namespace ks {
 namespace {
 
@@ -24,6 +26,10 @@ bool is_given(const Node& node) {
   return node.kind == NodeKind::Input || node.kind == NodeKind::Constant;
 }
 
+bool is_product(const Node& node) {
+  return node.kind == NodeKind::Matmul || node.kind == NodeKind::Attention;
+}
+
 // How many elements each result of a reduction combines, if it is small enough to unroll. Else 0.
 std::int64_t unrolled_length(const Graph& graph, const Node& node) {
   Expr length = 1;
@@ -38,11 +44,13 @@ struct Cone {
   std::vector<NodeId> sources;  // The first few.
   NodeId last_reduction = kNoNode;
   bool scheduled = false;  // Whether the node itself needs a schedule, and so cannot be inlined.
+  bool follows_a_schedule = false;
 };
 
 bool needs_a_schedule(const Graph& graph, const Node& node, const Cone& operand) {
-  if (node.kind != NodeKind::Reduce)
-    return node.kind == NodeKind::Scan || node.kind == NodeKind::Scatter;
+  if (node.kind != NodeKind::Reduce) {
+    return node.kind == NodeKind::Scan || node.kind == NodeKind::Scatter || is_product(node);
+  }
   if (unrolled_length(graph, node) == 0) return true;
   // A further pass over the same elements, as in argmax, must see the very values that the first
   // did.
@@ -64,6 +72,7 @@ std::vector<Cone> measure_cones(const Graph& graph) {
     }
     for (const NodeId operand : node.operands) {
       cone.cost += cones[operand].cost;
+      cone.follows_a_schedule |= cones[operand].scheduled || cones[operand].follows_a_schedule;
       cone.last_reduction = std::max(cone.last_reduction, cones[operand].last_reduction);
       for (const NodeId source : cones[operand].sources) {
         const bool known = std::count(cone.sources.begin(), cone.sources.end(), source) != 0;
@@ -86,6 +95,7 @@ struct Demand {
   double elements = 0;
   double copies = 1;  // Of the code.
   int depth = 0;
+  bool as_factor = false;  // Of a product, which computes it again for each tile of its result.
 };
 
 class Placer {
@@ -140,6 +150,7 @@ class Placer {
     for (std::size_t i = 1; i < demands.size(); ++i) {
       const Demand& demand = demands[i];
       total.depth = std::max(total.depth, demand.depth);
+      total.as_factor |= demand.as_factor;
       if (demand.context == demands[i - 1].context) continue;
       total.context = next_context_++;
       total.elements += demand.elements;
@@ -166,6 +177,13 @@ class Placer {
            (cone.sources.size() > 1 && traffic > kCostlyTraffic * count * size_of(node.dtype));
   }
 
+  // What follows a schedule is written by that kernel for nothing. Integers may be packed fields.
+  bool is_costly_factor(NodeId id) const {
+    const Cone& cone = cones_[id];
+    return graph_[id].kind != NodeKind::View &&
+           (cone.follows_a_schedule || (cone.cost >= kCostly && is_floating(graph_[id].dtype)));
+  }
+
   Placement place(NodeId id) {
     const Node& node = graph_[id];
     if (is_given(node)) return Placement::Given;
@@ -176,7 +194,8 @@ class Placer {
     const Inlined& so_far = inlined_[demand.root];
     const bool anchored = cones_[id].scheduled || demand.depth > kMostDepth ||
                           so_far.edges > kMostEdges || so_far.copies > kMostCopies ||
-                          is_costly_to_repeat(id, demand, shared);
+                          is_costly_to_repeat(id, demand, shared) ||
+                          (demand.as_factor && is_costly_factor(id));
     if (anchored) demand = new_root(id);
 
     const auto edges = static_cast<double>(node.operands.size());
@@ -193,6 +212,8 @@ class Placer {
     const Node& node = graph_[id];
     const NodeId operand = node.operands[i];
     ++demand.depth;
+    demand.as_factor = is_product(node) ? !is_decoded(graph_, operand)
+                                        : demand.as_factor && node.kind == NodeKind::View && i == 0;
     if (node.kind == NodeKind::Scatter && i == 0) return new_root(operand);
     if (node.kind == NodeKind::Map || (node.kind == NodeKind::View && i > 0)) return demand;
 

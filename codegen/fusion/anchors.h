@@ -14,8 +14,8 @@ enum class Placement : std::uint8_t {
   Anchor,  // It is computed once: in their own kernel if that fuses, else into a buffer.
 };
 
-// Reductions, scans and scatters are anchors, except for tiny reductions, which unroll. So is what
-// would be costly to compute twice, and enough else to bound the size and depth of every kernel.
+// Reductions, scans, scatters and products are anchors, except for tiny reductions, which unroll.
+// So is what would be costly to compute twice, and enough else to bound every kernel's size.
 std::vector<Placement> place_nodes(const Graph& graph);
 
 }  // namespace ks

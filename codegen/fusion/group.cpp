@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "codegen/fusion/loop_order.h"
+#include "codegen/ir/factors.h"
 
 namespace ks {
 namespace {
@@ -26,7 +27,12 @@ Space space_of(const Work& work, const Task& task) {
   if (task.defines && (node.kind == NodeKind::Reduce || node.kind == NodeKind::Scan)) {
     return {work.graph[node.operands[0]].shape, node.axes};
   }
-  return {node.shape};
+  Space space{node.shape};
+  for (const Expr& size : task.defines ? summed_sizes(work.graph, node) : Shape{}) {
+    space.reduced.push_back(static_cast<int>(space.shape.size()));
+    space.shape.push_back(size);
+  }
+  return space;
 }
 
 std::vector<int> axes_except(const Shape& shape, const std::vector<int>& excluded) {
@@ -89,6 +95,8 @@ std::string Group::absorb(const Group& other) {
   if (work_->is_scatter(tasks_[0])) return "it reads what a scatter writes";
   const Kernel& ours = lowering_.kernel();
   const Kernel& theirs = other.lowering_.kernel();
+  if (theirs.product) return "a product starts once its factors are complete";
+  if (ours.product && !other.lowering_.reduced().empty()) return "it reduces a product's results";
   if (ours.values.size() + theirs.values.size() > kMostValues ||
       ours.buffers.size() + theirs.buffers.size() > kMostBuffers) {
     return "one kernel would be too large";
@@ -124,7 +132,8 @@ std::string Group::lower_into(Lowering& lowering, const Task& task,
         flatten(index, space.shape) != flatten(axes_of(domain), domain)) {
       return "it reduces over other dimensions";
     }
-  } else if (!follow(domain, axes_except(domain, {}), space.shape, order, index)) {
+  } else if (lowering.kernel().product ||
+             !follow(domain, axes_except(domain, {}), space.shape, order, index)) {
     once_per_reduction = true;
     if (lowering.reduced().empty() || !follow(domain, kept, space.shape, order, index)) {
       return "it has another number of elements";

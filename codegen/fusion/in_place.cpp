@@ -3,10 +3,19 @@
 #include <algorithm>
 #include <numeric>
 
+#include "codegen/ir/cone.h"
+
 namespace ks {
 namespace {
 
 using Role = Buffer::Role;
+
+// Each of a product's results reads its factors again.
+bool is_in_a_factor(const Kernel& kernel, ValueId load) {
+  return kernel.product && std::ranges::any_of(kernel.product->factors, [&](const auto& factor) {
+           return static_cast<bool>(cone_of(kernel, factor)[load]);
+         });
+}
 
 // Whether each point of the group's kernel reads `home` only at the place that it alone writes.
 bool reads_only_its_own(const Group& group, int home, const Write& store) {
@@ -15,12 +24,14 @@ bool reads_only_its_own(const Group& group, int home, const Write& store) {
   const bool degenerate =
       !lowering.reduced().empty() &&
       element_count(lowering.kernel().extents(lowering.reduced())).range().max <= 1;
-  const bool exclusive = !degenerate && store.op == Op::Copy && !store.once_per_reduction &&
-                         store.mask == kNoValue && !store.offset.uses(AtomKind::Indirect);
+  const bool one_to_one = lowering.kernel().product || (!degenerate && !store.once_per_reduction);
+  const bool exclusive = one_to_one && store.op == Op::Copy && store.mask == kNoValue &&
+                         !store.offset.uses(AtomKind::Indirect);
   const std::vector<Access> accesses = lowering.kernel().accesses();
   return std::all_of(accesses.begin(), accesses.end(), [&](const Access& access) {
     return access.load == kNoValue || lowering.homes()[access.buffer] != home ||
-           (exclusive && access.offset == store.offset);
+           (exclusive && access.offset == store.offset &&
+            !is_in_a_factor(lowering.kernel(), access.load));
   });
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "codegen/ir/factors.h"
 #include "codegen/ir/hash.h"
 
 namespace ks {
@@ -52,6 +53,10 @@ void Lowering::add(const Task& task, const Index& index, bool once_per_reduction
     store.value =
         kernel_.values.combine(store.once_per_reduction ? ValueKind::Reduce : ValueKind::Scan,
                                node.op, lower(node.operands[0], index, kNoValue));
+  } else if (node.kind == NodeKind::Matmul || node.kind == NodeKind::Attention) {
+    place.resize(node.shape.size());
+    store.once_per_reduction = true;
+    store.value = contract(node, index);
   } else {
     store.value = compute(node, index, kNoValue);
   }
@@ -172,6 +177,43 @@ ValueId Lowering::unroll_reduction(const Node& node, const Index& index, ValueId
     total = total == kNoValue ? term : kernel_.values.map(node.op, {total, term});
   }
   return total;
+}
+
+ValueId Lowering::contract(const Node& node, const Index& index) {
+  ValueDag& values = kernel_.values;
+  Contraction product{.causal = node.value.bits() != 0};
+  const auto matrix = index.begin() + std::ssize(node.shape) - 2;
+  const Expr& row = matrix[0];
+  const Expr& column = matrix[1];
+  const Expr& depth = index.back();
+  const auto next = [&](const Expr& i, const Expr& j) {
+    const NodeId operand = node.operands[product.factors.size()];
+    product.factors.push_back(lower_factor(operand, {index.begin(), matrix}, i, j));
+    return values.convert(Op::Cast, product.factors.back().value, node.dtype);
+  };
+
+  ValueId term = next(row, depth);
+  if (node.kind == NodeKind::Matmul) {
+    term = values.map(Op::Mul, {term, next(column, depth)});
+  } else {
+    // Only its own skeleton can run attention, so the term just stands for what that computes.
+    const Expr& key = matrix[2];
+    next(key, depth);
+    term = next(key, column);
+    next(row, key);
+    next(0, 0);
+  }
+  product.total = values.combine(ValueKind::Reduce, Op::Add, term);
+  return kernel_.product.emplace(std::move(product)).total;
+}
+
+Contraction::Factor Lowering::lower_factor(NodeId id, Index batches, const Expr& row,
+                                           const Expr& column) {
+  auto next_check = static_cast<int>(kernel_.checks.size());
+  batches.insert(batches.end(), {row, column});
+  Contraction::Factor factor{lower(id, std::move(batches), kNoValue), is_decoded(work_->graph, id)};
+  while (next_check < std::ssize(kernel_.checks)) factor.checks.push_back(next_check++);
+  return factor;
 }
 
 Lowering::Place Lowering::locate(const Node& node, const Index& index, ValueId mask) {

@@ -19,7 +19,8 @@ class Lowering {
   Lowering(const Work& work, Shape domain, std::vector<int> reduced);
 
   // `index` is the point of the task's own space that each point of the domain computes. That space
-  // is the operand's shape for a reduction, and the source's for a scatter.
+  // is the operand's shape for a reduction, the source's for a scatter, and the result's shape
+  // followed by the summed axes for a product.
   void add(const Task& task, const Index& index, bool once_per_reduction);
 
   // An anchor that this kernel computes at one index, and that a task then needed at another.
@@ -50,6 +51,8 @@ class Lowering {
   ValueId compute_map(const Node& node, const Index& index, ValueId mask);
   ValueId compute_concat(const Node& node, const Index& index, ValueId mask);
   ValueId unroll_reduction(const Node& node, const Index& index, ValueId mask);
+  ValueId contract(const Node& node, const Index& index);
+  Contraction::Factor lower_factor(NodeId id, Index batches, const Expr& row, const Expr& column);
   // Where a view reads or a scatter writes, checked against the node's limits.
   Place locate(const Node& node, const Index& index, ValueId mask);
   void check(ValueId failed, const Node& node, std::string_view cause);

@@ -30,6 +30,7 @@ class Assembler {
       kernel->stores.push_back(lowering.kernel().stores[i]);
     }
     if (tasks.empty()) return;
+    if (kernel->product && !kernel->has(ValueKind::Reduce)) kernel->product.reset();
 
     Step step{.faults = lowering.faults(),
               .origins = {lowering.origins().begin(), lowering.origins().end()},

@@ -33,6 +33,11 @@ enum class NodeKind : std::uint8_t {
   Scan,      // The running `op` along axes[0] of operands[0], each element included.
   Scatter,   // operands[0], with each element of operands[1] combined by `op` into place `index`.
              // Axes are those of operands[1], and further operands are index operands.
+  Matmul,    // [..., M, N] from [..., M, K] and [..., N, K], whose sizes of 1 before M broadcast.
+             // A float32 operand beside a half one may be rounded to that type.
+  // softmax(scale * query . key + bias) . value, from operands in the order of AttentionOperand,
+  // which broadcast as Matmul's do. If `value` is true, query i sees only the keys up to i.
+  Attention,
 };
 
 // An immutable tensor. Nodes have no layout and no aliases: a descriptor's in-place updates have

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "codegen/ir/factors.h"
 #include "codegen/ir/hash.h"
 
 namespace ks {
@@ -21,6 +22,15 @@ void expect_combiner(Op op, DType dtype) {
   expect(op == Op::Add || op == Op::Mul || op == Op::Minimum || op == Op::Maximum,
          "this op cannot combine values");
   expect(is_a(dtype, kNumber), "combining values of a type without arithmetic");
+}
+
+// All but the last two sizes.
+void broadcast_batches(Shape& shape, const Shape& other) {
+  expect(shape.size() >= 2 && other.size() == shape.size(), "unlike ranks");
+  for (std::size_t axis = 0; axis + 2 < shape.size(); ++axis) {
+    if (shape[axis] == 1) shape[axis] = other[axis];
+    expect(other[axis] == 1 || other[axis] == shape[axis], "unlike batches");
+  }
 }
 
 std::uint64_t hash_of(const Node& node) {
@@ -227,6 +237,39 @@ NodeId GraphBuilder::scatter(Op op, NodeId base, NodeId source, Index index,
                  .op = op,
                  .index = std::move(index),
                  .limits = std::move(limits)});
+}
+
+NodeId GraphBuilder::matmul(NodeId left, NodeId right) {
+  const Node& a = graph_[left];
+  const Node& b = graph_[right];
+  const DType dtype = accumulator_type(a.dtype);
+  expect(dtype == accumulator_type(b.dtype), "mixed dtypes");
+  Shape shape = a.shape;
+  broadcast_batches(shape, b.shape);
+  expect(a.shape.back() == b.shape.back(), "unlike depths");
+  shape.back() = b.shape.end()[-2];
+  if (a.shape.back() == 0) return fill(identity_of(Op::Add, dtype), std::move(shape));
+  return intern({.kind = NodeKind::Matmul,
+                 .dtype = dtype,
+                 .shape = std::move(shape),
+                 .operands = {left, right},
+                 .op = Op::Add});
+}
+
+NodeId GraphBuilder::attention(std::vector<NodeId> operands, bool causal) {
+  expect(operands.size() == kScale + 1, "attention's operands");
+  Shape shape = graph_[operands[kQuery]].shape;
+  shape.back() = graph_[operands[kValue]].shape.back();
+  for (const NodeId operand : operands) broadcast_batches(shape, graph_[operand].shape);
+  const DType dtype = graph_[operands[kScale]].dtype;
+  if (graph_[operands[kKey]].shape.end()[-2] == 0)
+    return fill(identity_of(Op::Add, dtype), std::move(shape));
+  return intern({.kind = NodeKind::Attention,
+                 .dtype = dtype,
+                 .shape = std::move(shape),
+                 .operands = std::move(operands),
+                 .op = Op::Add,
+                 .value = Scalar::from_integer(DType::Bool, causal ? 1 : 0)});
 }
 
 NodeId GraphBuilder::append(Node node) {

@@ -41,6 +41,10 @@ class GraphBuilder {
   // on a type of at least 32 bits.
   NodeId scatter(Op op, NodeId base, NodeId source, Index index,
                  std::vector<NodeId> index_operands = {}, Shape limits = {});
+  // The operands have one rank, and one accumulator_type(), which is the result's dtype.
+  NodeId matmul(NodeId left, NodeId right);
+  // The operands have one rank, and the result has the dtype of the scale and the bias.
+  NodeId attention(std::vector<NodeId> operands, bool causal);
 
  private:
   NodeId append(Node node);

@@ -25,6 +25,8 @@ std::vector<ValueId> Kernel::live_values() const {
     if (!needed[id]) continue;
     live.push_back(id);
     for (const ValueId operand : values[id].operands) needed[operand] = true;
+    if (!product || id != product->total) continue;
+    for (const Contraction::Factor& factor : product->factors) needed[factor.value] = true;
   }
   std::reverse(live.begin(), live.end());
   return live;
@@ -136,6 +138,12 @@ std::string signature_of(const Kernel& kernel) {
   }
   for (const Check& check : kernel.checks) {
     text += fmt::format("\ncheck {}{}", check.failed, check.once_per_reduction ? " once" : "");
+  }
+  if (kernel.product) {
+    for (const Contraction::Factor& factor : kernel.product->factors) {
+      text += fmt::format("\nfactor {}{}", factor.value, factor.decoded ? " decoded" : "");
+    }
+    if (kernel.product->causal) text += "\ncausal";
   }
   return text;
 }

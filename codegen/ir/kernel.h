@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -51,6 +52,23 @@ struct Access {
   ValueId load = kNoValue;
 };
 
+// What makes a kernel a matrix product: its one reduction sums the product of two factors along
+// its last axis, and all its stores happen once per reduction. Attention has a factor for each of
+// its operands instead, and its last two axes are the keys and their features.
+struct Contraction {
+  struct Factor {
+    ValueId value = kNoValue;  // In the operand's own dtype.
+    bool decoded = false;      // See is_decoded().
+    std::vector<int> checks;   // Those that computing it makes.
+  };
+
+  bool is_attention() const { return factors.size() > 2; }
+
+  std::vector<Factor> factors;
+  ValueId total = kNoValue;
+  bool causal = false;
+};
+
 // Fused work for any target. It holds no names, and so no user's text can reach generated source.
 struct Kernel {
   Shape shape;  // The domain.
@@ -62,6 +80,8 @@ struct Kernel {
   std::vector<Write> stores;
   std::vector<Check> checks;    // Check k reports fault k.
   std::vector<ValueId> staged;  // Transpose: the loads that go through the tile.
+  // A product is a Row or Column kernel, for which there may be a better schedule.
+  std::optional<Contraction> product;
 
   Shape extents(const std::vector<int>& axes) const;
   // The values that the stores and checks need, in dependency order.

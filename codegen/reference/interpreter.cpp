@@ -25,17 +25,19 @@ Estimate compute_fill(const Task& task) {
 Estimate compute(const Task& task) {
   // clang-format off
   switch (task.node.kind) {
-    case NodeKind::Input:    break;
-    case NodeKind::Empty:    return task.zeros();
-    case NodeKind::Fill:     return compute_fill(task);
-    case NodeKind::Constant: return {*task.node.data, {}};
-    case NodeKind::Iota:     return compute_iota(task);
-    case NodeKind::Map:      return compute_map(task);
-    case NodeKind::View:     return compute_view(task);
-    case NodeKind::Concat:   return compute_concat(task);
-    case NodeKind::Reduce:   return compute_reduce(task);
-    case NodeKind::Scan:     return compute_scan(task);
-    case NodeKind::Scatter:  return compute_scatter(task);
+    case NodeKind::Input:     break;
+    case NodeKind::Empty:     return task.zeros();
+    case NodeKind::Fill:      return compute_fill(task);
+    case NodeKind::Constant:  return {*task.node.data, {}};
+    case NodeKind::Iota:      return compute_iota(task);
+    case NodeKind::Map:       return compute_map(task);
+    case NodeKind::View:      return compute_view(task);
+    case NodeKind::Concat:    return compute_concat(task);
+    case NodeKind::Reduce:    return compute_reduce(task);
+    case NodeKind::Scan:      return compute_scan(task);
+    case NodeKind::Scatter:   return compute_scatter(task);
+    case NodeKind::Matmul:    return compute_matmul(task);
+    case NodeKind::Attention: return compute_attention(task);
   }
   // clang-format on
   throw Fault("no value was given");
@@ -84,7 +86,7 @@ std::vector<Estimate> interpret(const Graph& graph, const DimValues& dims, NodeV
   for (NodeId id = 0; id < static_cast<NodeId>(uses.size()); ++id) {
     if (uses[id] == 0) continue;
     const Node& node = graph[id];
-    Task task{node, dims, evaluate(node.shape, dims)};
+    Task task{graph, node, dims, evaluate(node.shape, dims)};
     try {
       if (const auto given = known.find(id); given != known.end()) {
         values[id] = adopt(std::move(given->second), task);

@@ -20,6 +20,7 @@ struct Fault : std::invalid_argument {
 };
 
 struct Task {
+  const Graph& graph;
   const Node& node;
   const DimValues& dims;
   Sizes shape;
@@ -42,5 +43,7 @@ Estimate compute_concat(const Task& task);
 Estimate compute_reduce(const Task& task);
 Estimate compute_scan(const Task& task);
 Estimate compute_scatter(const Task& task);
+Estimate compute_matmul(const Task& task);
+Estimate compute_attention(const Task& task);
 
 }  // namespace ks::reference

@@ -13,6 +13,8 @@
 namespace ks {
 namespace {
 
+constexpr int kLargestTable = 16;
+
 template <class Integers>
 std::string integer_packet(DType dtype, const Integers& numbers) {
   std::vector<Scalar> values;
@@ -67,7 +69,7 @@ std::string loop_variable(const Atom& variable) {
 
 FunctorWriter::FunctorWriter(KernelWriter& writer, const LaneFacts& facts, bool streaming)
     : writer_(writer),
-      kernel_(writer.kernel()),
+      kernel_(facts.kernel()),
       facts_(facts),
       provenance_(facts),
       lanes_(facts.layout().lanes()),
@@ -83,6 +85,19 @@ void FunctorWriter::define(ValueId id, const std::string& expression, int lanes)
 }
 
 std::string FunctorWriter::packet(ValueId id) { return operand(id, lanes_); }
+
+std::optional<std::string> FunctorWriter::address_of(ValueId id, int alignment) {
+  const Value& load = kernel_.values[id];
+  const LaneFact& fact = facts_[id];
+  if (load.kind != ValueKind::Load || fact.pattern != Pattern::Contiguous || !fact.spread ||
+      !facts_.is_always_true(load.mask)) {
+    return std::nullopt;
+  }
+  const Expr first = first_lane(*fact.spread);
+  if (writer_.alignment(load.buffer, first, lanes_) < alignment) return std::nullopt;
+  writer_.note_read(load.buffer, lanes_);
+  return address(load.buffer, first);
+}
 
 void FunctorWriter::write(const Effects& effects) {
   Code stores;
@@ -221,6 +236,7 @@ std::string FunctorWriter::load(ValueId id) {
 
   if (fact.pattern == Pattern::Gathered || !fact.spread) {
     writer_.note_read(load.buffer, 1);
+    if (auto entries = look_up(id)) return *std::move(entries);
     const std::string offsets = each_lane(fact.index, narrowest_for(fact.index));
     return fmt::format("read_each(at, b{}, {}{})", load.buffer, offsets,
                        unmasked ? "" : ", " + packet(load.mask));
@@ -247,6 +263,43 @@ std::string FunctorWriter::load(ValueId id) {
                          ? fmt::format("read_one(at, {})", place)
                          : fmt::format("read_run<{}>(at, {})", alignment, place);
   return unmasked ? read : only_if(load.mask, read);
+}
+
+// A vector unit keeps a small table in registers, where it would gather from a large one.
+std::optional<std::string> FunctorWriter::look_up(ValueId load) {
+  const Value& value = kernel_.values[load];
+  if (writer_.problem().target.is_cuda() || lanes_ < kLargestTable || size_of(value.dtype) > 4 ||
+      !facts_.is_always_true(value.mask)) {
+    return std::nullopt;
+  }
+  const Expr& index = facts_[load].index;
+  for (const Term& term : index.terms()) {
+    const Expr position = Expr::sum({term});
+    const Atom* code = position.as_atom();
+    if (code == nullptr || code->kind != AtomKind::Indirect || !code->left.is_constant() ||
+        code->left.constant() > kLargestTable) {
+      continue;
+    }
+    const std::optional<Spread> table = facts_.spread_of(index - position);
+    if (!table || !table->is_uniform() || facts_[code->id].uniform) continue;
+    const std::string codes = as_bytes(code->id);
+    return fmt::format("look_up<{}>({}, {})", code->left.constant(),
+                       address(value.buffer, first_lane(*table)), codes);
+  }
+  return std::nullopt;
+}
+
+// An integer that is known to fit in a byte, without widening it first.
+std::string FunctorWriter::as_bytes(ValueId id) {
+  const Value& value = kernel_.values[id];
+  if (value.dtype == DType::UInt8) return packet(id);
+  if (value.kind == ValueKind::Map && !written_.contains(id)) {
+    if (value.op == Op::Cast && is_integer(kernel_.values[value.operands[0]].dtype)) {
+      return as_bytes(value.operands[0]);
+    }
+    if (const auto plan = word_plan_for(id)) return let(from_words(*plan, DType::UInt8));
+  }
+  return let(fmt::format("cast<uint8>({})", packet(id)));
 }
 
 std::string FunctorWriter::window(int id) {

@@ -35,6 +35,8 @@ class FunctorWriter {
   void define(ValueId id, const std::string& expression, int lanes);
 
   std::string packet(ValueId id);  // At full width.
+  // Where the packet lies, if it is a plain run of memory with this alignment in bytes.
+  std::optional<std::string> address_of(ValueId id, int alignment);
   // Every read comes before every write, since a buffer may be updated in place.
   void write(const Effects& effects);
 
@@ -57,6 +59,8 @@ class FunctorWriter {
   std::string position(ValueId id);
   std::string map(const Value& value, int lanes);
   std::string load(ValueId id);
+  std::optional<std::string> look_up(ValueId load);
+  std::string as_bytes(ValueId id);
   std::string window(int id);
   std::string only_if(ValueId uniform_mask, const std::string& read);
   std::string from_words(const WordPlan& plan, DType dtype);

@@ -11,7 +11,9 @@
 namespace ks {
 namespace {
 
-const SkeletonRules& rules_for(const Kernel& kernel) {
+const SkeletonRules& rules_for(const Problem& problem, Variant variant = Variant::Guarded) {
+  const Kernel& kernel = problem.kernel;
+  if (kernel.product) return product_rules(problem, variant);
   if (kernel.skeleton == Skeleton::Map) return kMapRules;
   return kernel.skeleton == Skeleton::Transpose ? kTransposeRules : kReductionRules;
 }
@@ -37,13 +39,14 @@ std::string objection_to_values(const SearchSpace& space, const Config& config) 
 RenderedKernel render_variant(const Problem& problem, const Config& config, Variant variant) {
   KernelWriter writer(problem, variant);
   Code body;
-  Schedule schedule = rules_for(problem.kernel).write(writer, config, body);
+  Schedule schedule = rules_for(problem, variant).write(writer, config, body);
   return writer.finish(std::move(schedule), body);
 }
 
 }  // namespace
 
 std::string_view skeleton_name(const Kernel& kernel) {
+  if (kernel.product) return kernel.product->is_attention() ? "attention" : "product";
   if (kernel.skeleton == Skeleton::Map) return "map";
   if (kernel.skeleton == Skeleton::Transpose) return "transpose";
   if (kernel.has(ValueKind::Scan)) return "scan";
@@ -73,16 +76,16 @@ std::int64_t bytes_moved(const Problem& problem) {
 }
 
 SearchSpace search_space(const Problem& problem) {
-  return rules_for(problem.kernel).search_space(problem);
+  return rules_for(problem).search_space(problem);
 }
 
 Config default_config(const Problem& problem) {
-  return rules_for(problem.kernel).default_config(problem, Variant::Guarded);
+  return rules_for(problem).default_config(problem, Variant::Guarded);
 }
 
 std::string objection_to(const Problem& problem, const Config& config) {
   const std::string objection = objection_to_values(search_space(problem), config);
-  return objection.empty() ? rules_for(problem.kernel).objection_to(problem, config) : objection;
+  return objection.empty() ? rules_for(problem).objection_to(problem, config) : objection;
 }
 
 RenderedKernel render(const Problem& problem, const Config& config) {
@@ -94,9 +97,9 @@ RenderedKernel render(const Problem& problem, const Config& config) {
 }
 
 RenderedKernel render_general(const Problem& problem) {
-  return render_variant(problem,
-                        rules_for(problem.kernel).default_config(problem, Variant::General),
-                        Variant::General);
+  return render_variant(
+      problem, rules_for(problem, Variant::General).default_config(problem, Variant::General),
+      Variant::General);
 }
 
 }  // namespace ks

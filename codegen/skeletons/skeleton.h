@@ -20,5 +20,14 @@ struct SkeletonRules {
 extern const SkeletonRules kMapRules;
 extern const SkeletonRules kTransposeRules;
 extern const SkeletonRules kReductionRules;  // Row and column, with or without a scan.
+extern const SkeletonRules kGemvRules;
+extern const SkeletonRules kColumnGemvRules;  // CPU only.
+extern const SkeletonRules kCpuGemmRules;
+extern const SkeletonRules kCudaGemmRules;
+extern const SkeletonRules kCpuAttentionRules;
+extern const SkeletonRules kCudaAttentionRules;
+
+// The best of these for a product at the problem's sizes or, in the general variant, at all sizes.
+const SkeletonRules& product_rules(const Problem& problem, Variant variant);
 
 }  // namespace ks

@@ -4,11 +4,13 @@
 // plain scalar code. Operations carry PyTorch's names and results, and are defined for every input.
 //
 //   Making       splat, broadcast, vec_of, iota, generate, lane
-//   Memory       load, load_prefix, load_lanes, store, store_first, store_streaming, gather,
-//   scatter Converting   cast, round_to, bitcast Rearranging  shuffle, low_half, high_half, join,
-//   reverse_bits, reduce_lanes, transpose (CPU only) Arithmetic   add, sub, mul, div, fmod, pow,
-//   neg, abs, minimum, maximum, bitwise_* Floats       floor, ceil, trunc, round, sqrt, copysign,
-//   fma, and all of math.h Masks        eq, ne, lt, le, where, any, all
+//   Reading      load, load_prefix, load_lanes, gather, look_up (CPU only)
+//   Writing      store, store_first, store_streaming, scatter
+//   Converting   cast, round_to, bitcast
+//   Rearranging  shuffle, low_half, high_half, join, reverse_bits, transpose (CPU only)
+//   Arithmetic   add, sub, mul, div, fmod, pow, neg, abs, minimum, maximum, bitwise_*, reduce_lanes
+//   Floats       floor, ceil, trunc, round, sqrt, copysign, fma, and all of math.h
+//   Masks        eq, ne, lt, le, where, any, all
 //
 // Integers wrap, and dividing one by zero gives zero. A float cast to an integer is truncated, with
 // NaN as zero. It saturates at 32 or 64 bits, and a narrower type then wraps.
@@ -16,6 +18,7 @@
 
 #include "cpu/packet/arithmetic.h"
 #include "cpu/packet/cast.h"
+#include "cpu/packet/look_up.h"
 #include "cpu/packet/mask.h"
 #include "cpu/packet/memory.h"
 #include "cpu/packet/shuffle.h"

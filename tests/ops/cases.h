@@ -12,8 +12,8 @@
 
 namespace ks::test {
 
-inline const std::array<std::string, 6> kFamilies = {"pointwise", "reductions", "views",
-                                                     "indexing",  "mutation",   "bit_fields"};
+inline const std::array<std::string, 7> kFamilies = {
+    "pointwise", "reductions", "views", "indexing", "mutation", "bit_fields", "products"};
 
 struct Expected {
   HostTensor value;

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from cases.program import RECIPES, Program, dtype_name
 
-FAMILIES = ["pointwise", "reductions", "views", "indexing", "mutation", "bit_fields"]
+FAMILIES = ["pointwise", "reductions", "views", "indexing", "mutation", "bit_fields", "products"]
 SMALL_CASE = 12
 
 

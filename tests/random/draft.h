@@ -91,6 +91,6 @@ class Draft {
 };
 
 // A valid descriptor that depends on nothing but the dice.
-Script random_script(Dice& dice);
+Script random_script(Dice& dice, bool with_products);
 
 }  // namespace ks::test

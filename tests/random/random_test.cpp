@@ -1,6 +1,8 @@
 // Random descriptors, sizes, layouts and configs against the reference. For other seeds:
 //
 //   KERNSMITH_TEST_SEEDS=0:10000 build/bin/random_test --gtest_filter='RandomGraphs.*'
+//
+// The graphs from seed 1000000 on have matrix products and attention.
 
 #include <fmt/core.h>
 
@@ -19,11 +21,13 @@ namespace ks::test {
 namespace {
 
 constexpr std::uint64_t kQuickSeeds = 40;
+constexpr std::uint64_t kQuickProductSeeds = 10;
+constexpr std::uint64_t kFirstProductSeed = 1'000'000;
 constexpr int kTrials = 4;
 
 Script script_of(std::uint64_t seed) {
   Dice dice(seed);
-  return random_script(dice);
+  return random_script(dice, seed >= kFirstProductSeed);
 }
 
 // The first is at the opt sizes. With one seed in three, the last is misaligned.
@@ -102,29 +106,18 @@ Verdict judge(const Script& script, const std::string& device, std::uint64_t see
   }
 }
 
-KERNSMITH_DEVICE_SUITE(RandomGraphs);
-
-TEST_P(RandomGraphs, MatchTheReference) {
-  std::uint64_t first = 0;
-  std::uint64_t end = kQuickSeeds;
-  if (const char* seeds = std::getenv("KERNSMITH_TEST_SEEDS")) {
-    const std::string range = seeds;
-    const std::size_t colon = range.find(':');
-    first = std::stoull(range);
-    end = colon == std::string::npos ? first + 1 : std::stoull(range.substr(colon + 1));
-  }
-
+void check_seeds(const std::string& device, std::uint64_t first, std::uint64_t end) {
   std::uint64_t compared = 0;
   for (std::uint64_t seed = first; seed < end; ++seed) {
     fmt::print(stderr, "{} ", seed);
     const Script script = script_of(seed);
-    const Verdict verdict = judge(script, device(), seed);
+    const Verdict verdict = judge(script, device, seed);
     compared += verdict.compared;
     if (verdict.failure.empty()) continue;
     const Script small = shrink(script, [&](const Script& candidate) {
-      return !judge(candidate, device(), seed).failure.empty();
+      return !judge(candidate, device, seed).failure.empty();
     });
-    ADD_FAILURE() << "seed " << seed << ": " << judge(small, device(), seed).failure << "\n"
+    ADD_FAILURE() << "seed " << seed << ": " << judge(small, device, seed).failure << "\n"
                   << descriptor_of(small);
   }
   fmt::print(stderr, "\n{} calls of {} graphs were compared\n", compared, end - first);
@@ -133,11 +126,27 @@ TEST_P(RandomGraphs, MatchTheReference) {
   }
 }
 
+KERNSMITH_DEVICE_SUITE(RandomGraphs);
+
+TEST_P(RandomGraphs, MatchTheReference) {
+  const char* seeds = std::getenv("KERNSMITH_TEST_SEEDS");
+  if (seeds == nullptr) {
+    check_seeds(device(), 0, kQuickSeeds);
+    return check_seeds(device(), kFirstProductSeed, kFirstProductSeed + kQuickProductSeeds);
+  }
+  const std::string range = seeds;
+  const std::size_t colon = range.find(':');
+  const std::uint64_t first = std::stoull(range);
+  check_seeds(device(), first,
+              colon == std::string::npos ? first + 1 : std::stoull(range.substr(colon + 1)));
+}
+
 // Compiling is what takes the time, so many more graphs can go as far as their source.
 TEST(RandomSources, AreRenderedForBothTargets) {
   const std::vector<Target> targets = {{.register_bytes = 64, .processors = 32},
                                        {.kind = Target::Kind::Cuda, .sm = 90, .processors = 132}};
-  for (std::uint64_t seed = 1000; seed < 1300; ++seed) {
+  for (std::uint64_t number = 1000; number < 1500; ++number) {
+    const std::uint64_t seed = number < 1300 ? number : kFirstProductSeed + number;
     const std::string descriptor = descriptor_of(script_of(seed));
     const Graph graph = parse_descriptor(descriptor);
     const ProgramOptions options = random_configs(seed);

@@ -43,6 +43,11 @@ class Steps {
     draft_.check();
   }
 
+  void take_a_product() {
+    draft_.offer(dice_.one_in(4) ? attention() : product());
+    draft_.check();
+  }
+
  private:
   const char* one_of(std::initializer_list<const char*> words) { return dice_.pick(words); }
 
@@ -303,6 +308,59 @@ class Steps {
     return x_;
   }
 
+  // Small enough for the reference to multiply.
+  Expr short_size() {
+    const Expr size = draft_.size();
+    return size.is_constant() && size.constant() > 300 ? 72 : size;
+  }
+
+  // Some of the input's batches, before `last`.
+  Shape batched(const Shape& last) {
+    Shape shape(x_.shape.begin(), x_.shape.end() - std::min(x_.rank(), 2));
+    for (Expr& size : shape) size = dice_.one_in(3) ? 1 : size;
+    if (dice_.one_in(2)) shape.clear();
+    shape.insert(shape.end(), last.begin(), last.end());
+    return shape;
+  }
+
+  // Like x_, and often decoded from bytes.
+  Named factor(const Shape& shape) {
+    if (!is_floating(x_.dtype) || dice_.one_in(2)) return draft_.input(x_.dtype, shape);
+    const Named codes = draft_.input(dice_.pick({DType::Int8, DType::UInt8}), shape);
+    Named weights = draft_.define(Call{"cast({}, dtype={})", codes.name, name_of(x_.dtype)});
+    for (auto steps = dice_.between(0, 2); steps > 0; --steps) {
+      weights =
+          draft_.define(Call{"{}({}, {})", one_of({"add", "sub", "rsub", "mul", "mul", "div"}),
+                             weights.name, operand(weights)});
+    }
+    return weights;
+  }
+
+  Named product() {
+    if (x_.rank() == 0) throw std::invalid_argument("it is not a factor");
+    if (x_.rank() > 1 && dice_.one_in(3)) {
+      const Named left = factor(batched({short_size(), x_.shape.end()[-2]}));
+      return draft_.define(Call{"matmul({}, {})", left.name, x_.name});
+    }
+    if (dice_.one_in(2))
+      return draft_.define(
+          Call{"linear({}, {})", x_.name, factor({short_size(), x_.shape.back()}).name});
+    return draft_.define(
+        Call{"matmul({}, {})", x_.name, factor(batched({x_.shape.back(), short_size()})).name});
+  }
+
+  Named attention() {
+    if (x_.rank() < 2) throw std::invalid_argument("it is not a sequence");
+    const Expr keys = short_size();
+    const Named key = factor(batched({keys, x_.shape.back()}));
+    const Named value = factor(batched({keys, short_size()}));
+    const Shape scores = batched({dice_.one_in(2) ? 1 : x_.shape.end()[-2], keys});
+    const std::string mask =
+        dice_.one_in(2) ? "null" : draft_.input(dice_.pick({DType::Bool, x_.dtype}), scores).name;
+    return draft_.define(Call{"scaled_dot_product_attention({}, {}, {}, {}, is_causal={})", x_.name,
+                              key.name, value.name, mask, one_of({"false", "true"})});
+  }
+
   Draft& draft_;
   Dice& dice_;
   Named x_;
@@ -310,13 +368,14 @@ class Steps {
 
 }  // namespace
 
-Script random_script(Dice& dice) {
+Script random_script(Dice& dice, bool with_products) {
   Draft draft(dice);
   draft.offer(draft.input(draft.shape()));
   for (auto steps = dice.pick({1, 2, 3, 4, 5, 6, 8, 12}); steps > 0;) {
     Draft longer = draft;
     try {
-      Steps(longer, dice).take_one();
+      Steps next(longer, dice);
+      with_products&& dice.one_in(2) && steps <= 4 ? next.take_a_product() : next.take_one();
     } catch (const std::invalid_argument&) {
       continue;
     }

@@ -14,6 +14,8 @@ void add_views(OpTable& table);
 void add_slicing(OpTable& table);
 void add_reductions(OpTable& table);
 void add_norms(OpTable& table);
+void add_products(OpTable& table);
+void add_attention(OpTable& table);
 void add_indexing(OpTable& table);
 void add_rearranging(OpTable& table);
 void add_bit_fields(OpTable& table);

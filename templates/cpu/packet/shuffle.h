@@ -97,6 +97,7 @@ KS_INLINE auto move_words(R source, Sequence<W...>) {
 
 template <const Route& Way, class R, int... B>
 KS_INLINE auto move_bytes(R source, Sequence<B...>) {
+  if constexpr (((Way.byte[B] == B % 16) && ...)) return reg::as<uint8>(source);
   return x86::look_up(reg::as<uint8>(source), reg::Register<uint8, sizeof(R)>{Way.byte[B]...});
 }
 

@@ -1,0 +1,196 @@
+// Matrix products. Each sums in float32 or wider, adds its bias there, and rounds once.
+
+#include "codegen/descriptor/ops/products.h"
+
+#include <fmt/core.h>
+
+#include "codegen/descriptor/ops/families.h"
+#include "codegen/descriptor/promotion.h"
+#include "codegen/ir/factors.h"
+
+namespace ks::descriptor {
+namespace {
+
+// A decoded tensor in float32, without the roundings to `half` between its codes and itself.
+Value unrounded(Value x, DType half) {
+  const Graph& graph = x.lowering().graph();
+  const Node node = graph[x.node()];  // A copy, since the graph grows.
+  const std::optional<int> inner = decoded_operand(graph, x.node());
+  if (!inner || (node.dtype != half && node.dtype != DType::Float32)) return x.to(DType::Float32);
+
+  const Value source = unrounded(x.with_node(node.operands[*inner]), half);
+  std::vector<NodeId> operands = node.operands;
+  operands[*inner] = source.node();
+  GraphBuilder& builder = x.lowering().builder();
+  if (node.kind == NodeKind::View) {
+    return x.with_node(builder.view(source.node(), node.shape, node.index,
+                                    {operands.begin() + 1, operands.end()}, node.limits));
+  }
+  return node.op == Op::Cast ? source : x.with_node(builder.map(node.op, std::move(operands)));
+}
+
+Value with_rank(const Call& call, std::string_view name, int rank) {
+  const Value x = call.read(name);
+  if (x.rank() != rank) {
+    call[name].fail(fmt::format("expected {} dimension{}, not shape {}", rank, rank == 1 ? "" : "s",
+                                call.lowering().text(x.shape())));
+  }
+  return x;
+}
+
+// A vector is a single row, which the result does not keep.
+Value contract_rows(Value left, Value right) {
+  if (left.rank() == 0 || right.rank() == 0) reject("a 0-dim tensor cannot be a factor; use mul");
+  if (right.rank() == 1) return without_axis(contract_rows(left, with_axis(right, 0)), -1);
+  return left.rank() == 1 ? without_axis(contract(with_axis(left, 0), right), -2)
+                          : contract(left, right);
+}
+
+Value multiply(Value left, Value right) {
+  return contract_rows(left, right.rank() < 2 ? right : transposed(right));
+}
+
+// The call's last two operands, which have these ranks and do not broadcast.
+Value multiply_operands(const Call& call, int first, int left_rank, int right_rank) {
+  const Value left = with_rank(call, call.parameters()[first].name, left_rank);
+  const Value right = with_rank(call, call.parameters()[first + 1].name, right_rank);
+  if (left_rank == 3)
+    call.lowering().require_equal(left.size(0), right.size(0), "the batches must match");
+  return multiply(left, right);
+}
+
+Value addend(const Call& call, std::string_view name, DType dtype, Value total) {
+  const Value x = call.read(name);
+  if (x.dtype() != dtype) {
+    call[name].fail(
+        fmt::format("expected {}, like the factors, not {}", name_of(dtype), name_of(x.dtype())));
+  }
+  return broadcast_to(x.to(total.dtype()), total.shape());
+}
+
+Results matmul(const Call& call) {
+  return multiply(call.read(), call.read("other")).to(call.tensor().dtype());
+}
+
+template <int LeftRank, int RightRank>
+Results product(const Call& call) {
+  return multiply_operands(call, 0, LeftRank, RightRank).to(call.tensor().dtype());
+}
+
+template <int LeftRank, int RightRank>
+Results add_product(const Call& call) {
+  const DType dtype = call.tensor(call.parameters()[1].name).dtype();
+  const Value total = multiply_operands(call, 1, LeftRank, RightRank);
+  const Value input = addend(call, "input", dtype, total);
+  const auto times = [&](Value x, std::string_view name) {
+    const Value weight = call.number(name);
+    return weight.equals(1) ? x : x * weight.to(x.dtype());
+  };
+  // With no weight, the input's NaNs do not pass on.
+  if (call.number("beta").equals(0)) return times(total, "alpha").to(dtype);
+  return (times(total, "alpha") + times(input, "beta")).to(dtype);
+}
+
+Results linear(const Call& call) {
+  const DType dtype = call.tensor().dtype();
+  const Value weight = call.read("weight");
+  if (weight.rank() > 2) call["weight"].fail("expected 1 or 2 dimensions");
+  const Value total = contract_rows(call.read(), weight);
+  return (call.has("bias") ? total + addend(call, "bias", dtype, total) : total).to(dtype);
+}
+
+Results int_mm(const Call& call) {
+  if (call.tensor().dtype() != DType::Int8) call["input"].fail_type("an int8 tensor");
+  return multiply_operands(call, 0, 2, 2);
+}
+
+}  // namespace
+
+Value contract(Value left, Value right) {
+  Lowering& lowering = left.lowering();
+  const DType dtype = left.dtype();
+  if (right.dtype() != dtype) {
+    reject(fmt::format("the factors must have one dtype, not {} and {}", name_of(dtype),
+                       name_of(right.dtype())));
+  }
+  expect_category(dtype, kNumber | kStorage);
+  const Shape a = left.shape();
+  const Shape b = right.shape();
+  lowering.require_equal(a.back(), b.back(), "the factors' inner sizes must match");
+  const Shape batches = batches_of({left, right});
+  const Expr& depth = a.back().is_constant() ? a.back() : b.back();
+
+  if (is_storage(dtype) && size_of(dtype) == 1) {
+    left = widen(left);
+    right = widen(right);
+  } else if (is_storage(dtype)) {
+    Value& weights = is_decoded(lowering.graph(), right.node()) ? right : left;
+    if (is_decoded(lowering.graph(), weights.node())) weights = unrounded(weights, dtype);
+  }
+  const NodeId first = in_batches(left, batches, a.end()[-2], depth).node();
+  const NodeId second = in_batches(right, batches, b.end()[-2], depth).node();
+  const Value total = left.with_node(lowering.builder().matmul(first, second));
+  lowering.require_valid(total.shape());
+  return total;
+}
+
+Shape batches_of(const std::vector<Value>& operands) {
+  Shape batches;
+  for (const Value& x : operands) {
+    const Shape shape = x.shape();
+    batches = broadcast_shapes(x.lowering(), batches, {shape.begin(), shape.end() - 2});
+  }
+  return batches;
+}
+
+Value in_batches(Value x, Shape batches, const Expr& rows, const Expr& columns) {
+  const Shape own = x.shape();
+  const std::ptrdiff_t added = std::ssize(batches) + 2 - std::ssize(own);
+  for (std::ptrdiff_t axis = 0; axis < std::ssize(batches); ++axis) {
+    if (axis < added || own[axis - added] == 1) batches[axis] = 1;
+  }
+  batches.insert(batches.end(), {rows, columns});
+  const Index axes = axes_of(batches);
+  return view(x, batches, {axes.begin() + added, axes.end()});
+}
+
+Value transposed(Value x) {
+  Shape shape = x.shape();
+  std::swap(shape.end()[-1], shape.end()[-2]);
+  Index index = axes_of(shape);
+  std::swap(index.end()[-1], index.end()[-2]);
+  return view(x, shape, index);
+}
+
+Value with_axis(Value x, int axis) {
+  Shape shape = x.shape();
+  if (axis < 0) axis += x.rank();
+  shape.insert(shape.begin() + axis, 1);
+  Index index = axes_of(shape);
+  index.erase(index.begin() + axis);
+  return view(x, shape, index);
+}
+
+Value without_axis(Value x, int axis) {
+  Shape shape = x.shape();
+  if (axis < 0) axis += x.rank();
+  shape.erase(shape.begin() + axis);
+  Index index = axes_of(shape);
+  index.insert(index.begin() + axis, 0);
+  return view(x, shape, index);
+}
+
+void add_products(OpTable& table) {
+  table.add("matmul(input, other)", matmul);
+  table.add("mm(input, mat2)", product<2, 2>);
+  table.add("bmm(input, mat2)", product<3, 3>);
+  table.add("mv(input, vec)", product<2, 1>);
+  table.add("dot(input, tensor)", product<1, 1>);
+  table.add("_int_mm(input, mat2)", int_mm);
+  table.add("linear(input, weight, bias=null)", linear);
+  table.add("addmm(input, mat1, mat2; beta=1, alpha=1)", add_product<2, 2>);
+  table.add("baddbmm(input, batch1, batch2; beta=1, alpha=1)", add_product<3, 3>);
+  table.add("addmv(input, mat, vec; beta=1, alpha=1)", add_product<2, 1>);
+}
+
+}  // namespace ks::descriptor

@@ -1,0 +1,31 @@
+#pragma once
+
+// What the descriptor, fusion and the reference all need to know of a product's operands.
+
+#include <optional>
+
+#include "codegen/ir/graph.h"
+
+namespace ks {
+
+// [..., L, E], [..., S, E], [..., S, F], [..., L, S] and [..., 1, 1], which give [..., L, F].
+enum AttentionOperand : std::uint8_t { kQuery, kKey, kValue, kBias, kScale };
+
+// The sizes that a Matmul or an Attention node sums over. Empty for any other.
+Shape summed_sizes(const Graph& graph, const Node& node);
+
+// The type in which products of `dtype` are summed.
+constexpr DType accumulator_type(DType dtype) {
+  if (is_floating(dtype)) return dtype == DType::Float64 ? dtype : DType::Float32;
+  return size_of(dtype) == 8 ? DType::Int64 : DType::Int32;
+}
+
+// Whether a float tensor is decoded from codes: it has an integer, a float8 or an entry of a small
+// table for each element, under scales and offsets that several elements share. A product never
+// writes such a factor to memory, and may apply the scales and offsets to partial sums.
+bool is_decoded(const Graph& graph, NodeId id);
+
+// For a decoded node that scales, offsets, casts or views another, which operand that one is.
+std::optional<int> decoded_operand(const Graph& graph, NodeId id);
+
+}  // namespace ks

@@ -1,0 +1,170 @@
+// Matrix products, summed in float64.
+
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "codegen/ir/factors.h"
+#include "codegen/reference/accumulators.h"
+#include "codegen/reference/rows.h"
+
+namespace ks::reference {
+namespace {
+
+// Beside those of the longest chain: the product itself, scales, and joining partial sums.
+constexpr double kOtherRoundings = 16;
+// An offset that is applied to a sum of codes cancels after the roundings, not before.
+constexpr double kDecodedRoundings = 64;
+// Codes are summed before their scale, which may be small, is applied.
+constexpr double kCodeRange = 1 << 16;
+
+// Calls visit(position, left row, right row) for each element of the result, in an order that keeps
+// some rows in the cache.
+template <class Visit>
+void for_each_pair(const Task& task, const Visit& visit) {
+  constexpr std::int64_t kCachedRows = 8;
+  Odometer left = batches_of(task, task.operand(0));
+  Odometer right = batches_of(task, task.operand(1));
+  const std::int64_t batches = product(std::span(task.shape).first(task.shape.size() - 2));
+  const std::int64_t rows = task.shape.end()[-2];
+  const std::int64_t columns = task.shape.back();
+  for (std::int64_t batch = 0; batch < batches; ++batch, left.advance(), right.advance()) {
+    for (std::int64_t first = 0; first < rows; first += kCachedRows) {
+      for (std::int64_t n = 0; n < columns; ++n) {
+        for (std::int64_t m = first; m < std::min(first + kCachedRows, rows); ++m) {
+          visit((batch * rows + m) * columns + n, left.offset() * rows + m,
+                right.offset() * columns + n);
+        }
+      }
+    }
+  }
+}
+
+class IntegerProduct {
+ public:
+  explicit IntegerProduct(const Task& task)
+      : ranking_(task.node.dtype), depth_(task.operand(0).value.shape.back()) {
+    for (const std::size_t side : {0, 1}) {
+      const Estimate& factor = task.operand(side);
+      for (std::int64_t i = 0; i < factor.value.size(); ++i) {
+        values_[side].push_back(factor.value.get(i).integer());
+        if (!factor.is_exact() && !factor.bounds[i].is_point()) doubtful_[side].insert(i / depth_);
+      }
+    }
+  }
+
+  Element operator()(std::int64_t m, std::int64_t n) const {
+    const std::uint64_t sum =
+        dot(values_[0].data() + m * depth_, values_[1].data() + n * depth_, depth_);
+    const std::uint64_t bits = Scalar::from_bits(ranking_.dtype(), sum).bits();
+    const bool exact = !doubtful_[0].contains(m) && !doubtful_[1].contains(n);
+    return {bits, exact ? ranking_.point(bits) : ranking_.everything()};
+  }
+
+ private:
+  Ranking ranking_;
+  std::int64_t depth_;
+  std::array<std::vector<std::uint64_t>, 2> values_;
+  std::array<std::set<std::int64_t>, 2> doubtful_;  // Rows.
+};
+
+// Tensor cores add 8 terms at a time to a single chain. The bound also leaves plain chains far more
+// room than terms of any but the most contrived signs need.
+std::int64_t longest_chain(std::int64_t depth) {
+  return std::max(blocked_sum_depth(depth), depth / 8);
+}
+
+DType narrower_type(const Task& task) {
+  const DType left = task.operand(0).value.dtype;
+  const DType right = task.operand(1).value.dtype;
+  return size_of(left) < size_of(right) ? left : right;
+}
+
+// The rows as a kernel may round them, if that is not as they are.
+std::optional<RealRows> rounded(const RealRows& rows, DType dtype, DType narrow) {
+  if (dtype == narrow) return std::nullopt;
+  RealRows result = rows;
+  for (double& value : result.values) value = Scalar::from_real(narrow, value).real();
+  return result;
+}
+
+template <class T>
+class RealProduct {
+  using Limits = std::numeric_limits<T>;
+
+ public:
+  explicit RealProduct(const Task& task)
+      : ranking_(task.node.dtype),
+        decoded_(is_decoded(task.graph, task.node.operands[0]) ||
+                 is_decoded(task.graph, task.node.operands[1])),
+        chain_(longest_chain(task.operand(0).value.shape.back())),
+        a_(task.operand(0), narrower_type(task)),
+        b_(task.operand(1), narrower_type(task)),
+        narrow_a_(rounded(a_, task.operand(0).value.dtype, narrower_type(task))),
+        narrow_b_(rounded(b_, task.operand(1).value.dtype, narrower_type(task))) {}
+
+  Element operator()(std::int64_t m, std::int64_t n) const {
+    const double value = dot(a_[m], b_[n], a_.depth);
+    double other = value;
+    if (narrow_a_) other = dot((*narrow_a_)[m], b_[n], a_.depth);
+    if (narrow_b_) other = dot(a_[m], (*narrow_b_)[n], a_.depth);
+    const long double a = a_.reach(m);
+    const long double b = b_.reach(n);
+    const long double partial_sums = decoded_ ? (a + 1) * (b + 1) * kCodeRange : a * b;
+    if (!(partial_sums < Limits::max() / 2) || !std::isfinite(other)) return unbounded(value, m, n);
+
+    // An epsilon is two roundings: tensor cores truncate, and in float64 the reference rounds too.
+    const long double roundings = chain_ + (decoded_ ? kDecodedRoundings : kOtherRoundings);
+    const long double underflow = a * b == 0 ? 0 : Limits::min() * (decoded_ ? 1 + a + b : 1);
+    const long double error = roundings * (Limits::epsilon() * a * b + underflow) +
+                              a_.doubts[m] * b + a_.lengths[m] * b_.doubts[n];
+    Element element{ranking_.round(value),
+                    {.low = ranking_.rank(ranking_.round(std::min(value, other) - error)),
+                     .high = ranking_.rank(ranking_.round(std::max(value, other) + error))}};
+    if (error == 0) element.interval.include(kEitherZero);
+    return element;
+  }
+
+ private:
+  // A NaN among plain terms stays one in any order, and an infinity stays or becomes a NaN.
+  Element unbounded(double value, std::int64_t m, std::int64_t n) const {
+    Element element{ranking_.round(value), ranking_.everything()};
+    if (decoded_ || a_.doubts[m] + b_.doubts[n] != 0) return element;
+    const long double lengths = a_.lengths[m] + b_.lengths[n];
+    if (std::isnan(lengths)) element.interval = {.nan = true};
+    if (std::isinf(value) && std::isinf(lengths)) {
+      element.interval = ranking_.point(element.bits);
+      element.interval.nan = true;
+    }
+    return element;
+  }
+
+  Ranking ranking_;
+  bool decoded_;
+  std::int64_t chain_;
+  RealRows a_;
+  RealRows b_;
+  std::optional<RealRows> narrow_a_;
+  std::optional<RealRows> narrow_b_;
+};
+
+template <class Elements>
+Estimate multiply(const Task& task) {
+  const Ranking ranking(task.node.dtype);
+  const Elements element_at(task);
+  Estimate result = task.zeros();
+  for_each_pair(task, [&](std::int64_t position, std::int64_t m, std::int64_t n) {
+    ranking.set(result, position, element_at(m, n));
+  });
+  return result;
+}
+
+}  // namespace
+
+Estimate compute_matmul(const Task& task) {
+  if (task.node.dtype == DType::Float32) return multiply<RealProduct<float>>(task);
+  if (task.node.dtype == DType::Float64) return multiply<RealProduct<double>>(task);
+  return multiply<IntegerProduct>(task);
+}
+
+}  // namespace ks::reference

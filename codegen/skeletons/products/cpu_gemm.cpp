@@ -1,0 +1,140 @@
+// The gemm skeleton on the CPU. The rows are the lesser factor, which a first launch lays out in
+// panels. A task computes a tile of the results, and decodes the columns that it needs as it goes.
+// Its own parameters:
+//
+//   registers  of rows, and
+//   lines      of columns, whose products stay in registers
+//   rows, columns, depth   of the tiles that stay in the caches
+
+#include <algorithm>
+
+#include "codegen/skeletons/parameters.h"
+#include "codegen/skeletons/products/writer.h"
+#include "codegen/skeletons/skeleton.h"
+
+namespace ks {
+namespace {
+
+constexpr std::int64_t kStackBytes = 512 << 10;
+// Every width across the columns and every count of lines divides it.
+constexpr std::int64_t kFewestColumns = 48;
+
+struct Gemm {
+  explicit Gemm(const Problem& problem)
+      : shape(problem), lanes(problem.target.register_bytes / size_of(shape.accumulator)) {
+    shape.straighten(shape.columns);
+    if (!shape.rows.along_depth) shape.straighten(shape.rows);
+    exchanged = shape.put_lesser_first(problem.sizes);
+  }
+
+  ProductShape shape;
+  int lanes;
+  bool exchanged = false;  // Then the results lie in memory along the rows.
+};
+
+int register_count(const Problem& problem) { return problem.target.register_bytes == 64 ? 32 : 16; }
+
+std::int64_t widest(const Gemm& gemm) {
+  return gemm.shape.columns.along_depth ? 4 * gemm.lanes : 16;
+}
+
+SearchSpace space_of(const Problem& problem) {
+  const Gemm gemm(problem);
+  SearchSpace space{{"width", powers_of_two(gemm.lanes, widest(gemm))},
+                    {"registers", powers_of_two(1, 4)},
+                    {"lines", {4, 6, 8, 12}},
+                    {"rows", powers_of_two(64, 1024)},
+                    {"columns", powers_of_two(kFewestColumns, 8 * kFewestColumns)},
+                    {"depth", powers_of_two(64, 512)}};
+  add_thread_parameters(problem, space);
+  std::erase_if(space, [](const Parameter& parameter) { return parameter.name == "tile"; });
+  return space;
+}
+
+std::string objection(const Problem& problem, const Config& config) {
+  const std::int64_t registers = config.at("registers");
+  if (registers * (config.at("lines") + 1) >= register_count(problem)) {
+    return "registers x lines needs more registers than a core has";
+  }
+  const std::int64_t elements = config.at("columns") * (config.at("rows") + config.at("depth"));
+  const DType accumulator = ProductShape(problem).accumulator;
+  return elements * size_of(accumulator) <= kStackBytes ? "" : "the tiles do not fit in the cache";
+}
+
+Config default_of(const Problem& problem, Variant variant) {
+  const Gemm gemm(problem);
+  const ProductShape& shape = gemm.shape;
+  // The general variant serves the sizes that are too large for a gemv.
+  const std::int64_t rows = variant == Variant::General ? shape.rows.count.range().max
+                                                        : shape.rows.count.evaluate(problem.sizes);
+  const std::int64_t registers = rows <= gemm.lanes ? 1 : 2;
+  Config config{
+      {"width", shape.columns.bytes < 1 ? widest(gemm)
+                                        : std::min<std::int64_t>(2 * gemm.lanes, widest(gemm))},
+      {"registers", registers},
+      {"lines", register_count(problem) / registers >= 16 ? 12 : 6},
+      {"rows", std::clamp<std::int64_t>(round_up_to_power_of_two(rows), 64,
+                                        2048 / size_of(shape.accumulator))},
+      {"columns", 2 * kFewestColumns},
+      {"depth", 256},
+      {"threads", problem.target.processors}};
+  const auto tasks = [&] {
+    return (shape.batches() * ceil_div(shape.rows.count, config["rows"]) *
+            ceil_div(shape.columns.count, config["columns"]))
+        .evaluate(problem.sizes);
+  };
+  const std::int64_t wanted = problem.target.processors == 1 ? 1 : 6 * problem.target.processors;
+  if (tasks() < wanted) config["columns"] = kFewestColumns;
+  while (variant == Variant::Guarded && config["rows"] > 64 && tasks() < wanted)
+    config["rows"] /= 2;
+  return config;
+}
+
+Schedule write(KernelWriter& writer, const Config& config, Code& body) {
+  const Gemm gemm(writer.problem());
+  const ProductShape& shape = gemm.shape;
+  const auto width = static_cast<int>(config.at("width"));
+  ProductWriter product(writer, writer.kernel().values, body);
+  const Layout rows = shape.as_stored(shape.rows, gemm.lanes);
+  const Layout columns = shape.as_stored(shape.columns, width);
+  product.packets("rows", product.cast(shape.rows.factor.value, shape.accumulator), rows,
+                  shape.rows.factor.checks);
+  product.packets("columns", product.cast(shape.columns.factor.value, shape.accumulator), columns,
+                  shape.columns.factor.checks);
+  const FactorLines& inner = gemm.exchanged ? shape.rows : shape.columns;
+  product.results(shape.results(gemm.exchanged ? shape.columns : shape.rows, inner, gemm.lanes));
+  product.call("gemm", shape.extents());
+
+  const std::int64_t panel = config.at("registers") * gemm.lanes;
+  const Expr panels = shape.batches() * ceil_div(shape.rows.count, panel);
+  const Expr panel_elements = ceil_div(shape.depth, gemm.lanes) * gemm.lanes * panel;
+  Schedule schedule{.header = "gemm.h",
+                    .width = width,
+                    .constants = {{"kLanes", gemm.lanes},
+                                  {"kRegisters", config.at("registers")},
+                                  {"kLines", config.at("lines")},
+                                  {"kRows", config.at("rows")},
+                                  {"kColumns", config.at("columns")},
+                                  {"kDepth", config.at("depth")},
+                                  {"kRowsAlongDepth", shape.rows.along_depth},
+                                  {"kRowTail", rows.has_tail()},
+                                  {"kColumnsAlongDepth", shape.columns.along_depth},
+                                  {"kColumnTail", columns.has_tail()},
+                                  {"kResultsAlongRows", gemm.exchanged},
+                                  {"kResultTail", mod(inner.count, gemm.lanes) != 0}},
+                    .scratch_bytes = panels * panel_elements * size_of(shape.accumulator)};
+  const Config threading{{"threads", config.at("threads")}, {"tile", 1 << 15}};
+  const Expr tiles = shape.batches() * ceil_div(shape.rows.count, config.at("rows")) *
+                     ceil_div(shape.columns.count, config.at("columns"));
+  const Expr tile_work = min(shape.columns.count, config.at("columns")) * shape.depth *
+                         ceil_div(min(shape.rows.count, config.at("rows")), panel);
+  set_phases(schedule, {cpu_launch(threading, panels, panel_elements),
+                        cpu_launch(threading, tiles, tile_work)});
+  return schedule;
+}
+
+}  // namespace
+
+const SkeletonRules kCpuGemmRules = {space_of, default_of, objection, write};
+
+}  // namespace ks

@@ -1,0 +1,42 @@
+#pragma once
+
+// The gemv skeleton: a few vectors, the rows, times a matrix whose lines run along the depth. Its
+// own parameters:
+//
+//   interleave  a packet holds every n-th element first, so that fields need no shuffling
+//   unroll      CPU: packets whose sum is scaled at once. CUDA: packets in straight-line code
+//   lines       of the matrix, and
+//   vectors     that a thread multiplies at once
+//   depth       CPU: how much of the vectors stays in the first cache
+//   team        CUDA: threads that share a line
+//   splits      CUDA: blocks that share a line, at the cost of a second launch
+
+#include "codegen/skeletons/products/codes.h"
+
+namespace ks {
+
+// The shape with the vectors as its rows.
+ProductShape gemv_shape(const Problem& problem);
+
+// How a config cuts the lines of the matrix.
+struct GemvPacking {
+  GemvPacking(const Problem& problem, const ProductShape& shape, const Config& config);
+
+  int width;
+  int interleave;
+  int lanes;  // Of an accumulator.
+  int step;   // The elements that are summed before they are scaled.
+  ScaledCodes matrix;
+  int deal = 1;                 // The neighbouring codes that go to one lane, as they share a word.
+  bool scales_by_lane = false;  // If not, one scale serves a whole step.
+
+  // Otherwise the last packet of a line may be short.
+  bool needs_whole_steps() const { return interleave > 1 || step > width || scales_by_lane; }
+};
+
+Schedule write_gemv(KernelWriter& writer, const Config& config, Code& body);
+
+// Sends more vectors than a gemv is meant for to the general variant.
+void guard_vectors(KernelWriter& writer, const ProductShape& shape);
+
+}  // namespace ks

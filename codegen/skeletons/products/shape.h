@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "codegen/render/kernel_writer.h"
+#include "codegen/render/layout.h"
+
+namespace ks {
+
+// The most lines that a factor may have, for the product to be a gemv.
+inline constexpr std::int64_t kMostVectors = 8;
+
+// A factor as lines of the product's depth, in each batch.
+struct FactorLines {
+  Contraction::Factor factor;
+  std::vector<int> axes;  // The kernel's axes along which only this factor moves.
+  Expr count;
+  // Of its largest load: whether that runs along the depth, or else across the lines,
+  bool along_depth = true;
+  double bytes = 0;  // and how far it moves from one element to the next.
+};
+
+// A product's kernel as batches x rows x columns x depth. What a factor is broadcast over becomes
+// more lines of the other.
+struct ProductShape {
+  explicit ProductShape(const Problem& problem);
+
+  // Puts the rows on the side that a schedule may keep whole: the one with fewer lines, or the one
+  // that is not decoded. Returns whether that exchanged them.
+  bool put_lesser_first(const DimValues& sizes);
+  // Leaves `lines` one axis, so that packets can lie across them. The others become batches.
+  void straighten(FactorLines& lines);
+
+  Expr batches() const { return element_count(kernel->extents(batch_axes)); }
+  Shape extents() const { return {batches(), rows.count, columns.count, depth}; }
+
+  // Packets along a line, or across the lines at one depth, which is then the layout's line.
+  Layout along(const FactorLines& lines, int width) const;
+  Layout across(const FactorLines& lines, int width) const;
+  Layout as_stored(const FactorLines& lines, int width) const;  // Whichever follows its memory.
+  // Packets of results, across `inner` at one of `outer`.
+  Layout results(const FactorLines& outer, const FactorLines& inner, int width) const;
+
+  const Kernel* kernel;
+  FactorLines rows;
+  FactorLines columns;
+  std::vector<int> batch_axes;
+  int depth_axis;
+  Expr depth;
+  DType accumulator;
+};
+
+// Marks the kernel's axes along which a factor or its checks move.
+std::vector<bool> axes_used(const Kernel& kernel, const Contraction::Factor& factor);
+
+}  // namespace ks

@@ -1,0 +1,151 @@
+// A matrix product on the CPU.
+//
+// A first launch lays the rows out in panels, a few registers wide and the whole depth long. In the
+// second, a task is a tile of the results. It computes its columns a stretch of depth at a time, in
+// whichever order they are stored, so weights are never transposed and never exist whole.
+#pragma once
+
+#include "cpu/schedule/panel.h"
+
+namespace ks {
+
+template <class Config, class Rows, class Columns>
+class Gemm {
+  static constexpr int kLanes = Config::kLanes, kWidth = Config::kWidth;
+  static constexpr int kLines = Config::kLines, kPanel = Config::kRegisters * kLanes;
+  static constexpr int kRows = Config::kRows, kColumns = Config::kColumns, kDepth = Config::kDepth;
+  static constexpr bool kAlongDepth = Config::kColumnsAlongDepth;
+  // A cache line of padding keeps neighbouring lines out of each other's cache sets.
+  static constexpr int kPitch = kAlongDepth ? kDepth + 16 : kColumns;
+  static constexpr int kColumnStride = kAlongDepth ? kPitch : 1;
+  static constexpr int kDepthStride = kAlongDepth ? 1 : kPitch;
+
+  using T = ElementOf<Rows, kLanes>;
+  using Panels = Panel<Config, T>;
+  using Sums = typename Panels::Sums;
+  using Totals = typename Panels::Line[kRows / kPanel][kColumns];
+
+  struct Tile {
+    Index batch, top, left;
+    int rows, columns;
+  };
+
+ public:
+  const Extents& extents;
+  void* scratch;
+  const Rows& rows;
+  const Columns& columns;
+
+  KS_INLINE void stage(Index task) const {
+    const Index batch = quotient(task, panels());
+    const Index top = residue(task, panels()) * kPanel;
+    T* const to = panel(batch, top, 0);
+    if constexpr (Config::kRowsAlongDepth) {
+      for (Index packet = 0; packet < ceil_quotient(extents.depth, kLanes); ++packet) {
+        Panels::fill(to + packet * kLanes * kPanel, [&](int i) KS_LAMBDA {
+          const Index row = least(top + i, extents.rows - 1);
+          return padded(rows,
+                        packet_at<kLanes, Config::kRowTail>(batch, row, packet, extents.depth));
+        });
+      }
+    } else {
+      for (Index k = 0; k < extents.depth; ++k) {
+        for (int first = 0; first < kPanel; first += kLanes) {
+          const auto at = packet_at<kLanes, Config::kRowTail>(
+              batch, k, quotient(top + first, kLanes), extents.rows);
+          store(to + k * kPanel + first, top + first < extents.rows ? padded(rows, at) : Sums{});
+        }
+      }
+    }
+  }
+
+  template <class Results>
+  KS_INLINE void multiply(Index task, const Results& results) const {
+    const Index across = ceil_quotient(extents.columns, kColumns);
+    const Index down = ceil_quotient(extents.rows, kRows);
+    const Index top = residue(quotient(task, across), down) * kRows;
+    const Index left = residue(task, across) * kColumns;
+    const Tile tile{quotient(task, across * down), top, left, int(least(extents.rows - top, kRows)),
+                    int(least(extents.columns - left, kColumns))};
+    alignas(64) Totals totals;
+    alignas(64) T stretch[(kAlongDepth ? kColumns : kDepth) * kPitch];
+    Index begin = 0;
+    do {
+      const int length = int(least(extents.depth - begin, kDepth));
+      compute_columns(tile, begin, length, stretch);
+      for (int row = 0; row < tile.rows; row += kPanel) {
+        for (int column = 0; column < tile.columns; column += kLines) {
+          Panels::template multiply<kColumnStride, kDepthStride>(
+              panel(tile.batch, top + row, begin), stretch + column * kColumnStride, length,
+              begin == 0, totals[row / kPanel] + column);
+        }
+      }
+      begin += kDepth;
+    } while (begin < extents.depth);
+    finish(tile, totals, results);
+  }
+
+ private:
+  KS_INLINE Index panels() const { return ceil_quotient(extents.rows, kPanel); }
+
+  KS_INLINE T* panel(Index batch, Index top, Index k) const {
+    const Index length = ceil_quotient(extents.depth, kLanes) * kLanes;
+    return static_cast<T*>(scratch) +
+           ((batch * panels() + quotient(top, kPanel)) * length + k) * kPanel;
+  }
+
+  // Columns past the last, up to a multiple of kLines, are given values that no result depends on.
+  KS_INLINE void compute_columns(const Tile& tile, Index begin, int length, T* to) const {
+    const int filled = (tile.columns + kLines - 1) / kLines * kLines;
+    const Index start = quotient(kAlongDepth ? begin : tile.left, kWidth);
+    const int packets = ((kAlongDepth ? length : tile.columns) + kWidth - 1) / kWidth;
+    for (int i = 0; i < (kAlongDepth ? filled : length); ++i, to += kPitch) {
+      const Index line = kAlongDepth ? least(tile.left + i, extents.columns - 1) : begin + i;
+      for (int packet = 0; packet < packets; ++packet) {
+        const auto at = packet_at<kWidth, Config::kColumnTail>(
+            tile.batch, line, start + packet, kAlongDepth ? extents.depth : extents.columns);
+        store(to + packet * kWidth, padded(columns, at));
+      }
+      if constexpr (!kAlongDepth) {
+        for (int spare = packets * kWidth; spare < filled; ++spare) to[spare] = 0;
+      }
+    }
+  }
+
+  template <class Results>
+  KS_INLINE void finish(const Tile& tile, const Totals& totals, const Results& results) const {
+    const auto give = [&](Index line, Index first, Index length, const Sums& total) KS_LAMBDA {
+      const auto f = [&](auto at) KS_LAMBDA { results(at, total); };
+      visit(
+          packet_at<kLanes, Config::kResultTail>(tile.batch, line, quotient(first, kLanes), length),
+          f);
+    };
+    if constexpr (Config::kResultsAlongRows) {
+      for (int column = 0; column < tile.columns; ++column) {
+        for (int row = 0; row < tile.rows; row += kLanes) {
+          give(tile.left + column, tile.top + row, extents.rows,
+               totals[row / kPanel][column][row % kPanel / kLanes]);
+        }
+      }
+    } else {
+      for (int first = 0; first < tile.rows; first += kPanel) {
+        Panels::template for_each_row<kColumns>(
+            totals[first / kPanel], int(least(tile.rows - first, kPanel)), tile.columns,
+            [&](int row, int column, const Sums& total) KS_LAMBDA {
+              give(tile.top + first + row, tile.left + column, extents.columns, total);
+            });
+      }
+    }
+  }
+};
+
+template <class Config, class Rows, class Columns, class Results>
+KS_INLINE void gemm(Tasks tasks, Phase phase, const Extents& extents, const Rows& rows,
+                    const Columns& columns, const Results& results) {
+  const Gemm<Config, Rows, Columns> work{extents, phase.scratch, rows, columns};
+  for (Index task = tasks.begin; task < tasks.end; ++task) {
+    phase.number == 0 ? work.stage(task) : work.multiply(task, results);
+  }
+}
+
+}  // namespace ks

@@ -1,0 +1,90 @@
+// What the CUDA schedules cost, by the simulator's counters and ptxas's reports.
+
+#include <dlfcn.h>
+#include <gmock/gmock.h>
+
+#include "../kernels/ptx.h"
+#include "kernsmith_sim.h"
+#include "programs.h"
+#include "support/harness.h"
+
+namespace ks::test {
+namespace {
+
+KernsmithSimCounters count(const std::string& script, const Config& settings) {
+  Harness(from_script(script), "sim", forcing(settings)).run();
+  const std::unique_ptr<void, int (*)(void*)> library(dlopen(simulator_path().c_str(), RTLD_NOW),
+                                                      dlclose);
+  const auto last_launch = reinterpret_cast<decltype(&kernsmithSimLastLaunch)>(
+      dlsym(library.get(), "kernsmithSimLastLaunch"));
+  KernsmithSimCounters counters{};
+  EXPECT_EQ(last_launch(0, &counters), 0);
+  return counters;
+}
+
+const std::string kAttention = R"(
+    q = input(dtype=$0, shape=[$1, 256, $2])
+    k = input(dtype=$0, shape=[$1, 256, $2])
+    v = input(dtype=$0, shape=[$1, 256, $2])
+    y = scaled_dot_product_attention(q, k, v, is_causal=true)
+    output(y))";
+
+TEST(ProductCounters, AGemvRequestsEachSectorOfItsPackedWeightsOnce) {
+  for (const char* rows : {"1", "4"}) {
+    const std::string script = linear_layer("int4_with_zeros", {rows, 256, 4608});
+    const KernsmithSimCounters counters = count(script, {{"splits", 1}});
+    const auto weights =
+        std::max_element(counters.buffers, counters.buffers + counters.buffer_count,
+                         [](const auto& a, const auto& b) { return a.bytes < b.bytes; });
+    constexpr int kSectors = 256 * 4608 / 2 / 32;
+    EXPECT_EQ(weights->read_sectors, kSectors) << rows;
+    // A request of 16 bytes a thread is 16 sectors, unless some threads have finished.
+    EXPECT_LE(weights->read_requests, kSectors / 12) << rows;
+  }
+}
+
+TEST(ProductCounters, TilesMeetNoBankConflicts) {
+  const Config large{
+      {"rows", 128}, {"columns", 128}, {"warp_rows", 64}, {"splits", 1}, {"depth", 32}};
+  for (const char* format : {"dense", "transposed", "int4"}) {
+    const KernsmithSimCounters counters = count(linear_layer(format, {"128", 128, 256}), large);
+    EXPECT_GT(counters.warp_instructions[KERNSMITH_SIM_MATRIX], 0) << format;
+    EXPECT_EQ(counters.bank_conflicts, 0) << format;
+  }
+  EXPECT_EQ(
+      count(linear_layer("dense", {"64", 64, 128, "float32"}), {{"splits", 1}}).bank_conflicts, 0);
+  EXPECT_EQ(count(with(kAttention, {"float16", "1", "64"}), {}).bank_conflicts, 0);
+}
+
+TEST(ProductPtx, AGemmPipelinesItsCopiesAndKeepsFloat32Whole) {
+  const Instructions half(compile_for(80, linear_layer("dense", {"2048", 4096, 4096})).ptx);
+  for (const char* name : {"cp.async.cg", "cp.async.wait_group", "ldmatrix", "mma.sync"}) {
+    EXPECT_GT(half.starting_with(name), 0) << name;
+  }
+  const Instructions single(
+      compile_for(80, linear_layer("dense", {"2048", 4096, 4096, "float32"})).ptx);
+  EXPECT_EQ(single.starting_with("mma"), 0);
+  EXPECT_GT(single.starting_with("fma.rn.f32"), 0);
+}
+
+using SlowProductArchitecture = testing::TestWithParam<int>;
+
+TEST_P(SlowProductArchitecture, SpillsNothing) {
+  for (const std::string& script :
+       {linear_layer("int4_with_zeros", {"1", 3584, 4608}),
+        linear_layer("int4_with_zeros", {"8", 3584, 4608}),
+        linear_layer("dense", {"2048", 4096, 4096, "float16"}),
+        linear_layer("dense", {"2048", 4096, 4096, "float32"}),
+        linear_layer("int4", {"2048", 4096, 4096, "float16"}),
+        with(kAttention, {"float16", "32", "64"}), with(kAttention, {"float16", "32", "128"})}) {
+    const Resources resources = resources_of(compile_for(GetParam(), script));
+    EXPECT_GT(resources.registers, 0) << script;
+    EXPECT_EQ(resources.spill_bytes + resources.stack_bytes, 0) << script;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Sm, SlowProductArchitecture, testing::Values(75, 80, 90, 120),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace ks::test

@@ -1,0 +1,194 @@
+// What fuses into a product, how it rounds, and that it holds at every size.
+
+#include <gmock/gmock.h>
+
+#include "codegen/descriptor/descriptor.h"
+#include "codegen/ir/kernel.h"
+#include "codegen/reference/inputs.h"
+#include "codegen/reference/interpreter.h"
+#include "programs.h"
+#include "support/harness.h"
+
+namespace ks::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+const std::string kTokens = "m = dim(min=0, opt=1, max=64)\n";
+
+std::vector<std::string> skeletons_of(const std::string& script) {
+  std::vector<std::string> names;
+  for (const Step& step : fuse(parse_descriptor(from_script(script))).steps) {
+    names.emplace_back(skeleton_name(*step.kernel));
+  }
+  return names;
+}
+
+TEST(ProductFusion, NoFormatPutsItsMatrixInMemory) {
+  for (const std::string& format : weight_formats()) {
+    for (const char* rows : {"1", "2048", "8, 512"}) {
+      const Graph graph = parse_descriptor(from_script(linear_layer(format, {rows, 3584, 4608})));
+      const Pipeline pipeline = fuse(graph);
+      ASSERT_EQ(pipeline.steps.size(), 1) << format;
+      EXPECT_THAT(pipeline.slots, testing::IsEmpty()) << format;
+      const Kernel& kernel = *pipeline.steps[0].kernel;
+      EXPECT_EQ(kernel.product.value().factors[1].decoded,
+                format != "dense" && format != "transposed")
+          << format;
+      if (std::string_view(rows) != "1") continue;
+      for (const Target& target : {Target{.register_bytes = 32}, typical_cuda_target(80)}) {
+        const Problem problem{kernel, target, {}};
+        EXPECT_LT(render(problem, default_config(problem)).scratch_bytes.constant(),
+                  3584 * 4608 / 32)
+            << format;
+      }
+    }
+  }
+}
+
+const std::string kBlock = R"(
+    x = input(dtype=float16, shape=[m, 48])
+    gain = input(dtype=float16, shape=[48])
+    gate = input(dtype=float16, shape=[80, 48])
+    up = input(dtype=float16, shape=[80, 48])
+    down = input(dtype=float16, shape=[48, 80])
+    normed = rms_norm(x, gain, normalized_shape=[48])
+    gated = linear(normed, gate)
+    opened = silu(gated)
+    raised = linear(normed, up)
+    hidden = mul(opened, raised)
+    update = linear(hidden, down)
+    add_(x, update)
+    output())";
+
+TEST(ProductFusion, ActivationsAndResidualsFollowTheProduct) {
+  EXPECT_THAT(skeletons_of(kTokens + R"(
+      x = input(dtype=bfloat16, shape=[m, 64])
+      w = input(dtype=bfloat16, shape=[96, 64])
+      bias = input(dtype=bfloat16, shape=[96])
+      residual = input(dtype=bfloat16, shape=[m, 96])
+      hidden = linear(x, w, bias)
+      active = gelu(hidden)
+      total = add(active, residual)
+      wide = cast(total, dtype=float32)
+      output(hidden, wide))"),
+              ElementsAre("product"));
+  EXPECT_THAT(skeletons_of(kTokens + kBlock), ElementsAre("row", "product", "product", "product"));
+}
+
+std::string attention(const std::string& queries, int features) {
+  return with(R"(
+      s = dim(min=0, opt=64, max=200)
+      q = input(dtype=float16, shape=[1, 4, $0, $1])
+      k = input(dtype=float16, shape=[1, 2, s, $1])
+      v = input(dtype=float16, shape=[1, 2, s, $1])
+      mask = input(dtype=bool, shape=[$0, s])
+      heads = scaled_dot_product_attention(q, k, v, mask, enable_gqa=true)
+      y = transpose(heads, dim0=1, dim1=2)
+      output(y))",
+              {queries, std::to_string(features)});
+}
+
+TEST(ProductFusion, AttentionIsOneKernelUnlessItDecodesOrHasWideHeads) {
+  EXPECT_THAT(skeletons_of(attention("100", 128)), ElementsAre("attention"));
+  EXPECT_THAT(skeletons_of(attention("1", 64)), ElementsAre("product", "row", "product"));
+  EXPECT_THAT(skeletons_of(attention("100", 256)), ElementsAre("product", "row", "product"));
+}
+
+KERNSMITH_DEVICE_SUITE(Products);
+
+TEST_P(Products, HoldAtEveryCountOfRows) {
+  const Harness harness(from_script(kTokens + linear_layer("int4", {"m", 40, 128})), device());
+  for (const int rows : {1, 0, 2, 8, 9, 64})
+    EXPECT_TRUE(harness.check({.dims = {{"m", rows}}})) << rows;
+}
+
+TEST_P(Products, HoldAtEveryDepth) {
+  const Harness harness(from_script(R"(
+      m = dim(min=0, opt=2, max=40)
+      k = dim(min=0, opt=64, max=600)
+      a = input(dtype=float16, shape=[m, k])
+      b = input(dtype=float16, shape=[19, k])
+      y = linear(a, b)
+      output(y))"),
+                        device());
+  for (const int rows : {1, 17}) {
+    for (const int depth : {64, 0, 1, 7, 513}) {
+      EXPECT_TRUE(harness.check({.dims = {{"m", rows}, {"k", depth}}})) << rows << " x " << depth;
+    }
+  }
+}
+
+TEST_P(Products, AttendToAnyCountOfKeys) {
+  const Harness harness(from_script(attention("19", 16)), device());
+  for (const int keys : {64, 0, 1, 2, 200})
+    EXPECT_TRUE(harness.check({.dims = {{"s", keys}}})) << keys;
+}
+
+// 257 is not a bfloat16, and neither is any partial sum of 2048 ones past 256.
+TEST_P(Products, SumInFloat32AndKeepACastOfPlainWeights) {
+  const Harness harness(from_script(R"(
+      x = input(dtype=bfloat16, shape=[2048])
+      wide = input(dtype=float32, shape=[9, 2048])
+      bias = input(dtype=bfloat16, shape=[9])
+      w = cast(wide, dtype=bfloat16)
+      y = linear(x, w, bias)
+      output(y))"),
+                        device());
+  const auto all = [](DType dtype, std::size_t count, double value) {
+    return reals(dtype, std::vector(count, value));
+  };
+  const Trial trial{.inputs = {all(DType::BFloat16, 2048, 1),
+                               shaped({9, 2048}, all(DType::Float32, std::size_t{9} * 2048, 257)),
+                               all(DType::BFloat16, 9, -255 * 2048)}};
+  EXPECT_TRUE(same_values(harness.run(trial)[0], all(DType::BFloat16, 9, 2048)));
+}
+
+TEST_P(Products, ReportAnIndexOutOfRangeInAFactor) {
+  const Harness harness(from_script(R"(
+      table = input(dtype=float32, shape=[5, 16])
+      ids = input(dtype=int64, shape=[2])
+      w = input(dtype=float32, shape=[24, 16])
+      x = embedding(table, ids)
+      y = linear(x, w)
+      output(y))"),
+                        device());
+  EXPECT_TRUE(harness.check());
+  Trial trial{.inputs = harness.inputs_of({})};
+  trial.inputs[1] = integers(DType::Int64, {0, 5});
+  EXPECT_THAT([&] { harness.run(trial); },
+              testing::ThrowsMessage<std::exception>(HasSubstr("out of range")));
+}
+
+KERNSMITH_DEVICE_SUITE(SlowLayers);
+
+TEST_P(SlowLayers, UpdateTheirInputInPlace) {
+  const Harness harness(from_script(kTokens + kBlock), device());
+  for (const int rows : {1, 30}) EXPECT_TRUE(harness.check({.dims = {{"m", rows}}})) << rows;
+}
+
+TEST_P(SlowLayers, DecodeAgainstAnyCountOfKeys) {
+  const Harness harness(from_script(attention("1", 32)), device());
+  for (const int keys : {64, 0, 1, 199})
+    EXPECT_TRUE(harness.check({.dims = {{"s", keys}}})) << keys;
+}
+
+// The bounds are what makes every other test here able to fail.
+TEST(ProductReference, RejectsAMissingTerm) {
+  for (const char* format : {"dense", "int4_with_zeros"}) {
+    const Graph graph = parse_descriptor(from_script(linear_layer(format, {"1", 32, 4096})));
+    std::vector<HostTensor> inputs = reference::generate_inputs(graph, {});
+    const auto result = [&] {
+      return reference::interpret(graph, {}, reference::bind_inputs(graph, inputs),
+                                  {&graph.outputs[0].node, 1})[0];
+    };
+    inputs.end()[-2].set(4095, Scalar::from_real(DType::BFloat16, 1));
+    const reference::Estimate expected = result();
+    inputs.end()[-2].set(4095, Scalar::from_real(DType::BFloat16, 0));
+    EXPECT_TRUE(reference::mismatch(result().value, expected)) << format;
+  }
+}
+
+}  // namespace
+}  // namespace ks::test

@@ -1,0 +1,115 @@
+#include "programs.h"
+
+#include <map>
+
+namespace ks::test {
+namespace {
+
+// In these $0 is the dtype, $1 the columns, $2 the depth, $3 the groups and $4 their size.
+const std::string kScaleGroups = R"(
+    scale = input(dtype=$0, shape=[$1, $3, 1])
+    grouped = reshape(levels, shape=[$1, $3, $4])
+    scaled = mul(grouped, scale))";
+const std::string kScaled = kScaleGroups + "\nw = reshape(scaled, shape=[$1, $2])";
+
+std::string fields(int bits, const std::string& how = "") {
+  return "packed = input(dtype=uint8, shape=[$1, '$2*" + std::to_string(bits) +
+         "//8'])\ncodes = unpack_bits(packed, bits=" + std::to_string(bits) + how + ")";
+}
+
+std::string centred(int bits) {
+  return fields(bits) + "\nreal = cast(codes, dtype=$0)\nlevels = sub(real, " +
+         std::to_string(1 << (bits - 1)) + ")" + kScaled;
+}
+
+const std::map<std::string, std::string>& formats() {
+  static const std::map<std::string, std::string> scripts = {
+      {"dense", "w = input(dtype=$0, shape=[$1, $2])"},
+      {"transposed", "stored = input(dtype=$0, shape=[$2, $1])\nw = t(stored)"},
+      {"int1", centred(1)},
+      {"int2", centred(2)},
+      {"int3", centred(3)},
+      {"int4", centred(4)},
+      {"int6", centred(6)},
+      {"signed4", fields(4, ", signed=true") + "\nlevels = cast(codes, dtype=$0)" + kScaled},
+      {"int4_with_zeros", R"(
+         packed = input(dtype=uint8, shape=[$1, '$2//2'])
+         zero = input(dtype=$0, shape=[$1, $3, 1])
+         high = rshift(packed, 4)
+         low = bitwise_and(packed, 15)
+         codes = stack(high, low, dim=-1)
+         real = cast(codes, dtype=$0)
+         levels = sub(real, 8))" +
+                              kScaleGroups + R"(
+         shifted = add(scaled, zero)
+         w = reshape(shifted, shape=[$1, $2]))"},
+      {"int4_in_halves", R"(
+         packed = input(dtype=uint8, shape=[$1, $3, '$4//2'])
+         high = rshift(packed, 4)
+         low = bitwise_and(packed, 15)
+         codes = cat(low, high, dim=-1)
+         narrow = cast(codes, dtype=int8)
+         middle = sub(narrow, 8)
+         levels = cast(middle, dtype=$0))" +
+                             kScaled},
+      {"int4_down_columns", R"(
+         packed = input(dtype=int32, shape=['$2//8', 1, $1])
+         scale = input(dtype=$0, shape=[$3, 1, $1])
+         zero = input(dtype=uint8, shape=[$3, 1, $1], range=[0, 15])
+         steps = arange(start=0, end=32, step=4, dtype=int32)
+         shifts = reshape(steps, shape=[1, 8, 1])
+         moved = rshift(packed, shifts)
+         codes = bitwise_and(moved, 15)
+         grouped = reshape(codes, shape=[$3, $4, $1])
+         middle = sub(grouped, zero)
+         scaled = mul(middle, scale)
+         stored = reshape(scaled, shape=[$2, $1])
+         w = t(stored))"},
+      {"nf4", fields(4) + R"(
+         table = input(dtype=$0, shape=[16])
+         positions = cast(codes, dtype=int64)
+         levels = index(table, positions))" +
+                  kScaled},
+      {"table2", fields(2) + R"(
+         table = input(dtype=$0, shape=[$1, 4])
+         positions = cast(codes, dtype=int64)
+         w = gather(table, positions, dim=1))"},
+      {"int8", R"(
+         codes = input(dtype=int8, shape=[$1, $2])
+         scale = input(dtype=$0, shape=[$1, 1])
+         levels = cast(codes, dtype=$0)
+         w = mul(levels, scale))"},
+      {"float8", R"(
+         codes = input(dtype=float8_e4m3fn, shape=[$1, $2])
+         levels = cast(codes, dtype=$0))" +
+                     kScaled},
+  };
+  return scripts;
+}
+
+}  // namespace
+
+std::vector<std::string> weight_formats() {
+  std::vector<std::string> names;
+  for (const auto& entry : formats()) names.push_back(entry.first);
+  return names;
+}
+
+std::string linear_layer(const std::string& format, const Layer& layer) {
+  return with(formats().at(format) + R"(
+                x = input(dtype=$0, shape=[$5, $2])
+                bias = input(dtype=$0, shape=[$1])
+                y = linear(x, w, bias)
+                output(y))",
+              {layer.dtype, std::to_string(layer.columns), std::to_string(layer.depth),
+               std::to_string(layer.depth / layer.group), std::to_string(layer.group), layer.rows});
+}
+
+std::string with(std::string text, const std::vector<std::string>& arguments) {
+  for (std::size_t at = text.find('$'); at != std::string::npos; at = text.find('$', at)) {
+    text.replace(at, 2, arguments.at(text[at + 1] - '0'));
+  }
+  return text;
+}
+
+}  // namespace ks::test

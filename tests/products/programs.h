@@ -1,0 +1,27 @@
+#pragma once
+
+// Scripts for products, as support/script.h reads them.
+
+#include <string>
+#include <vector>
+
+namespace ks::test {
+
+struct Layer {
+  std::string rows;  // A number, or the dim `m`.
+  int columns = 0;
+  int depth = 0;
+  std::string dtype = "bfloat16";
+  int group = 128;
+};
+
+// The ways in which weights are stored: "dense", "int4", "nf4" and so on.
+std::vector<std::string> weight_formats();
+
+// y = x @ w.T + bias, with `w` decoded from its format by plain tensor ops.
+std::string linear_layer(const std::string& format, const Layer& layer);
+
+// `text` with each `$0`, `$1`, ... replaced.
+std::string with(std::string text, const std::vector<std::string>& arguments);
+
+}  // namespace ks::test
