@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "bench/harness/copies.h"
 #include "bench/harness/workload.h"
+#include "runtime/device/copies.h"
 #include "tuner/measure/statistics.h"
 #include "tuner/tune.h"
 

@@ -58,10 +58,10 @@ std::int64_t cuda_unroll(const Problem& problem, std::int64_t width, std::int64_
   }
   double bytes_read = 0;
   for (const auto& [buffer, bytes] : by_buffer) bytes_read += bytes;
-  const double packets =
-      static_cast<double>(element_count(kernel.shape).evaluate(problem.sizes) / width);
+  const std::int64_t packets = element_count(kernel.shape).evaluate(problem.sizes) / width;
   // The margin keeps a small broadcast operand from halving the result.
-  const double wanted = 1.25 * kBytesInFlight * packets / std::max(bytes_read, 1.0);
+  const double wanted =
+      1.25 * kBytesInFlight * static_cast<double>(packets) / std::max(bytes_read, 1.0);
   const std::int64_t packet_bytes = width * widest_lane(problem);
   const std::int64_t most = std::min({2 * waves, 64 / packet_bytes, width == 1 ? 8L : 4L});
   return powers_of_two(1, static_cast<std::int64_t>(std::min(wanted, static_cast<double>(most))))
