@@ -11,8 +11,8 @@ namespace {
 
 constexpr std::size_t kMostRemembered = 256;
 
-std::string describe_launches(const RenderedKernel& kernel, const Problem& problem) {
-  std::string text;
+void describe_launches(const RenderedKernel& kernel, const Problem& problem, Candidate& candidate) {
+  std::string& text = candidate.launches;
   for (const Launch& launch : kernel.launches) {
     const std::int64_t tasks = launch.tasks.evaluate(problem.sizes);
     std::int64_t tile = launch.tile.evaluate(problem.sizes);
@@ -22,6 +22,7 @@ std::string describe_launches(const RenderedKernel& kernel, const Problem& probl
       tile = std::clamp<std::int64_t>(tasks, 1, tile);
       threads = threads == 0 ? processors : std::min(launch.threads, processors);
       threads = std::min(threads, (tasks + tile - 1) / tile);
+      candidate.cpu_threads = std::max(candidate.cpu_threads, static_cast<int>(threads));
     }
     text += fmt::format("{} tasks, {} threads, tile {}", tasks, threads, tile);
     for (const Expr& scalar : launch.scalars) {
@@ -29,7 +30,6 @@ std::string describe_launches(const RenderedKernel& kernel, const Problem& probl
     }
     text += '\n';
   }
-  return text;
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ Candidate CandidateBuilder::start(const Config& config) {
   try {
     RenderedKernel rendered = render(problem_, config);
     candidate.vector_type = rendered.vector_type;
-    candidate.launches = describe_launches(rendered, problem_);
+    describe_launches(rendered, problem_, candidate);
     candidate.binary = compile(std::move(rendered.source));
   } catch (const std::exception&) {
     std::promise<Binary> failure;

@@ -16,6 +16,7 @@ struct Candidate {
   Config config;
   std::string vector_type;
   std::string launches;  // Equal for candidates that are launched alike.
+  int cpu_threads = 0;   // The most that any of its launches keeps at work.
   // Throws if it could not be rendered or compiled.
   std::shared_future<Binary> binary;
 };

@@ -8,7 +8,6 @@
 #include <thread>
 #include <utility>
 
-#include "runtime/compile/build.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/support/digest.h"
 #include "tuner/candidate_builder.h"
@@ -16,6 +15,7 @@
 #include "tuner/measure/statistics.h"
 #include "tuner/measure/stopwatch.h"
 #include "tuner/search_plan.h"
+#include "tuner/store_winner.h"
 
 namespace ks {
 namespace {
@@ -29,20 +29,23 @@ constexpr std::size_t kChallengers = 4;
 constexpr double kClearLoser = 1.25;
 constexpr int kFewSamples = 3;
 constexpr int kMoreSamples = 8;
+constexpr double kMostOwedTrials = 16;
 
 class KernelTuner {
  public:
   KernelTuner(const TuningContext& context, double seconds, KernelReport& report)
       : context_(context),
+        start_(context.pacer.seconds()),
         report_(report),
         step_(context.pipeline.steps[report.steps.front()]),
-        problem_{*step_.kernel, context.device.target(), context.dims},
-        key_(tuning_key(step_, context.dims, context.device.info())),
-        estimated_(context.device.info().estimated),
+        problem_{*step_.kernel, context.device.target, context.dims},
+        key_(tuning_key(step_, context.dims, context.device)),
+        estimated_(context.device.estimated),
         share_(seconds),
         deadline_(seconds),
-        plan_(plan_search(problem_, key_, context.store, context.seed)),
-        builder_(problem_, context.device.compiler()) {}
+        plan_(plan_search(problem_, key_, context.store, context.seed,
+                          context.pacer.is_busy(context.watch))),
+        builder_(problem_, context.compiler) {}
 
   void run() {
     report_.candidates.legal = static_cast<int>(plan_.configs.size());
@@ -58,12 +61,19 @@ class KernelTuner {
  private:
   using Batch = std::vector<std::pair<int, Candidate>>;
 
+  double elapsed() const { return context_.pacer.seconds() - start_; }
   bool is_required(int number) const { return number < plan_.required; }
   bool is_pinned() const { return plan_.incumbent && plan_.incumbent->pinned; }
   double finals_seconds() const { return estimated_ ? 0 : kFinalsShare * share_; }
   bool can_try_more() const {
     const double needed = quickest_trial_.value_or(0) + finals_seconds();
-    return !is_pinned() && clock_.seconds() + needed < deadline_;
+    return !is_pinned() && (elapsed() + needed < deadline_ || is_starved());
+  }
+  // At low priority on a busy device, the budget might end before any other config has been tried,
+  // and the default would be the winner for good. So it gets a trial for each second.
+  bool is_starved() const {
+    const int trials = report_.candidates.timed + report_.candidates.failed;
+    return context_.pacer.has_given_up() && trials < std::min(share_, kMostOwedTrials);
   }
 
   // A GPU's next batch compiles while this one is timed. A compiler would disturb the CPU's
@@ -73,7 +83,7 @@ class KernelTuner {
     Batch batch = start_batch();
     context_.worker.use_checked_step(report_.steps.front(), context_.watch);
     // The reference can take seconds on large tensors, and would be wasted with no search after it.
-    deadline_ = std::max(deadline_, clock_.seconds() + share_ / 2);
+    deadline_ = std::max(deadline_, elapsed() + share_ / 2);
     while (!batch.empty()) {
       for (const auto& [number, candidate] : batch) {
         while (candidate.binary.wait_for(50ms) != std::future_status::ready) context_.watch();
@@ -82,6 +92,7 @@ class KernelTuner {
       for (const auto& [number, candidate] : batch) {
         if (!is_required(number) && !can_try_more()) return;
         context_.watch();
+        is_busy_ = context_.pacer.is_busy(context_.watch);
         const Measurement measurement = evaluate(number, candidate);
         record(measurement);
         plan_.search.tell(
@@ -113,7 +124,10 @@ class KernelTuner {
     }
 
     const int spill_bytes = resources_of(*binary).spill_bytes;
-    if (number == 0) default_spill_bytes_ = spill_bytes;
+    if (number == 0) {
+      default_spill_bytes_ = spill_bytes;
+      default_threads_ = candidate.cpu_threads;
+    }
     if (spill_bytes > default_spill_bytes_ && !is_required(number)) {
       return {.config = candidate.config,
               .outcome = Outcome::Skipped,
@@ -133,12 +147,18 @@ class KernelTuner {
   Measurement measure(int number, const Candidate& candidate, const Binary& binary) {
     const auto watch = [&] {
       context_.watch();
-      const bool is_late = clock_.seconds() > deadline_ - finals_seconds() / 2;
-      if (is_late && !is_required(number)) throw OutOfTime();
+      const bool is_late = elapsed() > deadline_ - finals_seconds() / 2;
+      if (is_late && !is_required(number) && !is_starved()) throw OutOfTime();
     };
     const Stopwatch stopwatch;
     Worker& worker = context_.worker;
     Trial trial = worker.check(candidate.config, binary, watch);
+    const bool is_narrower = !is_required(number) && candidate.cpu_threads < default_threads_;
+    if (trial.passed() && is_narrower && is_busy_) {
+      return {.config = candidate.config,
+              .outcome = Outcome::Skipped,
+              .detail = "it uses fewer threads than the default"};
+    }
     if (trial.passed() && !estimated_) {
       trial = worker.time(candidate.config, binary, kFewSamples, watch);
       if (trial.passed() && std::ranges::min(trial.seconds) < kClearLoser * best_seconds_) {
@@ -151,8 +171,8 @@ class KernelTuner {
       return {.config = candidate.config, .outcome = trial.outcome, .detail = trial.detail};
 
     quickest_trial_ = std::min(quickest_trial_.value_or(deadline_), stopwatch.seconds());
-    Finalist finalist{candidate.config, candidate.vector_type, binary, std::move(trial.seconds),
-                      !is_required(number)};
+    Finalist finalist{candidate.config,         candidate.vector_type, binary,
+                      std::move(trial.seconds), !is_required(number),  is_narrower};
     const TimedConfig timed = finalist.summary();
     if (number == 0) report_.baseline = timed;
     if (timed.seconds < best_seconds_) report_.best = timed;
@@ -180,9 +200,15 @@ class KernelTuner {
       record({.config = finalist.config, .outcome = trial.outcome, .detail = trial.detail});
       return std::nullopt;
     };
-    race(finalists_, time, [&] { return clock_.seconds() < deadline_; });
-    for (const Finalist& finalist : finalists_) {
-      context_.store.put_measurement(key_, as_measurement(finalist.summary()));
+    is_busy_ = context_.pacer.is_busy(context_.watch);
+    race(finalists_, time, [&] { return elapsed() < deadline_; });
+    if (finalists_.empty()) return;
+    if (!is_busy_ && choose_winner(finalists_, false).is_narrower) {
+      is_busy_ = context_.pacer.is_busy_now();
+    }
+    for (const Finalist& finalist : finalists_) store(as_measurement(finalist.summary()));
+    if (is_busy_ && !finalists_.front().is_challenger) {
+      std::erase_if(finalists_, [](const Finalist& finalist) { return finalist.is_narrower; });
     }
   }
 
@@ -194,6 +220,8 @@ class KernelTuner {
     report_.baseline = summary_of(plan_.configs.front());
     if (is_pinned()) {
       report_.best = summary_of(plan_.incumbent->config);
+      const std::string objection = objection_to(problem_, report_.best.config);
+      if (!objection.empty()) report_.error = "its pinned config is not legal: " + objection;
       return;
     }
     if (finalists_.empty()) {
@@ -203,32 +231,7 @@ class KernelTuner {
     }
     report_.best = choose_winner(finalists_, estimated_).summary();
 
-    store_binaries();  // First, so that whoever sees the winner finds them.
-    const bool is_stored = context_.store.put_winner({
-        .key = key_,
-        .config = report_.best.config,
-        .sizes = kernel_sizes(step_, context_.dims),
-        .seconds = report_.best.seconds,
-        .default_seconds = report_.baseline.seconds,
-        .spread = as_measurement(report_.best).spread,
-        .estimated = estimated_,
-        .label = context_.graph.name,
-        .skeleton = report_.skeleton,
-        .vector_type = report_.best.vector_type,
-        .bytes_moved = report_.bytes_moved,
-    });
-    if (!is_stored) report_.error = "the winner could not be stored: " + context_.store.problem();
-  }
-
-  // A program also compiles each kernel for the opt sizes, wherever it was tuned.
-  void store_binaries() const {
-    const Problem at_opt{problem_.kernel, problem_.target, context_.graph.opt_dims()};
-    const Config& winner = report_.best.config;
-    const bool serves_opt = tuning_key(step_, at_opt.sizes, context_.device.info()) == key_ &&
-                            objection_to(at_opt, winner).empty();
-    const std::string tuned = render(problem_, winner).source;
-    const std::string opt = render(at_opt, serves_opt ? winner : default_config(at_opt)).source;
-    build(context_.device.compiler(), &context_.store, std::vector<std::string_view>{tuned, opt});
+    store_winner(context_, key_, report_);
   }
 
   static Measurement as_measurement(const TimedConfig& timed) {
@@ -236,9 +239,15 @@ class KernelTuner {
             timed.seconds > 0 ? timed.spread / timed.seconds : 0};
   }
 
-  void record(Measurement measurement) {
+  void store(Measurement measurement) {
     measurement.estimated = estimated_;
+    if (is_busy_) measurement.detail.append(measurement.detail.empty() ? "" : " ") += kBusyMark;
+    report_.was_disturbed |= is_busy_;
     context_.store.put_measurement(key_, measurement);
+  }
+
+  void record(const Measurement& measurement) {
+    store(measurement);
     if (measurement.outcome == Outcome::Timed) {
       ++report_.candidates.timed;
     } else if (measurement.outcome == Outcome::Skipped) {
@@ -249,8 +258,8 @@ class KernelTuner {
     }
   }
 
-  const Stopwatch clock_;
   const TuningContext& context_;
+  const double start_;
   KernelReport& report_;
   const Step& step_;
   const Problem problem_;
@@ -263,6 +272,8 @@ class KernelTuner {
   CandidateBuilder builder_;
   int asked_ = 0;
   int default_spill_bytes_ = 0;
+  int default_threads_ = 0;
+  bool is_busy_ = false;  // When the latest timing began.
   std::optional<double> quickest_trial_;
   double best_seconds_ = std::numeric_limits<double>::infinity();
   std::map<std::string, Measurement> tried_;  // By the digest of code and launches.

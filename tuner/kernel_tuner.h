@@ -5,6 +5,7 @@
 #include "codegen/fusion/pipeline.h"
 #include "runtime/device/device.h"
 #include "runtime/store/store.h"
+#include "tuner/measure/pacer.h"
 #include "tuner/measure/worker.h"
 #include "tuner/tune.h"
 
@@ -15,9 +16,11 @@ struct TuningContext {
   const Graph& graph;
   const Pipeline& pipeline;
   const DimValues& dims;
-  Device& device;
+  const DeviceInfo& device;
+  const Compiler& compiler;
   Store& store;
   Worker& worker;
+  Pacer& pacer;
   std::uint64_t seed = 0;
   Worker::Watch watch;  // Reports progress, and ends the job by throwing.
 };

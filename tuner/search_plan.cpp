@@ -48,7 +48,7 @@ std::vector<Config> fastest(std::vector<Measurement> stored) {
 }  // namespace
 
 SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& store,
-                       std::uint64_t seed) {
+                       std::uint64_t seed, bool is_busy) {
   Roster roster(problem);
   roster.add(default_config(problem));
   std::optional<Winner> incumbent = store.find_winner(key);
@@ -56,7 +56,9 @@ SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& stor
   const int required = roster.size();
 
   std::vector<Measurement> stored = store.measurements(key);
-  std::erase_if(stored, [&](const Measurement& m) { return !roster.is_legal(m.config); });
+  std::erase_if(stored, [&](const Measurement& m) {
+    return !roster.is_legal(m.config) || (!is_busy && m.detail.ends_with(kBusyMark));
+  });
   for (const Config& config : fastest(stored)) roster.add(config);
   const int fresh = roster.size();
 

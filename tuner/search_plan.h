@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "codegen/render/render.h"
@@ -9,6 +10,9 @@
 #include "tuner/search/search.h"
 
 namespace ks {
+
+// It ends the detail of a measurement that other work may have disturbed.
+inline constexpr std::string_view kBusyMark = "(the device was busy)";
 
 // A kernel's search, started from all that the store knows.
 struct SearchPlan {
@@ -22,7 +26,8 @@ struct SearchPlan {
 
 // After the required configs come the best stored ones, which are timed again since their times may
 // be from other sizes or conditions, and then the winners of other sizes and devices.
+// What was measured on a busy device is believed only while the device is busy.
 SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& store,
-                       std::uint64_t seed);
+                       std::uint64_t seed, bool is_busy = false);
 
 }  // namespace ks

@@ -19,13 +19,12 @@ constexpr double kEqualPart = 0.25;
 // A failure is left for the search to meet and record.
 std::optional<double> time_default(const TuningContext& context, int step,
                                    const Worker::Watch& watch) {
-  const Problem problem{*context.pipeline.steps[step].kernel, context.device.target(),
-                        context.dims};
+  const Problem problem{*context.pipeline.steps[step].kernel, context.device.target, context.dims};
   const Config config = default_config(problem);
   const std::string source = render(problem, config).source;
   Build built;
   try {
-    built = build(context.device.compiler(), &context.store, std::array{std::string_view(source)});
+    built = build(context.compiler, &context.store, std::array{std::string_view(source)});
   } catch (const std::runtime_error&) {
     return std::nullopt;
   }

@@ -11,6 +11,8 @@
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/render/render.h"
 #include "runtime/program/tuning_key.h"
+#include "runtime/store/jobs.h"
+#include "tuner/devices.h"
 #include "tuner/kernel_tuner.h"
 #include "tuner/measure/device_lock.h"
 #include "tuner/measure/stopwatch.h"
@@ -22,27 +24,6 @@ namespace {
 constexpr double kSurveyShare = 0.15;
 
 struct Stopped : std::exception {};
-
-DimValues checked_dims(const Graph& graph, const DimValues& given) {
-  DimValues dims = given.empty() ? graph.opt_dims() : given;
-  if (dims.size() != graph.dims.size()) {
-    throw std::invalid_argument(
-        fmt::format("the descriptor has {} dims, not {}", graph.dims.size(), dims.size()));
-  }
-  for (std::size_t i = 0; i < dims.size(); ++i) {
-    const Dim& dim = graph.dims[i];
-    if (dims[i] < dim.min || dims[i] > dim.max) {
-      throw std::invalid_argument(fmt::format("dim '{}' is {}, but must be from {} to {}", dim.name,
-                                              dims[i], dim.min, dim.max));
-    }
-  }
-  for (const Requirement& requirement : graph.requirements) {
-    if (requirement.must_be_zero.evaluate(dims) != 0) {
-      throw std::invalid_argument(requirement.message);
-    }
-  }
-  return dims;
-}
 
 std::vector<KernelReport> distinct_kernels(const Pipeline& pipeline, const DimValues& dims,
                                            const DeviceInfo& device,
@@ -71,13 +52,13 @@ std::vector<KernelReport> distinct_kernels(const Pipeline& pipeline, const DimVa
 // to the rest.
 class Schedule {
  public:
-  Schedule(const TuneOptions& options, std::vector<KernelReport>& kernels)
-      : options_(options), kernels_(kernels), is_done_(kernels.size()) {}
+  Schedule(const TuneOptions& options, const Pacer& pacer, std::vector<KernelReport>& kernels)
+      : options_(options), pacer_(pacer), kernels_(kernels), is_done_(kernels.size()) {}
 
   void run(const TuningContext& context) {
     try {
-      const DeviceLock lock(context.device.info(), context.watch);
-      stopwatch_.emplace();
+      const DeviceLock lock(context.device, context.watch);
+      start_ = pacer_.seconds();
       tune_in_turn(context);
       give_up("the budget ran out before its turn");
       show(1);
@@ -87,11 +68,13 @@ class Schedule {
   }
 
   void watch() const {
-    show(stopwatch_ ? std::min(stopwatch_->seconds() / options_.budget_seconds, 1.0) : 0);
+    show(std::min(seconds_spent() / options_.budget_seconds, 1.0));
     if (options_.stop.stop_requested()) throw Stopped();
   }
 
  private:
+  double seconds_spent() const { return start_ ? pacer_.seconds() - *start_ : 0; }
+
   void tune_in_turn(const TuningContext& context) {
     const double budget = options_.budget_seconds;
     const std::vector<double> shares = budget_shares(context, kernels_, kSurveyShare * budget);
@@ -101,7 +84,7 @@ class Schedule {
 
     double shares_left = std::accumulate(shares.begin(), shares.end(), 0.0);
     for (const std::size_t k : order) {
-      const double seconds_left = budget - stopwatch_->seconds();
+      const double seconds_left = budget - seconds_spent();
       if (seconds_left <= 0 && k != order.front()) return;
       current_ = k;
       tune_kernel(context, seconds_left * shares[k] / shares_left, kernels_[k]);
@@ -113,7 +96,7 @@ class Schedule {
   void show(double fraction) const {
     if (!options_.on_progress) return;
     options_.on_progress({fraction, static_cast<int>(current_), static_cast<int>(kernels_.size()),
-                          kernels_[current_], !stopwatch_});
+                          kernels_[current_], !start_, pacer_.is_waiting()});
   }
 
   void give_up(const char* reason) {
@@ -123,13 +106,35 @@ class Schedule {
   }
 
   const TuneOptions& options_;
+  const Pacer& pacer_;
   std::vector<KernelReport>& kernels_;
   std::vector<bool> is_done_;
   std::size_t current_ = 0;
-  std::optional<Stopwatch> stopwatch_;  // From when the device is ours.
+  std::optional<double> start_;  // When the device became ours.
 };
 
 }  // namespace
+
+DimValues dims_to_tune_at(const Graph& graph, const DimValues& given) {
+  DimValues dims = given.empty() ? graph.opt_dims() : given;
+  if (dims.size() != graph.dims.size()) {
+    throw std::invalid_argument(
+        fmt::format("the descriptor has {} dims, not {}", graph.dims.size(), dims.size()));
+  }
+  for (std::size_t i = 0; i < dims.size(); ++i) {
+    const Dim& dim = graph.dims[i];
+    if (dims[i] < dim.min || dims[i] > dim.max) {
+      throw std::invalid_argument(fmt::format("dim '{}' is {}, but must be from {} to {}", dim.name,
+                                              dims[i], dim.min, dim.max));
+    }
+  }
+  for (const Requirement& requirement : graph.requirements) {
+    if (requirement.must_be_zero.evaluate(dims) != 0) {
+      throw std::invalid_argument(requirement.message);
+    }
+  }
+  return dims;
+}
 
 TuneReport tune(const std::string& descriptor, const TuneOptions& options) {
   if (!std::isfinite(options.budget_seconds) || options.budget_seconds <= 0) {
@@ -137,28 +142,27 @@ TuneReport tune(const std::string& descriptor, const TuneOptions& options) {
   }
   const Stopwatch stopwatch;
   const Graph graph = parse_descriptor(descriptor);
-  const DimValues dims = checked_dims(graph, options.dims);
+  const DimValues dims = dims_to_tune_at(graph, options.dims);
   const Pipeline pipeline = fuse(graph);
 
-  const auto device = open_device(options.device, options.only ? options.only->threads : 0);
-  const DeviceInfo& info = device->info();
-  device->compiler().identity();  // A missing compiler is the job's failure, not each candidate's.
+  const DeviceFacts device =
+      describe_device(options.device, options.only ? options.only->threads : 0);
+  const DeviceInfo& info = device.info;
+  const std::shared_ptr<const Compiler> compiler = compiler_for(device);
+  compiler->identity();  // A missing compiler is the job's failure, not each candidate's.
   TuneReport report{.device = info.model,
                     .estimated = info.estimated,
                     .kernels = distinct_kernels(pipeline, dims, info, options.only)};
 
   if (!report.kernels.empty()) {
     const std::shared_ptr<Store> store = Store::open(options.store);
-    // Or the whole budget would be spent on a winner that cannot be kept.
-    if (store->revision() < 0) {
-      throw std::runtime_error(
-          fmt::format("cannot tune into {}: {}", store->path(), store->problem()));
-    }
+    JobQueue(*store).require_writable();
     const int threads = info.target.is_cuda() ? 0 : info.target.processors;
     Worker worker({info.name, threads, descriptor, dims, options.seed});
-    Schedule schedule(options, report.kernels);
-    schedule.run(
-        {graph, pipeline, dims, *device, *store, worker, options.seed, [&] { schedule.watch(); }});
+    Pacer pacer(load_gauge(device), options.patience_seconds);
+    Schedule schedule(options, pacer, report.kernels);
+    schedule.run({graph, pipeline, dims, info, *compiler, *store, worker, pacer, options.seed,
+                  [&] { schedule.watch(); }});
   }
   report.elapsed_seconds = stopwatch.seconds();
   return report;

@@ -15,6 +15,8 @@
 
 namespace ks {
 
+struct Graph;
+
 // A config, and how it did.
 struct TimedConfig {
   Config config;
@@ -41,6 +43,7 @@ struct KernelReport {
   CandidateCounts candidates;
   std::vector<std::string> failures;  // "block=64 width=8: what went wrong", for each that failed.
   std::string error;                  // Why no winner was stored. Empty if one was.
+  bool was_disturbed = false;         // Other work kept the device busy during some timings.
 };
 
 struct TuneReport {
@@ -56,6 +59,7 @@ struct TuneProgress {
   int kernels = 0;      // and how many there are.
   const KernelReport& so_far;
   bool waiting = false;  // Another job has the device. The budget starts when it is free.
+  bool put_off = false;  // Other work keeps the device busy. The budget rests meanwhile.
 };
 
 struct TuneOptions {
@@ -71,7 +75,12 @@ struct TuneOptions {
   std::stop_token stop;
   // Tunes only this kernel, and for its thread count, as a Job asks.
   std::optional<TuningKey> only;
+  // How long, in all, timing may be put off while other work keeps the device busy.
+  double patience_seconds = 0;
 };
+
+// The sizes that TuneOptions::dims means. Throws std::invalid_argument if the graph forbids them.
+DimValues dims_to_tune_at(const Graph& graph, const DimValues& given);
 
 // Searches for each kernel's fastest config, and leaves measurements, winners and the winners'
 // binaries in the store. Candidates run in worker processes, on buffers of their own. Thread-safe.

@@ -6,8 +6,10 @@
 #include "cli/text/terminal.h"
 #include "cli/text/units.h"
 #include "cli/verbs/report.h"
+#include "cli/verbs/tune/pending.h"
 #include "runtime/program/program.h"
 #include "runtime/program/staging.h"
+#include "tuner/daemon/sockets.h"
 
 namespace ks::cli {
 namespace {
@@ -94,6 +96,9 @@ bool doctor(const CommonOptions& common) {
   const StoreTotals totals = store->totals();
   store->find_binary("");  // Only this shows whether its binaries are trusted.
   const std::string store_problem = store->problem();
+  const std::vector<JobStatus> jobs = JobQueue(*store).list();
+  const std::string socket = default_socket_path(store->path());
+  const bool has_daemon = is_listening(socket);
 
   if (common.json) {
     Json rows = Json::array();
@@ -104,7 +109,9 @@ bool doctor(const CommonOptions& common) {
                 {"simulator", simulator_path().empty() ? Json() : Json(simulator_path())},
                 {"db", store->path()},
                 {"db_problem", store_problem},
-                {"totals", totals_json(totals)}});
+                {"totals", totals_json(totals)},
+                {"jobs", queue_json(jobs)},
+                {"daemon", has_daemon ? Json("unix:" + socket) : Json()}});
   } else {
     print_line("Kernsmith " KERNSMITH_VERSION, Style::Bold);
     Table table("<<<");
@@ -116,7 +123,9 @@ bool doctor(const CommonOptions& common) {
     }
     add_rows(table, "database",
              {store->path(), store_problem.empty() ? describe_totals(totals) : ""}, store_problem);
+    if (has_daemon) add_rows(table, "kernsmithd", {"unix:" + socket}, "");
     table.print();
+    print_queue(jobs, has_daemon);
     chosen.problem.empty() ? print_line("Kernels will run on " + chosen.name + ".", Style::Good)
                            : print_line("Kernels cannot run on " + chosen.name + ".", Style::Bad);
   }

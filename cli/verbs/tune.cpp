@@ -1,14 +1,16 @@
 #include "cli/verbs/tune.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "cli/text/terminal.h"
 #include "cli/text/units.h"
-#include "cli/verbs/report.h"
-#include "tuner/tune.h"
+#include "cli/verbs/tune/kernels.h"
+#include "cli/verbs/tune/pending.h"
+#include "runtime/support/system.h"
+#include "tuner/daemon/client.h"
+#include "tuner/devices.h"
+#include "tuner/queue/job_runner.h"
 
 namespace ks::cli {
 namespace {
@@ -16,139 +18,86 @@ namespace {
 struct Task {
   Descriptor descriptor;
   DimValues dims;
-  TuneReport report;
 };
 
-double speedup(const KernelReport& kernel) {
-  return kernel.best.seconds > 0 ? kernel.baseline.seconds / kernel.best.seconds : 1;
+void check_usage(const TuneArguments& arguments) {
+  if (!arguments.pending) {
+    if (arguments.files.empty()) throw std::invalid_argument("FILE or --pending is required");
+    if (arguments.retry) throw std::invalid_argument("--retry needs --pending");
+  } else if (!arguments.files.empty() || !arguments.dims.empty() || !arguments.server.empty()) {
+    throw std::invalid_argument("--pending takes no FILE, --dim or --server");
+  }
 }
 
-std::string describe_counts(const CandidateCounts& counts) {
-  std::string text =
-      fmt::format("{} of {} timed", counts.timed, format_count(counts.legal, "config"));
-  if (counts.resumed > 0) text += fmt::format(", {} known from before", counts.resumed);
-  if (counts.skipped > 0) text += fmt::format(", {} skipped", counts.skipped);
-  if (counts.failed > 0) text += fmt::format(", {} failed", counts.failed);
-  return text;
+double budget_seconds(const TuneArguments& arguments) {
+  if (arguments.budget.empty()) {
+    return arguments.pending ? kDefaultJobSeconds : TuneOptions().budget_seconds;
+  }
+  return at_place("--budget", [&] { return parse_seconds(arguments.budget); });
 }
 
-TuneReport search(const CommonOptions& common, const Task& task, double seconds, bool estimated) {
+TuneReport search(const CommonOptions& common, const Task& task, const DeviceInfo& device,
+                  const std::optional<DaemonClient>& server, double seconds) {
   const ProgressBar bar;
   bar.show(0, task.descriptor.name());
   const auto on_progress = [&](const TuneProgress& progress) {
-    std::string status = task.descriptor.name();
-    if (progress.kernels > 1)
-      status += fmt::format(" {}/{}", progress.kernel + 1, progress.kernels);
-    const KernelReport& kernel = progress.so_far;
-    if (progress.waiting) {
-      status += ": waiting for another search to free the device";
-    } else if (kernel.best.seconds > 0) {
-      status += fmt::format(": {} timed, best {} as {}", kernel.candidates.timed,
-                            describe_time(kernel.best.seconds, estimated), kernel.best.vector_type);
-    }
-    bar.show(progress.fraction, status);
+    bar.show(progress.fraction,
+             describe_progress(task.descriptor.name(), progress, device.estimated));
   };
-  return ks::tune(task.descriptor.text, {.device = common.device,
-                                         .store = common.db,
-                                         .dims = task.dims,
-                                         .budget_seconds = seconds,
-                                         .on_progress = on_progress});
+  const TuneOptions options{.device = device.name,
+                            .store = common.db,
+                            .dims = task.dims,
+                            .budget_seconds = seconds,
+                            .on_progress = on_progress};
+  return server ? server->tune(task.descriptor.text, options)
+                : ks::tune(task.descriptor.text, options);
 }
 
-Json to_json(const TimedConfig& timed) {
-  return {{"config", timed.config},
-          {"vector_type", timed.vector_type},
-          {"seconds", timed.seconds},
-          {"spread_seconds", timed.spread}};
-}
-
-Json to_json(const Task& task) {
+Json to_json(const Task& task, const TuneReport& report) {
   Json kernels = Json::array();
-  for (const KernelReport& kernel : task.report.kernels) {
-    const CandidateCounts& counts = kernel.candidates;
-    Json& json = kernels.emplace_back(Json{{"indices", kernel.steps},
-                                           {"skeleton", kernel.skeleton},
-                                           {"bytes_moved", kernel.bytes_moved},
-                                           {"default", to_json(kernel.baseline)},
-                                           {"best", to_json(kernel.best)},
-                                           {"speedup", speedup(kernel)},
-                                           {"candidates",
-                                            {{"legal", counts.legal},
-                                             {"timed", counts.timed},
-                                             {"resumed", counts.resumed},
-                                             {"skipped", counts.skipped},
-                                             {"failed", counts.failed}}},
-                                           {"failures", kernel.failures}});
-    if (!kernel.error.empty()) json["error"] = kernel.error;
-  }
+  for (const KernelReport& kernel : report.kernels) kernels.push_back(kernel_json(kernel));
   return {{"file", task.descriptor.path},
           {"name", task.descriptor.name()},
           {"dims", dims_json(task.descriptor.graph, task.dims)},
-          {"elapsed_seconds", task.report.elapsed_seconds},
+          {"elapsed_seconds", report.elapsed_seconds},
           {"kernels", kernels}};
 }
 
-void print_comparison(const KernelReport& kernel, bool estimated) {
-  Table table("<>><<<");
-  const auto add = [&](const char* label, const TimedConfig& timed, std::string verdict,
-                       Style style) {
-    if (timed.seconds <= 0) return;
-    const double rate = static_cast<double>(kernel.bytes_moved) / timed.seconds;
-    table.add({label, describe_time(timed.seconds, estimated),
-               (estimated ? "~" : "") + format_bytes(rate) + "/s", timed.vector_type,
-               to_string(timed.config), std::move(verdict)},
-              style);
-  };
-  add("default", kernel.baseline, "", Style::Plain);
-  add("best", kernel.best,
-      kernel.best.config == kernel.baseline.config
-          ? "(the default)"
-          : fmt::format("{}{:.2f}× as fast", estimated ? "~" : "", speedup(kernel)),
-      Style::Good);
-  table.print();
-}
-
-void print(const Task& task, const DeviceInfo& device) {
-  constexpr std::size_t kFailuresShown = 3;
-  for (const KernelReport& kernel : task.report.kernels) {
-    std::vector<std::string> indices;
-    for (const int step : kernel.steps) indices.push_back(std::to_string(step));
-    print_line(fmt::format("Kernel{} {} ({}, {} moved): {}", indices.size() > 1 ? "s" : "",
-                           join(indices), kernel.skeleton,
-                           format_bytes(static_cast<double>(kernel.bytes_moved)),
-                           describe_counts(kernel.candidates)));
-    print_comparison(kernel, device.estimated);
-    for (std::size_t k = 0; k < std::min(kernel.failures.size(), kFailuresShown); ++k) {
-      print_line("  failed: " + kernel.failures[k], Style::Faint);
-    }
-    if (!kernel.error.empty()) print_line("  not tuned: " + kernel.error, Style::Bad);
-  }
-  if (task.report.kernels.empty()) print_line("It has no kernel to tune.");
+void print(const TuneReport& report) {
+  for (const KernelReport& kernel : report.kernels) print_kernel(kernel, report.estimated);
+  if (report.kernels.empty()) print_line("It has no kernel to tune.");
 }
 
 }  // namespace
 
 bool tune(const CommonOptions& common, const TuneArguments& arguments) {
-  const double budget = at_place("--budget", [&] { return parse_seconds(arguments.budget); });
+  check_usage(arguments);
+  const double budget = budget_seconds(arguments);
+  if (arguments.pending) return tune_pending(common, budget, arguments.retry);
+
   std::vector<Task> tasks;
   for (const std::string& file : arguments.files) {
     Task& task = tasks.emplace_back(Task{.descriptor = Descriptor::load(file)});
     task.dims = choose_dims(task.descriptor, arguments.dims);
   }
-  const DeviceInfo device = open_device(common.device)->info();
+  std::optional<DaemonClient> server;
+  if (!arguments.server.empty()) server.emplace(arguments.server, environment("KERNSMITH_TOKEN"));
+  const DeviceInfo device =
+      server ? server->find_device(common.device) : describe_device(common.device).info;
 
   Json programs = Json::array();
   bool all_tuned = true;
   double spent = 0;
   for (std::size_t k = 0; k < tasks.size(); ++k) {
-    Task& task = tasks[k];
+    const Task& task = tasks[k];
     if (!common.json) print_line(headline(task.descriptor, device, task.dims), Style::Bold);
     // What one file leaves unspent goes to those after it.
     const double share = std::max(budget - spent, 1e-3) / static_cast<double>(tasks.size() - k);
-    task.report = search(common, task, share, device.estimated);
-    spent += task.report.elapsed_seconds;
-    for (const KernelReport& kernel : task.report.kernels) all_tuned &= kernel.error.empty();
-    common.json ? programs.push_back(to_json(task)) : print(task, device);
+    const TuneReport report = search(common, task, device, server, share);
+    // Time in a server's queue is not spent on the search.
+    spent += server ? std::min(report.elapsed_seconds, share) : report.elapsed_seconds;
+    for (const KernelReport& kernel : report.kernels) all_tuned &= kernel.error.empty();
+    common.json ? programs.push_back(to_json(task, report)) : print(report);
   }
 
   if (common.json) {

@@ -7,7 +7,10 @@ namespace ks::cli {
 struct TuneArguments {
   std::vector<std::string> files;
   Assignments dims;
-  std::string budget = "20s";
+  std::string budget;  // Empty for the default.
+  std::string server;
+  bool pending = false;
+  bool retry = false;
 };
 bool tune(const CommonOptions& common, const TuneArguments& arguments);
 

@@ -37,7 +37,10 @@ std::vector<Job> JobList::take(const Plan& plan, std::optional<std::int64_t> cal
   std::vector<Job> jobs;
   for (Entry& entry : entries_) {
     if (std::exchange(entry.taken, true) && uses == 0) continue;
-    jobs.emplace_back(entry.job).uses = uses;
+    Job& job = jobs.emplace_back(entry.job);
+    job.uses = uses;
+    const auto& obsolete = plan.steps[entry.step].obsolete;
+    if (obsolete.contains(job.key.bucket)) job.obsolete = obsolete.at(job.key.bucket);
   }
   return jobs;
 }

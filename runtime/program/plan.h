@@ -41,6 +41,8 @@ struct PlanStep {
   ConfigSource base_source = ConfigSource::Default;
   std::shared_ptr<const StepVariant> general;  // Null until it is needed, unless `base` has guards.
 
+  std::map<std::string, Config> obsolete;  // Stored winners that jobs should replace, by bucket.
+
   std::string bucket(const DimValues& values) const;
   // The first variant whose guards on sizes hold.
   Choice choose(const DimValues& values) const;

@@ -8,9 +8,17 @@
 
 #include "runtime/compile/build.h"
 #include "runtime/program/tuning_key.h"
+#include "runtime/program/winner_checks.h"
 #include "runtime/support/log.h"
 
 namespace ks {
+namespace {
+
+// A large program's store may hold thousands of winners for other sizes than opt, and each takes
+// time to load. Those beyond this many are left to the background thread.
+constexpr int kOtherBucketsAtStart = 32;
+
+}  // namespace
 
 std::shared_ptr<const StepVariant> Planner::Draft::add(Config config, RenderedKernel rendered) {
   return unbuilt.emplace_back(
@@ -79,6 +87,7 @@ Planner::Draft Planner::first_draft(bool with_winners) const {
          .base_source = options_.general_only ? ConfigSource::General : ConfigSource::Default});
     first_fault += static_cast<int>(step.faults.size());
   }
+  if (!options_.frozen) draft.room_for_other_buckets = kOtherBucketsAtStart;
   if (with_winners) apply_winners(draft);
 
   for (std::size_t i = 0; i < pipeline_.steps.size(); ++i) {
@@ -119,15 +128,21 @@ void Planner::apply_winners(Draft& draft, std::size_t index,
   for (const Winner& winner : winners) {
     const TuningKey& key = winner.key;
     if (key.device != opt_key.device || key.threads != opt_key.threads) continue;
-    if (winner.sizes.size() != step.dims.size()) continue;
     if (const auto known = step.winners.find(key.bucket);
         known != step.winners.end() && known->second->config == winner.config) {
       continue;
     }
 
+    const bool is_base = key.bucket == opt_key.bucket;
+    if (!is_base && draft.room_for_other_buckets == 0) continue;
+    if (is_obsolete(winner, graph_, pipeline_.steps[index], device_.target())) {
+      step.obsolete[key.bucket] = winner.config;
+      continue;
+    }
+    if (winner.sizes.size() != step.dims.size()) continue;
+
     // At the sizes that it was tuned at, it gives the source whose binary the tuner stored. But the
     // guards of the opt bucket's winner must hold at the opt sizes.
-    const bool is_base = key.bucket == opt_key.bucket;
     DimValues sizes = opt_;
     for (std::size_t k = 0; !is_base && k < step.dims.size(); ++k) {
       const Dim& dim = graph_.dims[step.dims[k]];
@@ -141,6 +156,8 @@ void Planner::apply_winners(Draft& draft, std::size_t index,
     if (is_base) {
       step.base = step.winners[key.bucket];
       step.base_source = ConfigSource::OptWinner;
+    } else {
+      --draft.room_for_other_buckets;
     }
   }
 }

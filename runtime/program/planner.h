@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -41,6 +42,7 @@ class Planner {
   struct Draft {
     Plan plan;
     std::vector<std::shared_ptr<StepVariant>> unbuilt;
+    int room_for_other_buckets = std::numeric_limits<int>::max();  // Winners for them, that is.
 
     std::shared_ptr<const StepVariant> add(Config config, RenderedKernel rendered);
   };

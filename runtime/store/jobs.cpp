@@ -38,7 +38,20 @@ std::vector<Job> read_jobs(sql::Database& database, sql::Statement row) {
   return jobs;
 }
 
+bool is_answered(sql::Database& database, const Job& job) {
+  auto winner = query_by_key(database, where_key("SELECT config FROM winners"), job.key);
+  return winner.step() && !(job.obsolete && to_string(*job.obsolete) == winner.text());
+}
+
+bool has_job(sql::Database& database, const TuningKey& key) {
+  return query_by_key(database, where_key("SELECT 1 FROM jobs"), key).step();
+}
+
 }  // namespace
+
+const char* name_of(JobState state) {
+  return std::array{"waiting", "running", "set_aside"}.at(static_cast<std::size_t>(state));
+}
 
 void delete_job(sql::Database& database, const TuningKey& key) {
   std::string hash;
@@ -58,8 +71,8 @@ bool Store::put_jobs(std::span<const Job> jobs) {
   return connection_->write([&](sql::Database& database) {
     std::map<const std::string*, std::string> hashes;
     for (const Job& job : jobs) {
-      if (query_by_key(database, where_key("SELECT 1 FROM winners"), job.key).step()) continue;
-      if (query_by_key(database, where_key("SELECT 1 FROM jobs"), job.key).step()) {
+      if (is_answered(database, job)) continue;
+      if (has_job(database, job.key)) {
         if (job.uses == 0) continue;
         run_by_key(database, where_key("UPDATE jobs SET uses = uses + ?5"), job.key, job.uses);
         continue;
@@ -85,15 +98,63 @@ std::vector<Job> Store::jobs() {
   return found;
 }
 
-std::optional<Job> JobQueue::claim(const std::string& model, std::chrono::seconds lease,
-                                   int max_attempts) {
-  std::vector<Job> found;
-  const bool claimed = connection_->write([&](sql::Database& database) {
+void JobQueue::require_writable() {
+  if (connection_->write([](sql::Database& database) { database.run("DELETE FROM jobs WHERE 0"); }))
+    return;
+  throw std::runtime_error("cannot tune into " + connection_->path() + ": " +
+                           connection_->problem());
+}
+
+std::vector<JobStatus> JobQueue::list() {
+  std::vector<JobStatus> found;
+  connection_->read([&](sql::Database& database) {
+    std::string text =
+        "SELECT kernel, bucket, device, threads, device_name, label, uses, attempts, error, "
+        "leased_until > ? FROM jobs";
+    found.clear();
+    for (auto row = database.query(text += kMostUsedFirst, unix_time()); row.step();) {
+      JobStatus job{.key = read_key(row),
+                    .device = row.text(),
+                    .label = row.text(),
+                    .uses = row.integer(),
+                    .attempts = static_cast<int>(row.integer()),
+                    .error = row.text()};
+      // With an error, the lease is the pause after a failure.
+      if (row.integer() != 0 && job.error.empty()) {
+        job.state = JobState::Running;
+      } else if (job.attempts >= kMostJobAttempts) {
+        job.state = JobState::SetAside;
+        if (job.error.empty()) job.error = "the process that was tuning it died";
+      }
+      found.push_back(std::move(job));
+    }
+  });
+  return found;
+}
+
+bool JobQueue::is_gone(const TuningKey& key) {
+  bool is_gone = false;
+  connection_->read([&](sql::Database& database) { is_gone = !has_job(database, key); });
+  return is_gone;
+}
+
+std::optional<Job> JobQueue::claim(const std::string& model, std::chrono::seconds lease) {
+  const auto next = [&](sql::Database& database) {
     std::string text = "SELECT * FROM jobs WHERE device = ? AND leased_until <= ? AND attempts < ?";
     text.append(kMostUsedFirst).append(" LIMIT 1");
-    found = read_jobs(database, database.query(text, model, unix_time(), max_attempts));
+    return database.query(text, model, unix_time(), kMostJobAttempts);
+  };
+  // An idle daemon asks often, and should take no write lock for that.
+  bool has_work = false;
+  connection_->read([&](sql::Database& database) { has_work = next(database).step(); });
+  if (!has_work) return std::nullopt;
+
+  std::vector<Job> found;
+  const bool claimed = connection_->write([&](sql::Database& database) {
+    found = read_jobs(database, next(database));
     for (Job& job : found) {
-      run_by_key(database, where_key("UPDATE jobs SET attempts = ?5, leased_until = ?6"), job.key,
+      run_by_key(database,
+                 where_key("UPDATE jobs SET attempts = ?5, error = '', leased_until = ?6"), job.key,
                  ++job.attempts, unix_time() + lease.count());
     }
   });
@@ -108,12 +169,26 @@ bool JobQueue::renew(const TuningKey& key, std::chrono::seconds lease) {
   });
 }
 
-bool JobQueue::release(const TuningKey& key, const std::string& error) {
+bool JobQueue::release(const TuningKey& key) {
   return connection_->write([&](sql::Database& database) {
-    run_by_key(
-        database,
-        where_key("UPDATE jobs SET leased_until = 0, error = ?5, attempts = max(attempts - ?6, 0)"),
-        key, error, error.empty());
+    run_by_key(database,
+               where_key("UPDATE jobs SET leased_until = 0, attempts = max(attempts - 1, 0)"), key);
+  });
+}
+
+bool JobQueue::fail(const TuningKey& key, const std::string& error, std::chrono::seconds pause) {
+  return connection_->write([&](sql::Database& database) {
+    run_by_key(database, where_key("UPDATE jobs SET error = ?5, leased_until = ?6"), key, error,
+               unix_time() + pause.count());
+  });
+}
+
+bool JobQueue::revive(const TuningKey& key) {
+  return connection_->write([&](sql::Database& database) {
+    run_by_key(database,
+               where_key("UPDATE jobs SET attempts = 0, error = '', leased_until = 0") +
+                   " AND attempts > 0 AND (error != '' OR leased_until <= ?5)",
+               key, unix_time());
   });
 }
 

@@ -1,26 +1,56 @@
 #pragma once
 
+#include <array>
 #include <chrono>
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "runtime/store/sqlite.h"
 #include "runtime/store/store.h"
 
 namespace ks {
 
+// A job that has been claimed this often, and has no winner, is set aside.
+inline constexpr int kMostJobAttempts = 3;
+
+enum class JobState : std::uint8_t { Waiting, Running, SetAside };
+inline constexpr std::array kJobStates = {JobState::Waiting, JobState::Running, JobState::SetAside};
+const char* name_of(JobState state);  // "waiting", "running" or "set_aside".
+
+// A job without its descriptor.
+struct JobStatus {
+  TuningKey key;
+  std::string device;
+  std::string label;
+  std::int64_t uses = 0;
+  int attempts = 0;
+  std::string error;  // Why the last attempt failed. Empty while the next one runs.
+  JobState state = JobState::Waiting;
+};
+
 // A store's jobs, for those who do them. It fails as the store does, which must outlive it.
 class JobQueue {
  public:
   explicit JobQueue(Store& store) : connection_(&store.connection()) {}
 
-  // Takes the most used job for a device model, among those under no lease that have been claimed
-  // fewer than `max_attempts` times. It is free again when the lease ends.
-  std::optional<Job> claim(const std::string& model, std::chrono::seconds lease,
-                           int max_attempts = 3);
+  // Throws std::runtime_error, or a whole search would be spent on a winner that cannot be kept.
+  void require_writable();
+
+  std::vector<JobStatus> list();  // Most used first.
+  // True only if the store could be read, and has no such job.
+  bool is_gone(const TuningKey& key);
+
+  // Takes the most used job that waits for a device model. It waits again when the lease ends.
+  std::optional<Job> claim(const std::string& model, std::chrono::seconds lease);
   bool renew(const TuningKey& key, std::chrono::seconds lease);
-  // Ends the lease. With no error, the attempt does not count.
-  bool release(const TuningKey& key, const std::string& error = {});
+  // Ends the lease, and the attempt does not count.
+  bool release(const TuningKey& key);
+  // Ends the lease. Nobody claims the job until the pause is over. `error` is not empty.
+  bool fail(const TuningKey& key, const std::string& error, std::chrono::seconds pause);
+  // Forgets a job's failures, unless it is running.
+  bool revive(const TuningKey& key);
   bool remove(const TuningKey& key);
 
  private:

@@ -16,6 +16,9 @@ struct Finalist {
   Binary binary;
   std::vector<double> seconds;
   bool is_challenger = true;  // Not the default or the stored winner, which win ties.
+  // A challenger with fewer threads than the default. Other work on the CPU flatters it, since a
+  // team waits for its slowest thread.
+  bool is_narrower = false;
 
   TimedConfig summary() const;
 };

@@ -34,8 +34,17 @@ Worker::Worker(Assignment assignment)
   if (!fixture_) throw std::system_error(errno, std::generic_category(), "memfd_create");
 }
 
+DeviceFacts Worker::describe(const std::string& device) {
+  Worker worker({.device = device});
+  const Trial trial = worker.start([] {});
+  if (worker.reply_.status == Reply::Status::BadInput) throw std::invalid_argument(trial.detail);
+  if (!trial.passed()) throw std::runtime_error(trial.detail);
+  return worker.reply_.device;
+}
+
 void Worker::use_checked_step(int step, const Watch& watch) {
   set_up_ = {.kind = Request::Kind::Derive, .step = step};
+  first_pass_.reset();
   first_check_seconds_.reset();
   set_up(watch);
   set_up_.kind = Request::Kind::Reload;
@@ -43,13 +52,16 @@ void Worker::use_checked_step(int step, const Watch& watch) {
 
 void Worker::use_blank_step(int step, const Watch& watch) {
   set_up_ = {.kind = Request::Kind::Blank, .step = step};
+  first_pass_.reset();
   first_check_seconds_.reset();
   set_up(watch);
 }
 
 Trial Worker::check(const Config& config, const Binary& binary, const Watch& watch) {
   const Stopwatch stopwatch;
-  Trial trial = run({.kind = Request::Kind::Check, .config = config, .binary = binary}, watch);
+  const Request request{.kind = Request::Kind::Check, .config = config, .binary = binary};
+  Trial trial = run(request, watch);
+  if (!first_pass_ && trial.passed()) first_pass_ = request;
   if (!first_check_seconds_ && !trial.seconds.empty()) first_check_seconds_ = stopwatch.seconds();
   return trial;
 }
@@ -60,6 +72,11 @@ Trial Worker::time(const Config& config, const Binary& binary, int samples, cons
 }
 
 Trial Worker::run(Request request, const Watch& watch) {
+  const Trial trial = run_once(request, watch);
+  return trial.was_killed ? run_once(request, watch) : trial;
+}
+
+Trial Worker::run_once(Request& request, const Watch& watch) {
   if (!process_) set_up(watch);
   if (!first_check_seconds_) return exchange(request, kFirstRunLimitSeconds, watch);
   const double expected = *first_check_seconds_ * (1 + request.samples);
@@ -67,17 +84,27 @@ Trial Worker::run(Request request, const Watch& watch) {
 }
 
 void Worker::set_up(const Watch& watch) {
-  if (!process_) start(watch);
-  const Trial trial = exchange(set_up_, kForever, watch);
+  Trial trial = set_up_once(watch);
+  if (trial.was_killed) trial = set_up_once(watch);
   if (!trial.passed()) throw SetUpError("cannot set up its test data: " + trial.detail);
 }
 
-void Worker::start(const Watch& watch) {
-  process_.emplace(path_, fixture_);
-  const Trial trial = exchange(assignment_, kStartLimitSeconds, watch);
-  if (!trial.passed()) {
-    throw std::runtime_error(fmt::format("{} did not start: {}", path_, trial.detail));
+Trial Worker::set_up_once(const Watch& watch) {
+  if (!process_) {
+    Trial trial = start(watch);
+    if (trial.was_killed) return trial;
+    if (!trial.passed()) {
+      throw std::runtime_error(fmt::format("{} did not start: {}", path_, trial.detail));
+    }
   }
+  const Trial trial = exchange(set_up_, kForever, watch);
+  return trial.passed() && first_pass_ ? exchange(*first_pass_, kFirstRunLimitSeconds, watch)
+                                       : trial;
+}
+
+Trial Worker::start(const Watch& watch) {
+  process_.emplace(path_, fixture_);
+  return exchange(assignment_, kStartLimitSeconds, watch);
 }
 
 // Leaves the process running only if all went well.
@@ -101,14 +128,14 @@ Trial Worker::exchange(Message& message, double limit_seconds, const Watch& watc
         throw std::runtime_error(path_ + " is from another version of Kernsmith");
       }
     }
-    Reply reply;
     out(message);
-    in(reply);
-    trial = {Outcome::Timed, std::move(reply.seconds), std::move(reply.detail)};
-    if (reply.status == Reply::Status::Done) return trial;
-    trial.outcome = reply.status == Reply::Status::Wrong ? Outcome::Wrong : Outcome::Crashed;
+    in(reply_);
+    trial = {Outcome::Timed, reply_.seconds, reply_.detail};
+    if (reply_.status == Reply::Status::Done) return trial;
+    trial.outcome = reply_.status == Reply::Status::Wrong ? Outcome::Wrong : Outcome::Crashed;
   } catch (const ChannelClosed&) {
-    trial = {.outcome = Outcome::Crashed, .detail = process_->end()};
+    const WorkerProcess::Ending ending = process_->end();
+    trial = {.outcome = Outcome::Crashed, .detail = ending.how, .was_killed = ending.by_sigkill};
   } catch (const std::length_error& error) {
     trial = {.outcome = Outcome::Crashed, .detail = error.what()};
   } catch (const Overdue&) {

@@ -25,6 +25,7 @@ struct Trial {
   Measurement::Outcome outcome = Measurement::Outcome::Timed;
   std::vector<double> seconds;
   std::string detail;
+  bool was_killed = false;  // The worker was, from outside, so the candidate may be blameless.
 
   bool passed() const { return outcome == Measurement::Outcome::Timed; }
 };
@@ -38,6 +39,9 @@ class Worker {
   // Throws std::runtime_error if the worker program is missing.
   explicit Worker(Assignment assignment);
 
+  // Asks a worker that ends at once. Throws as open_device() does.
+  static DeviceFacts describe(const std::string& device);
+
   // Each chooses the step that later candidates belong to. The first runs the reference, which may
   // take seconds, and only once however many workers follow. After the second nothing can be
   // checked.
@@ -49,8 +53,10 @@ class Worker {
   Trial time(const Config& config, const Binary& binary, int samples, const Watch& watch);
 
  private:
-  void start(const Watch& watch);
+  Trial start(const Watch& watch);
+  Trial set_up_once(const Watch& watch);
   void set_up(const Watch& watch);
+  Trial run_once(Request& request, const Watch& watch);
   Trial run(Request request, const Watch& watch);
   template <typename Message>
   Trial exchange(Message& message, double limit_seconds, const Watch& watch);
@@ -59,7 +65,10 @@ class Worker {
   Assignment assignment_;
   OwnedFile fixture_;
   std::optional<WorkerProcess> process_;
+  Reply reply_;     // The latest.
   Request set_up_;  // What readies a fresh worker for the step.
+  // A fresh worker repeats it, since large results are compared with those of the first to pass.
+  std::optional<Request> first_pass_;
   std::optional<double> first_check_seconds_;
 };
 

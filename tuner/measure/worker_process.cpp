@@ -74,7 +74,7 @@ WorkerProcess::WorkerProcess(const std::string& path, const OwnedFile& fixture) 
 
 WorkerProcess::~WorkerProcess() { end(); }
 
-std::string WorkerProcess::end() {
+WorkerProcess::Ending WorkerProcess::end() {
   if (pid_ == 0) return {};
   kill(pid_, SIGKILL);
   int status = 0;
@@ -84,9 +84,12 @@ std::string WorkerProcess::end() {
   } while (ended < 0 && errno == EINTR);
   pid_ = 0;
 
-  if (ended < 0) return "the worker ended";  // A host that ignores SIGCHLD learns no more.
-  if (WIFSIGNALED(status)) return std::string("the worker died: ") + strsignal(WTERMSIG(status));
-  return "the worker exited with status " + std::to_string(WEXITSTATUS(status));
+  if (ended < 0) return {"the worker ended"};  // A host that ignores SIGCHLD learns no more.
+  if (WIFSIGNALED(status)) {
+    const int signal = WTERMSIG(status);
+    return {std::string("the worker died: ") + strsignal(signal), signal == SIGKILL};
+  }
+  return {"the worker exited with status " + std::to_string(WEXITSTATUS(status))};
 }
 
 }  // namespace ks

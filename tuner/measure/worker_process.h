@@ -23,8 +23,12 @@ class WorkerProcess {
 
   int socket() const { return socket_.get(); }
 
-  // Kills it if it still lives, and says how it ended.
-  std::string end();
+  struct Ending {
+    std::string how;
+    bool by_sigkill = false;
+  };
+  // Kills it if it still lives.
+  Ending end();
 
  private:
   OwnedFile socket_;

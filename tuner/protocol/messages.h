@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "codegen/ir/expr.h"
-#include "runtime/compile/compiler.h"
+#include "runtime/device/device.h"
 #include "tuner/protocol/archive.h"
 
 namespace ks {
 
-inline constexpr std::uint32_t kProtocolVersion = 1;
+inline constexpr std::uint32_t kProtocolVersion = 2;
 
 // The descriptors that a worker starts with.
 inline constexpr int kWorkerSocket = 3;
@@ -23,7 +23,7 @@ inline constexpr int kWorkerFixture = 4;
 struct Assignment {
   std::string device;
   int cpu_threads = 0;
-  std::string descriptor;
+  std::string descriptor;  // With none, the worker only says what its device is.
   DimValues dims;
   std::uint64_t seed = 0;
 };
@@ -46,12 +46,20 @@ struct Request {
   int samples = 0;
 };
 
+// All that a tuner needs to know of a device that it does not open.
+struct DeviceFacts {
+  DeviceInfo info;
+  int driver_version = 0;  // CUDA only.
+  std::string pci_bus_id;  // A real GPU only.
+};
+
 struct Reply {
-  enum class Status : std::uint8_t { Done, Wrong, Failed };
+  enum class Status : std::uint8_t { Done, Wrong, Failed, BadInput };
 
   Status status = Status::Done;
   std::vector<double> seconds;
   std::string detail;
+  DeviceFacts device;  // In the answer to an Assignment with no descriptor.
 };
 
 inline void transfer(Archive& archive, Assignment& assignment) {
@@ -64,8 +72,14 @@ inline void transfer(Archive& archive, Request& request) {
           request.samples);
 }
 
+inline void transfer(Archive& archive, DeviceFacts& device) {
+  DeviceInfo& info = device.info;
+  archive(info.name, info.model, info.target, info.estimated, device.driver_version,
+          device.pci_bus_id);
+}
+
 inline void transfer(Archive& archive, Reply& reply) {
-  archive(reply.status, reply.seconds, reply.detail);
+  archive(reply.status, reply.seconds, reply.detail, reply.device);
 }
 
 }  // namespace ks

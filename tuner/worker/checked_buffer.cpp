@@ -51,10 +51,11 @@ CheckedBuffer::CheckedBuffer(Device& device, const Buffer& buffer, const DimValu
 std::uint8_t CheckedBuffer::poison() const { return expected_ ? kWritePoison : kReadPoison; }
 
 // Any fixed poison is the right answer for some element. The answer's complement is for none.
-void CheckedBuffer::must_give(reference::Estimate expected) {
-  HostTensor complement = expected.value;
+void CheckedBuffer::must_give(OutputCheck check) {
+  const HostTensor* answer = expected_.emplace(std::move(check)).whole_answer();
+  if (!answer) return;
+  HostTensor complement = *answer;
   for (std::byte& byte : complement.bytes) byte = ~byte;
-  expected_ = std::move(expected);
   starts_with(complement);
 }
 
@@ -69,7 +70,7 @@ void CheckedBuffer::reset() {
   if (!initial_.empty()) device_->upload(memory_.data(), initial_.data(), initial_.size());
 }
 
-std::optional<std::string> CheckedBuffer::inspect() {
+std::optional<std::string> CheckedBuffer::inspect(bool is_default) {
   if (!memory_.guards_hold(poison())) return "written outside its bounds";
   if (!expected_) {
     is_initial_ = holds(initial_);
@@ -78,7 +79,7 @@ std::optional<std::string> CheckedBuffer::inspect() {
   }
   // Most candidates give the very same bits, which is far quicker to see than that they are right.
   if (!accepted_.empty() && holds(accepted_)) return std::nullopt;
-  return inspect_values();
+  return inspect_values(is_default);
 }
 
 bool CheckedBuffer::holds(const std::vector<std::byte>& image) const {
@@ -91,14 +92,15 @@ bool CheckedBuffer::holds(const std::vector<std::byte>& image) const {
   return true;
 }
 
-std::optional<std::string> CheckedBuffer::inspect_values() {
+std::optional<std::string> CheckedBuffer::inspect_values(bool is_default) {
   if (memory_.size() == 0) return std::nullopt;
   std::vector<std::byte> image(memory_.size());
   device_->download(image.data(), memory_.data(), image.size());
   const HostTensor values = reference::read_strided(image.data(), dtype_, shape_, strides_);
-  if (auto mismatch = reference::mismatch(values, *expected_)) return mismatch;
+  if (auto mismatch = expected_->mismatch(values, is_default)) return mismatch;
 
   accepted_ = initial_;
+  accepted_.resize(image.size(), std::byte{poison()});
   reference::write_strided(values, accepted_.data(), strides_);
   if (accepted_ != image) return "written between its elements";
   return std::nullopt;

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "codegen/fusion/pipeline.h"
-#include "codegen/reference/estimate.h"
 #include "runtime/device/device.h"
+#include "tuner/worker/output_check.h"
 
 namespace ks {
 
@@ -38,18 +38,18 @@ class CheckedBuffer {
   void* data() const { return memory_.data(); }
 
   // Where a buffer has both, call them in this order.
-  void must_give(reference::Estimate expected);
+  void must_give(OutputCheck check);
   void starts_with(const HostTensor& values);
 
   // Leaves nothing of earlier runs.
   void reset();
   // What the run since reset() did wrong here, if anything.
-  std::optional<std::string> inspect();
+  std::optional<std::string> inspect(bool is_default);
 
  private:
   std::uint8_t poison() const;
   bool holds(const std::vector<std::byte>& image) const;
-  std::optional<std::string> inspect_values();
+  std::optional<std::string> inspect_values(bool is_default);
 
   Device* device_;
   DType dtype_;
@@ -57,8 +57,8 @@ class CheckedBuffer {
   std::vector<std::int64_t> strides_;
   GuardedMemory memory_;
 
-  std::optional<reference::Estimate> expected_;
-  std::vector<std::byte> initial_;   // The memory before a run, gaps between elements included.
+  std::optional<OutputCheck> expected_;
+  std::vector<std::byte> initial_;   // The memory before a run, gaps included. Empty for poison.
   std::vector<std::byte> accepted_;  // The same after the latest right run.
   bool is_initial_ = false;
 };

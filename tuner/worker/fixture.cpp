@@ -3,16 +3,20 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <new>
+#include <set>
 #include <system_error>
 #include <utility>
 
-#include "codegen/reference/inputs.h"
+#include "codegen/ir/hash.h"
 #include "tuner/protocol/archive.h"
+#include "tuner/worker/memory_limit.h"
+#include "tuner/worker/step_inputs.h"
 
 namespace ks {
 namespace {
 
-constexpr std::size_t kMostBytesRemembered = std::size_t{256} << 20;
+constexpr std::int64_t kSlabElements = 1 << 18;
 
 // `kMove` is pread or pwrite.
 template <auto kMove>
@@ -20,18 +24,27 @@ class FileArchive final : public Archive {
  public:
   explicit FileArchive(int file) : file_(file) {}
 
-  void fixture(Fixture& fixture) {
-    std::size_t bindings = fixture.before.size();
-    (*this)(bindings);
-    fixture.before.resize(bindings);
-    fixture.after.resize(bindings);
-    for (HostTensor& values : fixture.before) (*this)(values.dtype, values.shape, values.bytes);
-    for (auto& [values, bounds] : fixture.after) {
-      (*this)(values.dtype, values.shape, values.bytes, bounds);
+  void tensor(HostTensor& values) { (*this)(values.dtype, values.shape, values.bytes); }
+
+  void expectations(std::vector<Expectation>& after) {
+    match_size(after);
+    for (auto& [slabs, known] : after) {
+      (*this)(slabs);
+      match_size(known);
+      for (auto& [k, estimate] : known) {
+        (*this)(k, estimate.bounds);
+        tensor(estimate.value);
+      }
     }
   }
 
  private:
+  void match_size(auto& values) {
+    std::size_t size = values.size();
+    (*this)(size);
+    values.resize(size);
+  }
+
   void bytes(void* data, std::size_t size) override {
     for (std::size_t done = 0; done < size;) {
       const ssize_t moved = kMove(file_, static_cast<char*>(data) + done, size - done, offset_);
@@ -48,69 +61,73 @@ class FileArchive final : public Archive {
   off_t offset_ = 0;
 };
 
+// Schedules go wrong most often at the ends.
+std::set<std::int64_t> sample_of(const Slabs& slabs, std::uint64_t seed) {
+  return {0, static_cast<std::int64_t>(mix(seed, slabs.count) % slabs.count), slabs.count - 1};
+}
+
+std::vector<Expectation> expectations_of(const Step& step, SlabReference& reference,
+                                         std::uint64_t seed) {
+  std::vector<Expectation> after(step.bindings.size());
+  std::vector<NodeId> undivided;  // They are worked out together, since they share work.
+  for (std::size_t i = 0; i < after.size(); ++i) {
+    const NodeId node = step.bindings[i].after;
+    if (node == kNoNode) continue;
+    auto& [slabs, known] = after[i];
+    slabs = reference.divide(node, kSlabElements);
+    if (slabs.count == 1) {
+      undivided.push_back(node);
+      continue;
+    }
+    for (const std::int64_t k : sample_of(slabs, seed)) {
+      known.emplace_back(k, reference.slab(node, slabs, k));
+    }
+  }
+
+  std::vector<reference::Estimate> results = reference.whole(undivided);
+  auto result = results.begin();
+  for (std::size_t i = 0; i < after.size(); ++i) {
+    if (step.bindings[i].after == kNoNode || after[i].slabs.count > 1) continue;
+    after[i].known.emplace_back(0, std::move(*result++));
+  }
+  return after;
+}
+
 }  // namespace
 
-void save_fixture(Fixture& fixture, int file) { FileArchive<pwrite>(file).fixture(fixture); }
-
-Fixture load_fixture(int file) {
-  Fixture fixture;
-  FileArchive<pread>(file).fixture(fixture);
-  return fixture;
+Fixture make_fixture(const Graph& graph, const DimValues& dims, const Step& step,
+                     std::uint64_t seed) {
+  try {
+    const MemoryLimit limit;
+    const auto reference =
+        std::make_shared<SlabReference>(graph, dims, step_inputs(graph, dims, step, seed));
+    return {reference, expectations_of(step, *reference, seed)};
+  } catch (const std::bad_alloc&) {
+    throw std::runtime_error("the reference needs more than half of the available memory");
+  }
 }
 
-FixtureMaker::FixtureMaker(const Graph& graph, DimValues dims, std::uint64_t seed)
-    : graph_(graph), dims_(std::move(dims)), seed_(seed) {}
-
-Fixture FixtureMaker::make(const Step& step) {
-  std::vector<NodeId> read;
-  std::vector<NodeId> written;
-  for (const Binding& binding : step.bindings) {
-    if (binding.before != kNoNode) read.push_back(binding.before);
-    if (binding.after != kNoNode) written.push_back(binding.after);
+void save_fixture(Fixture& fixture, int file) {
+  FileArchive<pwrite> archive(file);
+  std::vector<NodeId> nodes;
+  for (const auto& [node, values] : fixture.reference->given()) nodes.push_back(node);
+  archive(nodes);
+  // Writing changes nothing.
+  for (const auto& [node, values] : fixture.reference->given()) {
+    archive.tensor(const_cast<HostTensor&>(values));
   }
-  learn(read);
+  archive.expectations(fixture.after);
+}
 
-  // Only what the step is given counts as exact: it may work out any other value in its own way.
+Fixture load_fixture(const Graph& graph, const DimValues& dims, int file) {
+  FileArchive<pread> archive(file);
+  std::vector<NodeId> nodes;
+  archive(nodes);
   reference::NodeValues given;
-  for (const NodeId node : read) given.emplace(node, known_.at(node));
-  for (const Input& input : graph_.inputs) {
-    if (!input.values.empty()) given.emplace(input.node, known_.at(input.node));
-  }
-  auto results = reference::interpret(graph_, dims_, std::move(given), written);
-
-  Fixture fixture;
-  auto result = results.begin();
-  for (const Binding& binding : step.bindings) {
-    fixture.before.push_back(binding.before == kNoNode ? HostTensor() : known_.at(binding.before));
-    fixture.after.emplace_back();
-    if (binding.after == kNoNode) continue;
-    known_.emplace(binding.after, result->value);
-    fixture.after.back() = std::move(*result++);
-  }
-  forget_if_large();
+  for (const NodeId node : nodes) archive.tensor(given[node]);
+  Fixture fixture{std::make_shared<SlabReference>(graph, dims, std::move(given))};
+  archive.expectations(fixture.after);
   return fixture;
-}
-
-void FixtureMaker::learn(const std::vector<NodeId>& nodes) {
-  if (known_.empty()) {
-    known_ =
-        reference::bind_inputs(graph_, reference::generate_inputs(graph_, dims_, {.seed = seed_}));
-  }
-  std::vector<NodeId> missing;
-  for (const NodeId node : nodes) {
-    if (!known_.contains(node)) missing.push_back(node);
-  }
-  if (missing.empty()) return;
-  auto results = reference::interpret(graph_, dims_, known_, missing);
-  for (std::size_t i = 0; i < missing.size(); ++i) {
-    known_.emplace(missing[i], std::move(results[i].value));
-  }
-}
-
-void FixtureMaker::forget_if_large() {
-  std::size_t bytes = 0;
-  for (const auto& [node, values] : known_) bytes += values.bytes.size();
-  if (bytes > kMostBytesRemembered) known_.clear();
 }
 
 }  // namespace ks

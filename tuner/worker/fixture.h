@@ -1,38 +1,26 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "codegen/fusion/pipeline.h"
-#include "codegen/reference/interpreter.h"
+#include "tuner/worker/output_check.h"
 
 namespace ks {
 
-// What a step is run on and must give: an entry for each binding, empty where it has no such value.
+// What a step is run on, and must give.
 struct Fixture {
-  std::vector<HostTensor> before;
-  std::vector<reference::Estimate> after;
+  std::shared_ptr<SlabReference> reference;  // It is given what the step reads.
+  std::vector<Expectation> after;            // By binding. Empty for one that is only read.
 };
+
+// From seeded inputs. Throws std::runtime_error if the reference needs too much memory.
+Fixture make_fixture(const Graph& graph, const DimValues& dims, const Step& step,
+                     std::uint64_t seed);
 
 // To and from the start of an open file. A failure throws std::system_error.
 void save_fixture(Fixture& fixture, int file);
-Fixture load_fixture(int file);
-
-// Works out fixtures with the reference interpreter, from seeded inputs. The graph must outlive it.
-class FixtureMaker {
- public:
-  FixtureMaker(const Graph& graph, DimValues dims, std::uint64_t seed);
-
-  Fixture make(const Step& step);
-
- private:
-  void learn(const std::vector<NodeId>& nodes);
-  void forget_if_large();
-
-  const Graph& graph_;
-  DimValues dims_;
-  std::uint64_t seed_;
-  reference::NodeValues known_;  // The inputs and earlier answers, which later steps start from.
-};
+Fixture load_fixture(const Graph& graph, const DimValues& dims, int file);
 
 }  // namespace ks

@@ -13,6 +13,8 @@
 #include "codegen/descriptor/descriptor.h"
 #include "tuner/protocol/channel.h"
 #include "tuner/protocol/messages.h"
+#include "tuner/worker/device_facts.h"
+#include "tuner/worker/memory_limit.h"
 #include "tuner/worker/testbed.h"
 
 namespace ks {
@@ -25,19 +27,19 @@ class Server {
         graph_(parse_descriptor(assignment.descriptor)),
         pipeline_(fuse(graph_)),
         dims_(assignment.dims),
-        fixtures_(graph_, dims_, assignment.seed) {}
+        seed_(assignment.seed) {}
 
   Reply answer(const Request& request) {
     switch (request.kind) {
       case Request::Kind::Derive: {
         testbed_.reset();
-        Fixture fixture = fixtures_.make(pipeline_.steps.at(request.step));
+        Fixture fixture = make_fixture(graph_, dims_, pipeline_.steps.at(request.step), seed_);
         save_fixture(fixture, kWorkerFixture);
         set_up(request.step).use(std::move(fixture));
         break;
       }
       case Request::Kind::Reload:
-        set_up(request.step).use(load_fixture(kWorkerFixture));
+        set_up(request.step).use(load_fixture(graph_, dims_, kWorkerFixture));
         break;
       case Request::Kind::Blank:
         set_up(request.step);
@@ -62,16 +64,28 @@ class Server {
   Graph graph_;
   Pipeline pipeline_;
   DimValues dims_;
-  FixtureMaker fixtures_;
+  std::uint64_t seed_;
   std::optional<Testbed> testbed_;
 };
 
-// Ends only by throwing. After a failure the device may be unusable, so nothing is retried here.
-[[noreturn]] void serve(Channel& in, Channel& out) {
+Reply describe(const std::string& device) {
+  try {
+    return {.device = facts_about(open_device(device)->info())};
+  } catch (const std::invalid_argument& error) {
+    return {.status = Reply::Status::BadInput, .detail = error.what()};
+  }
+}
+
+// After a failure the device may be unusable, so nothing is retried here.
+void serve(Channel& in, Channel& out) {
   std::uint32_t version = kProtocolVersion;
   out(version);
   Assignment assignment;
   in(assignment);
+  if (assignment.descriptor.empty()) {
+    Reply reply = describe(assignment.device);
+    return out(reply);
+  }
   Server server(assignment);
   for (Reply reply;;) {
     out(reply);
@@ -89,12 +103,14 @@ int main() {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
+  ks::volunteer_for_the_oom_killer();
 
   try {
     ks::Channel in(ks::kWorkerSocket, ks::Channel::Direction::Receive);
     ks::Channel out(ks::kWorkerSocket, ks::Channel::Direction::Send);
     try {
       ks::serve(in, out);
+      return 0;
     } catch (const std::exception& error) {
       ks::Reply reply{.status = ks::Reply::Status::Failed, .detail = error.what()};
       out(reply);

@@ -37,11 +37,12 @@ void Testbed::use(Fixture fixture) {
   const std::vector<Binding>& bindings = step_.bindings;
   for (std::size_t i = 0; i < bindings.size(); ++i) {
     if (bindings[i].after == kNoNode) continue;
-    buffers_.at(bindings[i].buffer).must_give(std::move(fixture.after.at(i)));
+    buffers_.at(bindings[i].buffer)
+        .must_give({fixture.reference, bindings[i].after, std::move(fixture.after.at(i))});
   }
-  for (std::size_t i = 0; i < bindings.size(); ++i) {
-    if (bindings[i].before == kNoNode) continue;
-    buffers_.at(bindings[i].buffer).starts_with(fixture.before.at(i));
+  for (const Binding& binding : bindings) {
+    if (binding.before == kNoNode) continue;
+    buffers_.at(binding.buffer).starts_with(fixture.reference->given().at(binding.before));
   }
 }
 
@@ -52,18 +53,19 @@ Reply Testbed::check(const Config& config, const Binary& binary) {
   *fault_.host = 0;
 
   Reply reply{.seconds = run(candidate, {.flush_cache = device_.target().is_cuda()})};
-  if (auto complaint = inspect(candidate)) {
+  const bool is_default = config == default_config({*step_.kernel, device_.target(), dims_});
+  if (auto complaint = inspect(candidate, is_default)) {
     reply.status = Reply::Status::Wrong;
     reply.detail = std::move(*complaint);
   }
   return reply;
 }
 
-std::optional<std::string> Testbed::inspect(const Loaded& candidate) {
+std::optional<std::string> Testbed::inspect(const Loaded& candidate, bool is_default) {
   if (*fault_.host != 0) return "it reported a fault on valid inputs";
   if (!candidate.scratch.guards_hold(kScratchPoison)) return "scratch: written outside its bounds";
   for (auto& [id, buffer] : buffers_) {
-    if (const auto complaint = buffer.inspect()) {
+    if (const auto complaint = buffer.inspect(is_default)) {
       const auto argument = std::find(addresses_.begin(), addresses_.end(), buffer.data());
       return fmt::format("argument {}: {}", argument - addresses_.begin(), *complaint);
     }

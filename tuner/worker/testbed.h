@@ -35,7 +35,7 @@ class Testbed {
 
   Loaded& load(const Config& config, const Binary& binary);
   std::vector<double> run(Loaded& candidate, const TimingOptions& options);
-  std::optional<std::string> inspect(const Loaded& candidate);
+  std::optional<std::string> inspect(const Loaded& candidate, bool is_default);
 
   Device& device_;
   const Step& step_;

@@ -1,0 +1,2 @@
+add_executable(bench_repeatability repeatability.cpp)
+target_link_libraries(bench_repeatability PRIVATE ks_bench)

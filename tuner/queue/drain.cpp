@@ -1,0 +1,49 @@
+#include "tuner/queue/drain.h"
+
+#include <algorithm>
+#include <set>
+
+#include "tuner/queue/job_devices.h"
+#include "tuner/queue/stopping.h"
+
+namespace ks {
+namespace {
+
+constexpr std::chrono::milliseconds kLeasePoll(250);
+
+}  // namespace
+
+void drain_jobs(Store& store, const DrainOptions& options) {
+  TuneOptions tuning = options.tuning;
+  JobDevices devices(tuning.device.empty() ? std::vector<std::string>()
+                                           : std::vector{tuning.device});
+  JobQueue queue(store);
+  queue.require_writable();
+
+  std::set<TuningKey> revived;
+  while (!tuning.stop.stop_requested()) {
+    const std::vector<JobStatus> jobs = queue.list();
+    const std::vector<DeviceInfo> usable = devices.usable(jobs);
+    const auto device_for = [&](const JobStatus& job) {
+      return std::ranges::find(usable, job.key.device, &DeviceInfo::model);
+    };
+    const auto next = std::ranges::find_if(jobs, [&](const JobStatus& job) {
+      const bool is_retried = options.retry && !revived.contains(job.key);
+      return device_for(job) != usable.end() && (job.error.empty() || is_retried);
+    });
+    if (next == jobs.end()) return;
+    if (options.retry && revived.insert(next->key).second) queue.revive(next->key);
+
+    const DeviceInfo& device = *device_for(*next);
+    if (const std::optional<Job> job = queue.claim(device.model, kJobLease)) {
+      tuning.device = device.name;
+      revived.insert(job->key);
+      options.on_start(*job, device);
+      options.on_end(*job, device, run_job(store, *job, tuning));
+    } else {
+      sleep_unless_stopped(kLeasePoll, tuning.stop);
+    }
+  }
+}
+
+}  // namespace ks

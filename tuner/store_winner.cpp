@@ -1,0 +1,47 @@
+#include "tuner/store_winner.h"
+
+#include <string_view>
+#include <vector>
+
+#include "codegen/render/render.h"
+#include "runtime/compile/build.h"
+#include "runtime/program/tuning_key.h"
+
+namespace ks {
+namespace {
+
+// A program also compiles each kernel for the opt sizes, wherever it was tuned.
+void store_binaries(const TuningContext& context, const Step& step, const TuningKey& key,
+                    const Config& winner) {
+  const Problem tuned{*step.kernel, context.device.target, context.dims};
+  const Problem at_opt{*step.kernel, context.device.target, context.graph.opt_dims()};
+  const bool serves_opt =
+      tuning_key(step, at_opt.sizes, context.device) == key && objection_to(at_opt, winner).empty();
+  const std::string own = render(tuned, winner).source;
+  const std::string opt = render(at_opt, serves_opt ? winner : default_config(at_opt)).source;
+  build(context.compiler, &context.store, std::vector<std::string_view>{own, opt});
+}
+
+}  // namespace
+
+void store_winner(const TuningContext& context, const TuningKey& key, KernelReport& report) {
+  const Step& step = context.pipeline.steps[report.steps.front()];
+  const TimedConfig& best = report.best;
+  store_binaries(context, step, key, best.config);  // First: whoever sees the winner needs them.
+  const bool is_stored = context.store.put_winner({
+      .key = key,
+      .config = best.config,
+      .sizes = kernel_sizes(step, context.dims),
+      .seconds = best.seconds,
+      .default_seconds = report.baseline.seconds,
+      .spread = best.seconds > 0 ? best.spread / best.seconds : 0,
+      .estimated = context.device.estimated,
+      .label = context.graph.name,
+      .skeleton = report.skeleton,
+      .vector_type = best.vector_type,
+      .bytes_moved = report.bytes_moved,
+  });
+  if (!is_stored) report.error = "the winner could not be stored: " + context.store.problem();
+}
+
+}  // namespace ks
