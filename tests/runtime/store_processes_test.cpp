@@ -7,6 +7,7 @@
 #include <random>
 #include <thread>
 
+#include "runtime/program/staging.h"
 #include "runtime/store/upkeep.h"
 #include "store_fixture.h"
 #include "support/harness.h"
@@ -86,8 +87,12 @@ TEST_F(SlowProcesses, TwoHundredKillsLoseNoCommittedWinner) {
 }
 
 TEST_F(SlowProcesses, AHostForksWhileItsThreadsCompileAndDropPrograms) {
-  const auto use_a_program = [&]() -> bool {
-    return Harness(kTriple, "cpu", {.store = Store::open(path)}).check();
+  // Not a Harness, whose own lock does not survive a fork.
+  const auto use_a_program = [&] {
+    const Program program(kTriple, open_device("cpu"), {.store = Store::open(path)});
+    std::vector inputs = {HostTensor::zeros(DType::Int32, {64})};
+    inputs[0].set(63, Scalar::from_integer(DType::Int32, 14));
+    return run_staged(program, inputs, {})[0].get(63).integer() == 42;
   };
   ASSERT_TRUE(use_a_program());
   std::vector<std::jthread> threads;
