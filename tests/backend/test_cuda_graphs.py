@@ -72,5 +72,40 @@ def test_a_number_on_the_host_reaches_the_gpu_by_a_fill(plan):
     assert (handed, [fill.kwargs["device"].type for fill in fills]) == ([], ["cuda"])
 
 
+def test_a_number_on_the_host_is_read_before_its_update():
+    def step(x, counters):
+        scaled = x * aten.select(counters, 0, 0)
+        return aten.copy_(counters, counters + 1), scaled
+
+    with FakeTensorMode():
+        inputs = torch.empty(9, device="cuda"), torch.empty(2)
+        graph = make_fx(step, tracing_mode="fake")(*inputs).graph
+    parts = partition(graph, assign_roles(graph, prefer_libraries=True))
+    updates = ['"copy_"' in region.descriptor for region in parts.calls]
+    assert updates.index(True) > [region.device.type for region in parts.calls].index("cuda")
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_atomics_give_way_to_deterministic_algorithms(plan, monkeypatch, deterministic):
+    monkeypatch.setattr(torch, "are_deterministic_algorithms_enabled", lambda: deterministic)
+    specs = half(9), ((9,), torch.int64, "cuda:0")
+    handed, _ = plan(lambda x, index: x.scatter_add(0, index, x), *specs)
+    assert handed == ["scatter_add"] * deterministic
+
+
+def test_a_result_that_is_picked_late_is_computed_once():
+    def function(x):
+        variance, mean = aten.var_mean(x * 2, [1])
+        return variance.sort()[0] + mean
+
+    with FakeTensorMode():
+        graph = make_fx(function, tracing_mode="fake")(torch.empty(4, 9)).graph
+    *_, mean, _, _, _, total, _ = graph.nodes
+    total.prepend(mean)  # As in a backward graph.
+    first, second = partition(graph, assign_roles(graph, prefer_libraries=True)).calls
+    assert "var_mean" in first.descriptor
+    assert "var_mean" not in second.descriptor
+
+
 def test_a_copy_between_devices_is_handed_over(plan):
     assert plan(lambda x: F.relu(x).cpu(), half(9))[0] == ["_to_copy"]

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch._dynamo.utils import flatten_graph_inputs
 from torch._functorch.aot_autograd import aot_module_simplified
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule
 
@@ -16,6 +15,7 @@ from kernsmith.backend.explanation import Explanation
 from kernsmith.backend.graph import compile_aten_graph
 from kernsmith.backend.options import Options, read_options
 from kernsmith.backend.overlap import Function, Updates
+from kernsmith.backend.training import split_passes, with_plain_gradients
 
 __all__ = ["compile_graph", "explain"]
 
@@ -65,13 +65,16 @@ def compile_with(
     def compile_forward(gm: GraphModule, example_inputs: Sequence[Any]) -> Any:
         nonlocal updates
         traced: Any = TracingContext.get().fw_metadata
+        # We overwrite no saved tensor, so a later call may ask for `retain_graph`.
+        traced.bw_donated_idxs = []
         updates = Updates(inputs, [entry.mutates_data for entry in traced.input_info])
         if updates.has_fixed_offsets:
             return _boxed(gm.forward)  # It will never run.
         return _boxed(compile_aten_graph(gm, options, explanation))
 
     def compile_backward(gm: GraphModule, example_inputs: Sequence[Any]) -> Any:
-        return _boxed(_untraced(compile_aten_graph(gm, options, explanation)))
+        backward = compile_aten_graph(gm, options, explanation)
+        return _boxed(_untraced(with_plain_gradients(gm.graph, backward)))
 
     # Dynamo's own `aot_autograd` does the same, but imports most of Inductor.
     def trace(flat_module: Any, flat_inputs: Sequence[Any]) -> Function:
@@ -81,7 +84,7 @@ def compile_with(
             fw_compiler=compile_forward,
             bw_compiler=_untraced(compile_backward),
             inference_compiler=compile_forward,
-            partition_fn=min_cut_rematerialization_partition,
+            partition_fn=split_passes,
             decompositions=decompositions(),
             keep_inference_input_mutations=True,
         )

@@ -22,4 +22,12 @@ class Memory:
         )
 
     def conform(self, tensor: torch.Tensor, strides: Sizes, dtype: str) -> torch.Tensor:
-        return self.allocate(tuple(tensor.shape), strides, getattr(torch, dtype)).copy_(tensor)
+        copy = self.allocate(tuple(tensor.shape), strides, getattr(torch, dtype))
+        if 0 not in strides:
+            return copy.copy_(tensor)
+        # An expanded tensor that is saved for the backward pass may come back dense from a hook.
+        distinct = tuple(slice(None if stride else 1) for stride in strides)
+        copy[distinct] = tensor[distinct]
+        is_whole = (copy == tensor.to(copy.dtype)) | tensor.isnan()
+        torch._assert_async(is_whole.all(), "a tensor was traced as expanded, but is not")
+        return copy

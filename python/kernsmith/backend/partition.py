@@ -61,6 +61,7 @@ class _Scheduler:
         self.host = Graph()
         self.regions: dict[Region, str] = {}
         self.calls: list[Region] = []
+        self._has_gpu = roles.has_gpu
         self._reads = roles.reads
         self._roles = roles.of
         self._sources = roles.sources
@@ -77,11 +78,16 @@ class _Scheduler:
             self._values[node] = self._run_in_pytorch(node)
         elif role is Role.SIZE:
             self._values[node] = self._size(traced(node))
-        else:
-            operands = filter(is_tensor, self._reads[node])
-            self._require(x for x in operands if _device(x) != _device(node))
+        elif not is_item(node):
+            device = _device(node)
+            foreign = [x for x in self._reads[node] if is_tensor(x) and _device(x) != device]
+            # A GPU's region reads 0-dim tensors on the CPU, and must do so before their update.
+            is_barrier = self._has_gpu and device.type == "cpu" and is_write(node)
+            self._require(foreign, everything=is_barrier)
             if role is Role.COMPUTED:
-                self._waiting[node] = None
+                # A backward graph may pick a result long after the op's region has run.
+                items = (user for user in node.users if is_item(user) and is_tensor(user))
+                self._waiting.update(dict.fromkeys([node, *items]))
 
     def _run_in_pytorch(self, node: Node) -> Node:
         copy = self.host.node_copy(node, self._value)

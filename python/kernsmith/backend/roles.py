@@ -22,7 +22,7 @@ from kernsmith.backend.nodes import (
     traced_tensors,
     with_views,
 )
-from kernsmith.backend.sizes import Sources, UntranslatableError, add_sources
+from kernsmith.backend.sizes import Sources, UntranslatableError, add_sources, follows_from
 from kernsmith.backend.translations import translate
 from kernsmith.backend.writer import Writer, dtype_name
 
@@ -30,6 +30,18 @@ aten = torch.ops.aten
 
 # PyTorch's libraries have these unless the user forbids it.
 PRODUCTS = (aten.mm, aten.addmm, aten.bmm, aten.baddbmm, aten.mv, aten.dot)
+
+# On a GPU, ours meet at an index in no fixed order.
+_SCATTERS = (
+    aten._unsafe_index_put,
+    aten.index_add,
+    aten.index_copy,
+    aten.index_put,
+    aten.index_reduce,
+    aten.scatter,
+    aten.scatter_add,
+    aten.scatter_reduce,
+)
 
 # These compute no tensor, so running them in PyTorch is no fallback.
 _BOOKKEEPING = (
@@ -65,6 +77,7 @@ class Fallback:
 
 @dataclass
 class Roles:
+    has_gpu: bool
     of: dict[Node, Role] = field(default_factory=dict)
     # The nodes whose values each one needs. Those that only lend it a shape are left out.
     reads: dict[Node, list[Node]] = field(default_factory=dict)
@@ -76,7 +89,7 @@ class Roles:
 
 
 def assign_roles(graph: Graph, *, prefer_libraries: bool) -> Roles:
-    roles = Roles()
+    roles = Roles(has_gpu=any(x.is_cuda for node in graph.nodes for x in traced_tensors(node)))
     judge = _Judge(graph, roles, prefer_libraries)
     for node in graph.nodes:
         roles.reads[node] = node.all_input_nodes
@@ -91,7 +104,6 @@ class _Judge:
         self._roles = roles
         self._prefer_libraries = prefer_libraries
         self._costs: dict[Node, int] = {}  # The ops that each constant takes.
-        self._has_gpu = any(x.is_cuda for node in graph.nodes for x in traced_tensors(node))
         self._addresses_memory = any(
             "as_strided" in str(node.target) for node in graph.nodes if node.op == "call_function"
         )
@@ -121,14 +133,14 @@ class _Judge:
         if node.target not in (aten.sym_size.int, aten.sym_stride.int, aten.sym_numel.default):
             return False
         size = traced(node)
-        return isinstance(size, int) or size.node.expr.free_symbols <= self._roles.sources.keys()
+        return isinstance(size, int) or follows_from(self._roles.sources, size)
 
     def _is_bookkeeping(self, node: Node) -> bool:
         if getattr(node.target, "overloadpacket", None) in _BOOKKEEPING:
             return True
         # Beside a GPU's work, 0-dim tensors on the CPU carry Python's numbers.
         tensors = [x for part in (node, *node.all_input_nodes) for x in traced_tensors(part)]
-        return self._has_gpu and bool(tensors) and all(_is_host_scalar(x) for x in tensors)
+        return self._roles.has_gpu and bool(tensors) and all(_is_host_scalar(x) for x in tensors)
 
     def _check(self, node: Node) -> None:
         op, results = node.target, traced_tensors(node)
@@ -142,6 +154,9 @@ class _Judge:
             raise UntranslatableError("its result's size depends on data")
 
         device = results[0].device
+        must_repeat = device.type == "cuda" and torch.are_deterministic_algorithms_enabled()
+        if must_repeat and op.overloadpacket in _SCATTERS:
+            raise UntranslatableError("deterministic algorithms are on")
         operands = [x for part in node.all_input_nodes for x in traced_tensors(part)]
         for tensor in (*results, *operands):
             if tensor.layout != torch.strided or tensor.is_neg() or tensor._is_zerotensor():

@@ -1,6 +1,6 @@
 """PyTorch's symbolic sizes as a descriptor's dims and size expressions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import sympy  # type: ignore[import-untyped]
@@ -34,6 +34,7 @@ class Source:
     node: Node
     method: str | None = None
     axis: int = 0
+    is_size: bool = False  # Of some tensor, which need not be this node.
 
 
 Sources = dict[sympy.Expr, Source]
@@ -48,7 +49,14 @@ def add_sources(sources: Sources, node: Node) -> None:
         for method, sizes in (("size", value.shape), ("stride", value.stride())):
             for axis, size in enumerate(sizes):
                 if isinstance(size, torch.SymInt):
-                    sources.setdefault(size.node.expr, Source(node, method, axis))
+                    first = sources.get(size.node.expr, Source(node, method, axis))
+                    sources[size.node.expr] = replace(first, is_size=True)
+
+
+def follows_from(sources: Sources, size: torch.SymInt) -> bool:
+    """Whether integer arithmetic on the sources gives it."""
+    parts = sympy.preorder_traversal(size.node.expr)
+    return size.node.expr.free_symbols <= sources.keys() and all(x.is_integer for x in parts)
 
 
 class Dims:
@@ -72,6 +80,15 @@ class Dims:
         if hint(size) == 1 and shapes._maybe_evaluate_static(sympy.Eq(expression, 1)) is sympy.true:
             return 1
         return self._text(expression, shapes)
+
+    def holds(self, number: torch.SymInt) -> bool:
+        """Whether dims are wide enough for it. They are for sizes, but not for a seed or a time."""
+        shapes = cast(ShapeEnv, number.node.shape_env)
+        return all(
+            shapes.bound_sympy(symbol).upper <= _LARGEST
+            or (symbol in self._sources and self._sources[symbol].is_size)
+            for symbol in number.node.expr.free_symbols
+        )
 
     def _text(self, expression: sympy.Expr, shapes: ShapeEnv) -> str:
         known = len(self._names)

@@ -13,7 +13,7 @@ from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import Node
 
 from kernsmith.backend import native
-from kernsmith.backend.nodes import traced
+from kernsmith.backend.nodes import is_tensor, traced
 from kernsmith.backend.sizes import UntranslatableError
 from kernsmith.backend.writer import Names, Writer
 
@@ -30,6 +30,8 @@ _IGNORED = {"device", "layout", "memory_format", "non_blocking", "pin_memory"} |
     "sparse",
     "sparse_grad",
 }
+# These work out a size, and PyTorch's guards may know more of it than a dim's bounds can say.
+_MEASURING = (aten.slice, aten.split, aten.diagonal, aten.unfold, aten.constant_pad_nd)
 _MOST_CONSTANTS = 256  # The elements of a literal tensor that is folded into its kernels.
 
 
@@ -38,7 +40,8 @@ def translate(writer: Writer, node: Node) -> Names:
     if not isinstance(op, OpOverload) or not is_known(op):
         raise UntranslatableError("Kernsmith has no such op")
     rule = _RULES.get(op) or _RULES.get(op.overloadpacket, _by_name)
-    return rule(writer, *node.args, **node.kwargs)
+    names = rule(writer, *node.args, **node.kwargs)
+    return writer.with_traced_sizes(names) if op.overloadpacket in _MEASURING else names
 
 
 def is_known(op: OpOverload) -> bool:
@@ -234,6 +237,17 @@ def _sum(writer: Writer, x: Node, dims: list[int], **_: Any) -> Names:
     return (
         writer.op("sum", x, dim=dims, dtype=writer.result.dtype) if dims else writer.op("alias", x)
     )
+
+
+@_rule(aten.mul, aten.div)
+def _scale(writer: Writer, x: Any, by: Any, **named: Any) -> Names:
+    """A half is scaled by the number itself, which needs a tensor that outranks a 0-dim one."""
+    is_half = writer.result.dtype in (torch.float16, torch.bfloat16) and writer.result.dim() == 0
+    if not is_half or not isinstance(by, Node) or is_tensor(by):
+        return _by_name(writer)
+    op: Any = writer.node.target
+    scaled = writer.op(_name(op), writer.op("unsqueeze", x, dim=0), writer.number(by), **named)
+    return writer.op("reshape", scaled, shape=[])
 
 
 @_rule(prims.fma)

@@ -11,6 +11,7 @@ from torch._prims_common import (
     elementwise_dtypes,
 )
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import has_free_symbols
 
 from kernsmith.backend.nodes import (
     Size,
@@ -95,6 +96,26 @@ class Writer:
         self._ops.append({"out": names if count != 1 else names[0], **entry})
         return names
 
+    def with_traced_sizes(self, names: Names) -> Names:
+        """The results, with the sizes that the op changed written as PyTorch simplified them.
+
+        A descriptor would clip `x[i : i + 1]` to at most one row, and that does not broadcast.
+        """
+        operands = [traced(operand) for operand in self.node.all_input_nodes]
+        if not has_free_symbols(operands):
+            return names
+
+        def restate(name: str, result: torch.Tensor) -> str:
+            before = operands[0].shape if operands[0].dim() == result.dim() else ()
+            for axis, size in enumerate(result.shape):
+                if not before or str(size) != str(before[axis]):
+                    name = self.op("narrow", name, dim=axis, start=0, length=size)
+            return name
+
+        if isinstance(names, str):
+            return restate(names, self.result)
+        return list(map(restate, names, self.result))
+
     def text(self, outputs: Iterable[str | dict[str, Any]]) -> str:
         listed = list(outputs)
         parts = {"inputs": self._declared, "ops": self._ops, "outputs": listed}
@@ -114,7 +135,7 @@ class Writer:
 
     def _argument(self, value: Any) -> Any:
         if isinstance(value, Node):
-            return self._tensor(value) if is_tensor(value) else self._number(value)
+            return self._tensor(value) if is_tensor(value) else self._promoted_as_number(value)
         if isinstance(value, list | tuple):
             return [self._argument(item) for item in value]
         if isinstance(value, torch.SymInt):
@@ -141,31 +162,36 @@ class Writer:
             == (result[0] if isinstance(result, tuple | list) else result).device
         )
 
-    def _number(self, node: Node) -> Any:
+    def number(self, node: Node) -> Any:
+        """A literal, a size, or else the name of a 0-dim input of the widest dtype."""
         value = traced(node)
         if isinstance(value, bool | int | float):
             return value
         if type(value) not in _WIDEST:
             raise UntranslatableError(f"a descriptor cannot hold the argument {node}")
-        if isinstance(value, torch.SymInt):
+        if isinstance(value, torch.SymInt) and (self.dims.holds(value) or not self._is_pointwise()):
             try:
                 return self.dims.size(value)
             except UntranslatableError:
                 pass
         if node not in self._names:
             self._declare(node, {"shape": []})
-        return self._promoted_as_number(node)
+        return self._names[node]
 
-    def _promoted_as_number(self, node: Node) -> Names:
+    def _is_pointwise(self) -> bool:
+        return torch.Tag.pointwise in getattr(self.node.target, "tags", ())
+
+    def _promoted_as_number(self, node: Node) -> Any:
         """A number that changes arrives as a 0-dim tensor, which would rank higher in promotion."""
+        number = self.number(node)
         tensors = [traced(operand) for operand in self.node.all_input_nodes if is_tensor(operand)]
-        if not tensors or torch.Tag.pointwise not in getattr(self.node.target, "tags", ()):
-            return self._names[node]
+        if number != self._names.get(node) or not tensors or not self._is_pointwise():
+            return number
         kind = ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT
         _, dtype = elementwise_dtypes(*tensors, traced(node), type_promotion_kind=kind)
         if any(t.dim() > 0 and dtype_to_type(t.dtype) is dtype_to_type(dtype) for t in tensors):
-            return self._names[node]
-        return self.op("cast", self._names[node], dtype=dtype)
+            return number
+        return self.op("cast", number, dtype=dtype)
 
     def _declare(self, node: Node, layout: dict[str, Any]) -> None:
         self._names[node] = name = f"x{len(self.inputs)}"
