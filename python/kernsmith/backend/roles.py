@@ -29,7 +29,16 @@ from kernsmith.backend.writer import Writer, dtype_name
 aten = torch.ops.aten
 
 # PyTorch's libraries have these unless the user forbids it.
-PRODUCTS = (aten.mm, aten.addmm, aten.bmm, aten.baddbmm, aten.mv, aten.dot)
+PRODUCTS = (
+    aten._int_mm,
+    aten.addmm,
+    aten.addmv,
+    aten.baddbmm,
+    aten.bmm,
+    aten.dot,
+    aten.mm,
+    aten.mv,
+)
 
 # On a GPU, ours meet at an index in no fixed order.
 _SCATTERS = (
