@@ -27,6 +27,18 @@ nanobind::object call_python(nanobind::handle callable, const Arguments&... argu
   return nanobind::steal(result);
 }
 
+// Takes the GIL back for a moment, below a ReleasedGil.
+class HeldGil {
+ public:
+  HeldGil() : state_(call_or_sleep(PyGILState_Ensure)) {}
+  HeldGil(const HeldGil&) = delete;
+  HeldGil& operator=(const HeldGil&) = delete;
+  ~HeldGil() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_;
+};
+
 // Lets other Python threads run while it lives.
 class ReleasedGil {
  public:

@@ -49,9 +49,9 @@ class TorchWorkspace final : public Allocator {
   TorchWorkspace(const TorchMemory& memory, Device& device) : memory_(memory), device_(device) {}
 
   void* allocate(std::size_t bytes, Stream /*stream*/) override {
-    const nb::gil_scoped_acquire gil;
+    const HeldGil held;
     std::size_t room = bytes + kAlignment;
-    tensor_ = memory_.allocate(nb::make_tuple(room), nb::make_tuple(1), memory_.byte);
+    tensor_ = call_python(memory_.allocate, nb::make_tuple(room), nb::make_tuple(1), memory_.byte);
     void* block = view_torch_tensor(tensor_).data;
     std::align(kAlignment, bytes, block, room);
     if (memory_.gpu) return block;
@@ -135,14 +135,15 @@ nb::tuple TorchRegion::call(const nb::args& arguments) {
     const DType dtype = graph[input.node].dtype;
     const Sizes& strides = layouts->input_strides[i];
     if (input.updated == kNoNode && (view.dtype != dtype || needs_other_strides(view, strides))) {
-      copies.push_back(memory_.conform(arguments[i], to_tuple(strides), name_of(dtype)));
+      copies.push_back(
+          call_python(memory_.conform, arguments[i], to_tuple(strides), name_of(dtype)));
       view = view_torch_tensor(copies.back());
     }
   }
   nb::tuple results = new_tuple(outputs);
   for (std::size_t i = 0; i < outputs; ++i) {
     const auto& [shape, strides] = layouts->outputs[i];
-    nb::object tensor = memory_.allocate(shape, strides, memory_.output_dtypes[i]);
+    nb::object tensor = call_python(memory_.allocate, shape, strides, memory_.output_dtypes[i]);
     views.push_back(view_torch_tensor(tensor));
     set_item(results, i, std::move(tensor));
   }
