@@ -13,7 +13,7 @@ add_library(ks_fmt OBJECT ${fmt_source})
 target_include_directories(ks_fmt SYSTEM PRIVATE $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(ks_fmt PRIVATE -w)
 
-set(shipped _core kernsmith-command kernsmith-worker)
+set(shipped _core kernsmith-command kernsmithd kernsmith-worker)
 foreach(target ${shipped})
   target_link_libraries(${target} PRIVATE ks_fmt)
   target_link_options(${target} PRIVATE LINKER:--as-needed)

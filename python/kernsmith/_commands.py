@@ -17,3 +17,7 @@ def _become(name: str) -> NoReturn:
 
 def kernsmith() -> NoReturn:
     _become("kernsmith")
+
+
+def kernsmithd() -> NoReturn:
+    _become("kernsmithd")

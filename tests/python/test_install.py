@@ -90,6 +90,7 @@ class Environment:
         assert self.python(script) == "kernsmith kernsmith.backend:compile_graph True\nTrue"
         self.command("kernsmith", "run", example, "--device=cpu", "--dim=batch=1", "--check")
         assert "nowhere.json" in self.command("kernsmith", "run", "nowhere.json", status=2)
+        assert "kernsmithd" in self.command("kernsmithd", "--help")
         simulator = json.loads(self.command("kernsmith", "doctor", "--json"))["simulator"]
         assert Path(simulator).is_relative_to(self.folder)
 
@@ -109,7 +110,7 @@ def test_a_wheel_needs_only_the_c_and_cpp_runtimes(wheel, tmp_path, run):
         archive.extractall(tmp_path)
     files = {path.name: path for path in (tmp_path / "kernsmith").iterdir() if path.is_file()}
     binaries = {name for name, path in files.items() if path.read_bytes().startswith(b"\x7fELF")}
-    assert {"kernsmith", "kernsmith-worker", "libkernsmith-sim.so"} < binaries
+    assert {"kernsmith", "kernsmithd", "kernsmith-worker", "libkernsmith-sim.so"} < binaries
     assert {"py.typed", "_core.pyi"} < files.keys()
     for name in binaries:
         needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "--dynamic", files[name]))
