@@ -170,9 +170,11 @@ std::string objection(const Problem& problem, const Config& config) {
 
 Config default_of(const Problem& problem, Variant) {
   const AttentionShape shape(problem);
+  // Without cp.async, a tile passes through the registers that wide outputs leave.
+  const bool crowded = problem.target.sm < 80 && shape.padded(shape.output_axis) > 64;
   Config config{{"rows", std::clamp<std::int64_t>(
                              round_up_to_power_of_two(shape.rows().range().max), kRowsInAWarp, 64)},
-                {"keys", is_storage(shape.element) ? 64 : 32}};
+                {"keys", is_storage(shape.element) && !crowded ? 64 : 32}};
   while (!objection(problem, config).empty()) config["keys"] /= 2;
   return config;
 }

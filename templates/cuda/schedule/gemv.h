@@ -153,3 +153,11 @@ KS_INLINE void gemv(Tasks tasks, Phase phase, const Extents& extents, const Vect
 }
 
 }  // namespace ks
+
+// With many sums, ptxas would spill a few to fit one more block, unless told that one is enough.
+#undef KS_ENTRY_POINT
+#define KS_ENTRY_POINT(Config, Args, program)                                                \
+  extern "C" __global__ void __launch_bounds__(Config::kBlock, Config::kVectors > 4 ? 1 : 0) \
+      kernsmith_kernel(const Args args) {                                                    \
+    program(args, Tasks{blockIdx.x, threadIdx.x});                                           \
+  }
