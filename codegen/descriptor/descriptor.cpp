@@ -105,7 +105,8 @@ Output read_output(Scope& scope, const Cursor& entry) {
   const auto strides = entry.is_string() ? std::nullopt : entry.find("strides");
   const Value value = scope.tensor(name).read();
   Layout layout = read_layout(scope, strides, value.shape());
-  if (strides && layout.overlaps_itself(scope.lowering().typical_dims())) {
+  Lowering& lowering = scope.lowering();
+  if (strides && layout.overlaps_itself(lowering.graph().opt_dims(), lowering.typical_dims())) {
     strides->fail("several elements of the output would share one place in memory");
   }
   return {name.string(), value.node(), std::move(layout.strides)};

@@ -54,10 +54,14 @@ Index Layout::locate(const Expr& address, const AxisOrder& order) const {
   return index;
 }
 
-bool Layout::overlaps_itself(const DimValues& typical) const {
+bool Layout::overlaps_itself(const DimValues& opt, const DimValues& typical) const {
   if (is_contiguous()) return false;
-  const std::vector<std::int64_t> sizes = evaluate(shape, typical);
-  const std::vector<std::int64_t> steps = evaluate(strides, typical);
+  const auto is_flat = [&](const Expr& size) {
+    return size.evaluate(opt) <= 1 && size.evaluate(typical) > 1;
+  };
+  const DimValues& dims = std::any_of(shape.begin(), shape.end(), is_flat) ? typical : opt;
+  const std::vector<std::int64_t> sizes = evaluate(shape, dims);
+  const std::vector<std::int64_t> steps = evaluate(strides, dims);
   for (std::size_t a = 0; a < sizes.size(); ++a) {
     if (sizes[a] <= 1) continue;
     if (steps[a] == 0) return true;
@@ -66,7 +70,7 @@ bool Layout::overlaps_itself(const DimValues& typical) const {
       if (steps[b] != 0 && steps[b] / unit < sizes[a] && steps[a] / unit < sizes[b]) return true;
     }
   }
-  return element_count(shape).evaluate(typical) > storage_size(shape, strides).evaluate(typical);
+  return element_count(shape).evaluate(dims) > storage_size(shape, strides).evaluate(dims);
 }
 
 Layout Layout::view(Shape new_shape, const Index& index) const {

@@ -30,7 +30,8 @@ struct Layout {
   std::optional<AxisOrder> dense_order(const DimValues& typical) const;
   // The index of the element at an address, for a layout that has this dense order.
   Index locate(const Expr& address, const AxisOrder& order) const;
-  bool overlaps_itself(const DimValues& typical) const;
+  // Judged at the opt sizes, which keep what ties a stride to a size, unless an axis is flat there.
+  bool overlaps_itself(const DimValues& opt, const DimValues& typical) const;
 
   // Of the view whose element i is element index(i) of this layout. `index` must be affine.
   Layout view(Shape new_shape, const Index& index) const;

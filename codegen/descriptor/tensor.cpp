@@ -70,11 +70,12 @@ void Tensor::write(Value value) const {
   if (element_count(shape()) == 0) return;
   read();
   const DimValues& typical = value.lowering().typical_dims();
+  const DimValues opt = value.lowering().graph().opt_dims();
   const int version = ++storage_->root->version;
   for (const Tensor* target = this;;) {
     Storage& storage = *target->storage_;
-    const bool overlap_matters = !value.constant() && target->layout_.overlaps_itself(typical);
-    if (overlap_matters || (!storage.source && storage.layout.overlaps_itself(typical))) {
+    const bool overlap_matters = !value.constant() && target->layout_.overlaps_itself(opt, typical);
+    if (overlap_matters || (!storage.source && storage.layout.overlaps_itself(opt, typical))) {
       reject("several elements of the updated tensor share one place in memory; clone it first");
     }
     storage.value = target->storage_after_writing(value);

@@ -132,5 +132,14 @@ TEST(LongChains, ListedBackwards) {
   EXPECT_EQ(count_nodes(graph, NodeKind::Map, Op::Sin), 10000);
 }
 
+TEST(Lowering, AStrideThatIsADimOfItsOwnIsNoOverlap) {
+  const Graph graph = parse_descriptor(json(R"({'version': 1,
+    'dims': {'n': {'min': 1, 'opt': 2, 'max': 99}, 'pitch': {'min': 2, 'opt': 6, 'max': 999}},
+    'inputs': [{'name': 'x', 'dtype': 'int32', 'shape': [7, '2*n + 1'], 'strides': ['pitch', 1]}],
+    'ops': [{'op': 'neg_', 'in': ['x']}],
+    'outputs': [{'name': 'x', 'strides': ['pitch', 1]}]})"));
+  EXPECT_NE(graph.inputs[0].updated, kNoNode);
+}
+
 }  // namespace
 }  // namespace ks::test
