@@ -98,6 +98,8 @@ def difference(entry, got, expected, exact):
     for index, (ours, eagers) in enumerate(zip(got, expected, strict=True)):
         if not isinstance(eagers, torch.Tensor | int | float):
             continue
+        if steps(ours) != steps(eagers):
+            return f"its strides are {steps(ours)}, and eager's {steps(eagers)}"
         if entry.name in UNDEFINED or entry.has_nondeterministic_output:
             ours, eagers = tree_map_only(torch.Tensor, torch.zeros_like, (ours, eagers))
         try:
@@ -105,8 +107,6 @@ def difference(entry, got, expected, exact):
         except (AssertionError, TypeError) as error:
             if not is_as_accurate(ours, eagers, lambda i=index: tree_leaves(exact())[i]):
                 return " ".join(str(error).split())
-        if steps(ours) != steps(eagers):
-            return f"its strides are {ours.stride()}, and eager's {eagers.stride()}"
     return None
 
 

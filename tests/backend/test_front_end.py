@@ -166,6 +166,17 @@ def test_a_cache_is_updated_in_place(backend):
     assert len(backend.explain(step, *arguments, fallback=True).kernels) == 1
 
 
+@pytest.mark.parametrize("column_major", [False, True])
+def test_a_returned_view_of_an_updated_input(backend, column_major):
+    def function(cache, start):
+        recent = cache[start:]
+        cache.masked_fill_(cache > 0, -1)
+        return recent, cache.split(start)[1].t()
+
+    cache = torch.randn(7, 6).t()[1:] if column_major else torch.randn(6, 7)[1:]
+    backend.check(function, cache, 2, dynamic=True)
+
+
 def test_a_misaligned_view_after_an_aligned_call(backend):
     def function(x):
         return x.mul_(3).sum(), x + 1
@@ -182,6 +193,11 @@ def test_results_have_eagers_strides(backend):
 
     image = torch.randn(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
     backend.check(function, image, torch.randn(3).expand(4, 3), torch.randn(6, 8).t()[::2])
+
+
+def test_results_with_gaps_or_overlaps(backend):
+    backend.check(lambda x: x.t()[::2].slice_scatter(x[:2, :1], 1, 0, 1), torch.randn(5, 4))
+    assert backend.compile(lambda: torch.empty_strided([2, 3], [1, 1]))().stride() == (1, 1)
 
 
 def test_as_strided_sees_pytorchs_memory(backend):

@@ -10,6 +10,7 @@ from torch._functorch.aot_autograd import aot_module_simplified
 from torch._guards import TracingContext
 from torch.fx import GraphModule
 
+from kernsmith.backend.aliases import return_views_of_inputs
 from kernsmith.backend.decompositions import decompositions
 from kernsmith.backend.explanation import Explanation
 from kernsmith.backend.graph import compile_aten_graph
@@ -70,6 +71,7 @@ def compile_with(
         updates = Updates(inputs, [entry.mutates_data for entry in traced.input_info])
         if updates.has_fixed_offsets:
             return _boxed(gm.forward)  # It will never run.
+        return_views_of_inputs(gm.graph, traced)
         return _boxed(compile_aten_graph(gm, options, explanation))
 
     def compile_backward(gm: GraphModule, example_inputs: Sequence[Any]) -> Any:

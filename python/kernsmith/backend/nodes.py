@@ -1,5 +1,6 @@
 """Questions about the nodes of a traced ATen graph. None of them adds a guard."""
 
+import math
 import operator
 from collections.abc import Iterator
 from typing import Any, cast
@@ -64,17 +65,34 @@ def hint(size: Size) -> int | None:
     return size if isinstance(size, int) else cast(int | None, size.node.hint)
 
 
+def _axes(tensor: torch.Tensor) -> list[tuple[int, int]] | None:
+    """The stride and size of each axis that moves, innermost first. None if data decides any."""
+    axes = []
+    for step, size in zip(map(hint, tensor.stride()), map(hint, tensor.shape), strict=True):
+        if step is None or size is None:
+            return None
+        if size == 0:
+            return []
+        if size > 1:
+            axes.append((step, size))
+    return sorted(axes)
+
+
+def may_overlap_itself(tensor: torch.Tensor) -> bool:
+    axes = _axes(tensor)
+    if axes is None:
+        return 0 in map(hint, tensor.stride())
+    reach = 1
+    for step, size in axes:
+        if step < reach:
+            return True
+        reach += step * (size - 1)
+    return False
+
+
 def is_dense(tensor: torch.Tensor) -> bool:
     """Whether its elements fill its memory from the start, once each."""
-    axes = [
-        (hint(step), hint(size)) for step, size in zip(tensor.stride(), tensor.shape, strict=True)
-    ]
-    known = [(step, size) for step, size in axes if step is not None and size is not None]
-    if len(known) < len(axes):
-        return all(step != 0 for step, _ in axes)
-    filled = 1
-    for step, size in sorted(known):
-        if size > 1 and step != filled:
-            return any(size == 0 for _, size in known)
-        filled *= size
-    return hint(tensor.storage_offset()) == 0
+    axes = _axes(tensor) or []
+    reach = 1 + sum(step * (size - 1) for step, size in axes)
+    is_full = reach == math.prod(size for _, size in axes)
+    return is_full and not may_overlap_itself(tensor) and hint(tensor.storage_offset()) == 0

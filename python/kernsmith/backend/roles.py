@@ -147,6 +147,8 @@ class _Judge:
     def _is_bookkeeping(self, node: Node) -> bool:
         if getattr(node.target, "overloadpacket", None) in _BOOKKEEPING:
             return True
+        if node.target in (aten.empty_strided.default, aten.new_empty_strided.default):
+            return not is_dense(traced(node))
         # Beside a GPU's work, 0-dim tensors on the CPU carry Python's numbers.
         tensors = [x for part in (node, *node.all_input_nodes) for x in traced_tensors(part)]
         return self._roles.has_gpu and bool(tensors) and all(_is_host_scalar(x) for x in tensors)

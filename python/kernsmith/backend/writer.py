@@ -16,9 +16,9 @@ from torch.fx.experimental.symbolic_shapes import has_free_symbols
 from kernsmith.backend.nodes import (
     Size,
     first_operand,
-    is_dense,
     is_item,
     is_tensor,
+    may_overlap_itself,
     traced,
 )
 from kernsmith.backend.sizes import Dims, Sources, UntranslatableError
@@ -200,8 +200,8 @@ class Writer:
 
     def _layout(self, node: Node) -> dict[str, Any]:
         tensor = traced(node)
-        # Some functional ops inherit gaps or overlaps from their operand. Our results have none.
-        if node in self._generated and not is_dense(tensor):
+        # Some functional ops inherit their operand's overlaps, which no result of ours can have.
+        if node in self._generated and may_overlap_itself(tensor):
             return {}
         return {"strides": self._sizes(tensor.stride())}
 
