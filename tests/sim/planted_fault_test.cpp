@@ -64,6 +64,11 @@ const Victim kScan = {R"(
     y = cumsum(x, dim=1)
     output(y))",
                       {{"team", 128}, {"block", 128}, {"splits", 1}}};
+const Victim kGemm = {R"(
+    x = input(dtype=float16, shape=[60, 328])
+    w = input(dtype=float16, shape=[70, 328])
+    y = linear(x, w)
+    output(y))"};
 
 constexpr const char* kBarrier = "__syncthreads();";
 
@@ -92,6 +97,11 @@ const PlantedFault kPlantedFaults[] = {
      "16-byte read"},
     {"MisalignedVectorStore", kOddRows, "write_run<4,", "write_run<16,", MisalignedAddress,
      "16-byte write"},
+    {"GemmWait", kGemm, "await_copies<kStages - 2>();", "", LaunchFailed, "unfinished cp.async"},
+    {"GemmWaitOneShort", kGemm, "await_copies<kStages - 2>", "await_copies<kStages - 1>",
+     LaunchFailed, "unfinished cp.async"},
+    {"GemmBarrier", kGemm, "__syncthreads();\n      fetch", "fetch", LaunchFailed, "race"},
+    {"GemmWarpBarrier", kGemm, "__syncwarp();", "", LaunchFailed, "race"},
 };
 
 std::string replace_all(std::string text, std::string_view from, std::string_view to) {
