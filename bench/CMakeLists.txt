@@ -18,7 +18,7 @@ file(GLOB harness CONFIGURE_DEPENDS harness/*.cpp)
 add_library(ks_bench STATIC ${harness})
 kernsmith_export_headers(ks_bench)
 target_include_directories(ks_bench PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(ks_bench PUBLIC ks_tuner benchmark::benchmark)
+target_link_libraries(ks_bench PUBLIC ks_tuner benchmark::benchmark PRIVATE ks_tuner_worker)
 
 foreach(name kernels latency)
   add_executable(bench_${name} ${name}.cpp)

@@ -45,12 +45,17 @@ std::vector<double> time_in_turns(Device& device, const std::vector<Work>& conte
   return medians;
 }
 
+// The whole reference would take most of the GPU kit's time.
+void check(const Workload& workload, const Device& device) {
+  device.target().is_cuda() ? workload.spot_check() : workload.check();
+}
+
 Work admit(const Rival& rival, Device& device, const Workload& workload, std::string& problem) {
   try {
     Work work = rival ? rival(device, workload.call()) : nullptr;
     if (!work) return nullptr;
     work();
-    workload.check();
+    check(workload, device);
     return work;
   } catch (const std::runtime_error& error) {
     problem = error.what();
@@ -87,7 +92,7 @@ Standing hold_contest(const Settings& settings, const std::string& descriptor, c
 
   workload.spoil_outputs();
   ours();
-  workload.check();
+  check(workload, *device);
   return standing;
 }
 

@@ -1,15 +1,23 @@
 #include "bench/harness/workload.h"
 
+#include <set>
 #include <stdexcept>
 
 #include "codegen/reference/inputs.h"
 #include "codegen/reference/interpreter.h"
+#include "tuner/worker/slabs.h"
 
 namespace ks::bench {
 namespace {
 
 // Not the tuner's, so that winners are checked on data that they have not met.
 constexpr reference::InputOptions kInputs = {.seed = 1};
+
+constexpr std::int64_t kSlabElements = 1 << 17;
+
+reference::NodeValues inputs_of(const Graph& graph, const DimValues& dims) {
+  return reference::bind_inputs(graph, reference::generate_inputs(graph, dims, kInputs));
+}
 
 }  // namespace
 
@@ -45,14 +53,30 @@ void Workload::spoil_outputs() const {
 void Workload::check() const {
   std::vector<NodeId> wanted;
   for (const Output& output : graph_.outputs) wanted.push_back(output.node);
-  const auto expected = reference::interpret(
-      graph_, dims_,
-      reference::bind_inputs(graph_, reference::generate_inputs(graph_, dims_, kInputs)), wanted);
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    if (const auto mismatch = reference::mismatch(outputs_[i].read(), expected[i])) {
-      throw std::runtime_error("output '" + graph_.outputs[i].name + "' is wrong: " + *mismatch);
+  const auto expected = reference::interpret(graph_, dims_, inputs_of(graph_, dims_), wanted);
+  for (std::size_t i = 0; i < expected.size(); ++i) compare(i, outputs_[i].read(), expected[i]);
+}
+
+void Workload::spot_check() const {
+  SlabReference reference(graph_, dims_, inputs_of(graph_, dims_));
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    const NodeId node = graph_.outputs[i].node;
+    const HostTensor values = outputs_[i].read();
+    const Slabs slabs = reference.divide(node, kSlabElements);
+    if (slabs.count == 1) {
+      compare(i, values, reference.whole({&node, 1}).front());
+      continue;
     }
+    const std::int64_t last = slabs.count - 1;
+    for (const std::int64_t k : std::set<std::int64_t>{0, last / 3, 2 * last / 3, last})
+      compare(i, slab_of(values, slabs, k), reference.slab(node, slabs, k));
   }
+}
+
+void Workload::compare(std::size_t output, const HostTensor& values,
+                       const reference::Estimate& expected) const {
+  if (const auto mismatch = reference::mismatch(values, expected))
+    throw std::runtime_error("output '" + graph_.outputs[output].name + "' is wrong: " + *mismatch);
 }
 
 }  // namespace ks::bench

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "codegen/ir/graph.h"
+#include "codegen/reference/estimate.h"
 #include "runtime/program/program.h"
 #include "runtime/program/staging.h"
 
@@ -22,8 +23,14 @@ class Workload {
   void spoil_outputs() const;
   // Throws std::runtime_error unless the outputs are what the reference allows.
   void check() const;
+  // The same, but of a large output for only a few slabs, since the reference takes a second or two
+  // for a million elements.
+  void spot_check() const;
 
  private:
+  void compare(std::size_t output, const HostTensor& values,
+               const reference::Estimate& expected) const;
+
   const Graph& graph_;
   Device& device_;
   DimValues dims_;
