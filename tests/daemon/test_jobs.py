@@ -137,6 +137,12 @@ def test_pending_takes_the_most_used_first_and_only_its_devices_jobs(machine):
         assert "--pending" in machine.run("kernsmith", "tune", *usage, status=2)
 
 
+def test_pending_does_not_wait_for_a_job_that_cannot_be_taken(machine):
+    machine.leave_job("cpu")
+    machine.sql("UPDATE jobs SET dims = 'many'")
+    assert "a row is damaged" in machine.kernsmith("tune", "--pending", status=1)["error"]
+
+
 def test_timing_is_put_off_while_other_work_keeps_the_cpu_busy(machine):
     machine.leave_job("cpu")
     spin = ["-c", "import os\nos.nice(19)\nwhile True: pass"]
