@@ -222,6 +222,10 @@ class KernelTuner {
       report_.best = summary_of(plan_.incumbent->config);
       const std::string objection = objection_to(problem_, report_.best.config);
       if (!objection.empty()) report_.error = "its pinned config is not legal: " + objection;
+      for (const std::string& failure : report_.failures) {
+        if (!failure.starts_with(to_string(report_.best.config) + ": ")) continue;
+        report_.error = "its pinned config fails, and programs still run it. " + failure;
+      }
       return;
     }
     if (finalists_.empty()) {

@@ -156,15 +156,18 @@ def _spread(export: _Json, budget: str, db: list[str]) -> list[_Json]:
         (task,), _ = ray.wait(list(running))
         job, slot = running.pop(task)
         try:
-            _kernsmith("db", "import", "-", *db, given=ray.get(task))
+            (merged,) = _kernsmith("db", "import", "-", *db, given=ray.get(task))["files"]
         except ray.exceptions.RayError as error:
             errors[_key(job)] = _cause_of(error)
             _say(f"{_name_of(job)}: attempt {attempts[_key(job)]} failed: {_cause_of(error)}")
             if attempts[_key(job)] < _ATTEMPTS:
                 waiting.insert(0, job)
         else:
-            del errors[_key(job)]
-            _say(f"{_name_of(job)}: tuned on {slot.node['NodeManagerHostname']}")
+            if merged["refused"]:
+                errors[_key(job)] = "a search here has found the node's winner wrong"
+            else:
+                del errors[_key(job)]
+                _say(f"{_name_of(job)}: tuned on {slot.node['NodeManagerHostname']}")
         alive = {node["NodeID"] for node in ray.nodes() if node["Alive"]}  # type: ignore[no-untyped-call]
         free = [other for other in (*free, slot) if other.node["NodeID"] in alive]
 

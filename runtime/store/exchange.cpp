@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 #include "runtime/store/columns.h"
@@ -30,7 +31,18 @@ bool displaces(sql::Database& database, const Winner& theirs, const Winner& ours
          (gain_of(theirs) > gain_of(ours) || has_job(database, ours.key));
 }
 
+// As it may be here and not there, under another compiler or driver.
+bool is_known_wrong(sql::Database& database, const Winner& winner) {
+  return std::ranges::any_of(read_measurements(database, winner.key), [&](const Measurement& m) {
+    return m.config == winner.config && m.outcome == Measurement::Outcome::Wrong;
+  });
+}
+
 void merge_winner(sql::Database& database, const Winner& winner, Merged& merged) {
+  if (is_known_wrong(database, winner)) {
+    ++merged.refused;
+    return;
+  }
   const std::vector<Winner> ours =
       read_winners(query_by_key(database, where_key("SELECT * FROM winners"), winner.key));
   if (!ours.empty() && !displaces(database, winner, ours.front())) {

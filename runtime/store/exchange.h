@@ -27,7 +27,8 @@ Exchange parse_exchange(std::string_view text);
 struct Merged {
   std::int64_t added = 0;
   std::int64_t replaced = 0;
-  std::int64_t kept = 0;  // Winners for which the store's own stays.
+  std::int64_t kept = 0;     // Winners for which the store's own stays.
+  std::int64_t refused = 0;  // Winners whose config the store knows to give wrong results.
   std::int64_t measurements = 0;
   std::int64_t jobs = 0;
 };

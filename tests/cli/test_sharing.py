@@ -119,6 +119,16 @@ class TestImport:
         (winner,) = fresh.json("db", "list")["winners"]
         assert (winner["config"] == {"width": 2}) == replaced
 
+    @pytest.mark.parametrize("pinned", [False, True])
+    def test_a_config_that_was_found_wrong_is_refused(self, fresh, tuning, pinned):
+        wrong = {"width": 2}
+        fresh.merge(only(tuning, measurements=[{"config": wrong, "outcome": "wrong"}]))
+        before = fresh.json("db", "list")["winners"]
+        theirs = only(tuning, config=wrong, seconds=0.01, pinned=pinned)
+        assert fresh.merge(theirs)["refused"] == 1
+        assert "Refused 1 winner" in fresh("db", "import", fresh.save(theirs)).stdout
+        assert fresh.json("db", "list")["winners"] == before
+
     def test_a_device_can_be_chosen(self, fresh, tuning):
         merged = fresh.merge(tuning, "--device", "sim:sm_90")
         assert (merged["added"], merged["measurements"], merged["jobs"]) == (1, 0, 0)
@@ -204,6 +214,19 @@ class TestPin:
         (pinned,) = fresh.json("db", "pin", "affine")["winners"]
         fresh("tune", *program, "--budget", "5s")
         assert fresh.json("db", "list")["winners"] == [pinned]
+
+    def test_tuning_fails_if_a_pinned_winner_is_wrong(self, fresh, affine):
+        tune = ["tune", fresh.save(affine), "--device", "cpu", "--budget", "1ms"]
+        fresh(*tune)
+        fresh("db", "pin", "affine")
+        (cpu,) = fresh.json("doctor", "--device", "cpu")["devices"]
+        compiler = cpu["compiler"].rpartition("(")[2].removesuffix(")")
+        spoiler = fresh.folder / "c++"
+        empty_kernel = 'extern "C" void kernsmith_kernel() {}'
+        spoiler.write_text(f"#!/bin/sh\necho '{empty_kernel}' | '{compiler}' \"$@\"")
+        spoiler.chmod(0o700)
+        report = fresh.json(*tune, env={"KERNSMITH_CXX": str(spoiler)}, status=1)
+        assert "its pinned config fails" in report["programs"][0]["kernels"][0]["error"]
 
     def test_a_bases_winner_is_pinned_in_the_users_database(self, fresh, tuning):
         fresh.merge(tuning, "--db", "base.db")

@@ -75,6 +75,12 @@ def test_tune_on_a_server_stores_the_winners_here(new_machine, device):
     assert "best" in here.run("kernsmith", *tune, "--server", f"unix:{daemon.socket}")
     assert daemon.log.count(" started: ") == 1
 
+    here.sql("DELETE FROM winners")
+    here.sql("UPDATE measurements SET outcome = 'wrong'")
+    report = here.kernsmith(*tune, "--server", url, env=TOKEN, status=1)
+    assert "wrong" in report["programs"][0]["kernels"][0]["error"]
+    assert here.sql(winners) == []
+
 
 def test_tune_on_a_server_says_what_went_wrong(machine):
     tune = ["tune", "norm.json", "--server"]

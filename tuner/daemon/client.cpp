@@ -91,7 +91,12 @@ void keep_winner(Store& store, const TuningKey& key, const std::string& text,
   }
   const auto winner = std::ranges::find(sent.winners, key, &Winner::key);
   if (winner == sent.winners.end()) throw std::runtime_error("the server sent another winner");
-  merge(store, {.winners = {*winner}, .measurements = {{key, sent.measurements[key]}}});
+  const Exchange wanted{.winners = {*winner}, .measurements = {{key, sent.measurements[key]}}};
+  if (merge(store, wanted).refused > 0) {
+    kernel.error =
+        "a search here has found the server's winner wrong: " + to_string(winner->config);
+    return;
+  }
   kernel.baseline.seconds = winner->default_seconds;
   kernel.best = {winner->config, winner->vector_type, winner->seconds,
                  winner->spread * winner->seconds};

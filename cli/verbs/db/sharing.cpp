@@ -93,6 +93,7 @@ bool db_import(const CommonOptions& common, const ImportArguments& arguments) {
                      {"added", merged.added},
                      {"replaced", merged.replaced},
                      {"kept", merged.kept},
+                     {"refused", merged.refused},
                      {"measurements", merged.measurements},
                      {"jobs", merged.jobs}});
     if (common.json) continue;
@@ -100,6 +101,10 @@ bool db_import(const CommonOptions& common, const ImportArguments& arguments) {
                            format_count(merged.added, "winner"), merged.replaced, merged.kept,
                            format_count(merged.measurements, "new measurement"),
                            format_count(merged.jobs, "new job")));
+    if (merged.refused == 0) continue;
+    print_line(fmt::format("Refused {} that a search has found wrong.",
+                           format_count(merged.refused, "winner")),
+               Style::Bad);
   }
   if (common.json) print_json({{"db", store.path()}, {"files", files}});
   return true;
