@@ -24,3 +24,5 @@ endif()
 if(KERNSMITH_BENCHMARKS)
   add_subdirectory(bench)
 endif()
+
+include(cmake/unity.cmake)

@@ -1,12 +1,14 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-kernsmith_layer(ks_cli)
+# These call into the command's main.cpp.
+file(GLOB options CONFIGURE_DEPENDS options/*.cpp)
+kernsmith_layer(ks_cli ${options})
 target_link_libraries(ks_cli PUBLIC ks_runtime PRIVATE ks_daemon nlohmann_json::nlohmann_json)
 target_compile_definitions(ks_cli PUBLIC KERNSMITH_VERSION="${PROJECT_VERSION}")
 
 # The library of the public API is the target that takes the plain name.
-add_executable(kernsmith-command main.cpp)
+add_executable(kernsmith-command main.cpp ${options})
 set_target_properties(kernsmith-command PROPERTIES OUTPUT_NAME kernsmith)
 target_link_libraries(kernsmith-command PRIVATE ks_cli CLI11::CLI11)
 # It runs once, and optimising CLI11 would take longer than the rest of the folder.

@@ -8,10 +8,12 @@ function(kernsmith_export_headers target)
   target_include_directories(${target} PUBLIC ${root})
 endfunction()
 
-# A static library of every .cpp file below the current folder, except programs' main.cpp.
+# A static library of every .cpp file below the current folder, except programs' main.cpp and the
+# files that follow its name.
 function(kernsmith_layer target)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  list(REMOVE_ITEM sources "" ${ARGN})
   add_library(${target} STATIC ${sources})
   kernsmith_export_headers(${target})
 endfunction()

@@ -36,28 +36,6 @@ on() {
   "${@:2}" "${files[@]}" || status=1
 }
 
-tidy_one() {
-  # Kernel templates belong to no target, so their flags are here.
-  local report flags=(-- -std=c++17 -Itemplates -Wno-pragma-once-outside-header)
-  case $1 in
-    templates/cuda/*)
-      flags+=(-x cuda --cuda-device-only --cuda-gpu-arch=sm_80 --cuda-feature=+ptx80
-        -nocudainc -nocudalib -include scripts/nvrtc_builtins.h)
-      ;;
-    templates/*/*) flags+=(-x c++ -march=native) ;;
-    # libstdc++ 12 builds std::stable_sort on a function that it has itself deprecated.
-    *) flags=(-p "$build" --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-deprecated-declarations) ;;
-  esac
-  report=$(clang-tidy --quiet "$1" "${flags[@]}" 2>&1) && return
-  echo "$report"
-  return 1
-}
-
-clang_tidy() {
-  export -f tidy_one
-  printf '%s\0' "$@" | build=$build xargs -0 -n 1 -P "${JOBS:-$(nproc)}" bash -c 'tidy_one "$1"' -
-}
-
 if [[ $action == format ]]; then
   on cpp clang-format -i
   on python ruff check --quiet --fix-only
@@ -67,6 +45,6 @@ else
   on python ruff format --quiet --diff
   on python ruff check --quiet
   on typed mypy
-  on tidy clang_tidy
+  on tidy python scripts/tidy.py "$build"
 fi
 exit $status

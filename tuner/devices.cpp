@@ -8,11 +8,11 @@
 namespace ks {
 namespace {
 
-ForkSafeMutex mutex;
+ForkSafeMutex probe_mutex;
 
 DeviceFacts ask_a_worker_once(const std::string& name) {
   static auto& known = *new std::map<std::string, DeviceFacts>;
-  std::unique_lock lock(mutex);
+  std::unique_lock lock(probe_mutex);
   if (const auto found = known.find(name); found != known.end()) return found->second;
   lock.unlock();
   DeviceFacts facts = Worker::describe(name);

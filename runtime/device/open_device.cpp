@@ -14,7 +14,7 @@
 namespace ks {
 namespace {
 
-ForkSafeMutex mutex;
+ForkSafeMutex shared_devices_mutex;
 
 // The N of a name that is `prefix` and then N.
 std::optional<int> number_after(std::string_view prefix, std::string_view name) {
@@ -29,7 +29,7 @@ std::optional<int> number_after(std::string_view prefix, std::string_view name) 
 // Like its context, a CUDA device lasts as long as the process: at exit the driver may be gone.
 std::shared_ptr<Device> shared_device(const CudaDriver& driver, int ordinal,
                                       const std::string& name) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(shared_devices_mutex);
   static auto& devices = *new std::map<std::string, std::shared_ptr<Device>>;
   std::shared_ptr<Device>& device = devices[name];
   if (!device) device = make_cuda_device(driver, ordinal, name);

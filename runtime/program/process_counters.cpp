@@ -7,7 +7,7 @@
 namespace ks {
 namespace {
 
-ForkSafeMutex mutex;
+ForkSafeMutex counters_mutex;
 ProgramCounters of_destroyed;
 
 // Never destroyed, because a static Program may outlast any other static.
@@ -28,19 +28,19 @@ void add(ProgramCounters& sum, const ProgramCounters& part) {
 }  // namespace
 
 ProgramCounters process_counters() {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(counters_mutex);
   ProgramCounters sum = of_destroyed;
   for (const CountedProgram* program : living()) add(sum, program->read());
   return sum;
 }
 
 CountedProgram::CountedProgram(std::function<ProgramCounters()> read) : read_(std::move(read)) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(counters_mutex);
   living().insert(this);
 }
 
 CountedProgram::~CountedProgram() {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(counters_mutex);
   add(of_destroyed, read());
   living().erase(this);
 }

@@ -8,7 +8,7 @@
 namespace ks {
 namespace {
 
-ForkSafeMutex mutex;
+ForkSafeMutex log_mutex;
 
 // Never destroyed, because jobs are written, and may fail, while the process exits.
 WarningHandler& current_handler() {
@@ -19,12 +19,12 @@ WarningHandler& current_handler() {
 }  // namespace
 
 void set_warning_handler(WarningHandler handler) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(log_mutex);
   current_handler() = std::move(handler);
 }
 
 void warn(std::string_view message) {
-  std::unique_lock lock(mutex);
+  std::unique_lock lock(log_mutex);
   const WarningHandler handler = current_handler();
   lock.unlock();
   if (handler) return handler(message);
