@@ -138,9 +138,10 @@ bool Connection::attempt(const Work& work) {
 // If another process gets there first, that one gives the warning.
 std::string Connection::repair() {
   if (!database_) return "";
-  const Origin origin = origin_of(database_->header());
+  const FileOrigin origin = origin_of(database_->header());
   // Anywhere but in our own folder, a file that bears no mark of ours may be a mistyped path.
-  if (origin == Origin::Foreign || (origin == Origin::Unknown && path_ != cache_path())) return "";
+  if (origin == FileOrigin::Foreign || (origin == FileOrigin::Unknown && path_ != cache_path()))
+    return "";
 
   const std::vector<Winner> winners = rescue_winners(*database_);
   const std::string moved_to = stop_writers(*database_) ? set_aside(path_, file_.inode) : "";

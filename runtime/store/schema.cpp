@@ -73,11 +73,11 @@ void prepare_schema(sql::Database& database) {
 }
 
 // The offsets are those of https://www.sqlite.org/fileformat.html.
-Origin origin_of(std::string_view header) {
+FileOrigin origin_of(std::string_view header) {
   if (big_endian(header.substr(68, 4)) == kApplicationId) {
-    return big_endian(header.substr(60, 4)) == kVersion ? Origin::Ours : Origin::Foreign;
+    return big_endian(header.substr(60, 4)) == kVersion ? FileOrigin::Ours : FileOrigin::Foreign;
   }
-  return header.starts_with("SQLite format 3") ? Origin::Foreign : Origin::Unknown;
+  return header.starts_with("SQLite format 3") ? FileOrigin::Foreign : FileOrigin::Unknown;
 }
 
 }  // namespace ks

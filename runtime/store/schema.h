@@ -10,7 +10,7 @@ bool has_schema(sql::Database& database);      // False if it is empty.
 void prepare_schema(sql::Database& database);  // Gives an empty one our tables.
 
 // Whose a file is, by Database::header(). Another version's is foreign.
-enum class Origin : std::uint8_t { Ours, Foreign, Unknown };
-Origin origin_of(std::string_view header);
+enum class FileOrigin : std::uint8_t { Ours, Foreign, Unknown };
+FileOrigin origin_of(std::string_view header);
 
 }  // namespace ks
