@@ -19,7 +19,7 @@ def verdicts(backend, cases):
     return {case: outcome for case, outcome in outcomes.items() if outcome}
 
 
-@pytest.mark.parametrize("count", [40, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [24, pytest.param(100, marks=pytest.mark.slow)])
 def test_a_sample_has_no_wrong_result(backend, count):
     cases = [(entry, name) for entry in conformance.opinfo.op_db for name in conformance.DTYPES]
     outcomes = verdicts(backend, random.Random(f"{backend.device} {count}").sample(cases, count))

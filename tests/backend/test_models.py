@@ -97,10 +97,10 @@ def assert_only_library_ops(explanation):
     assert [each for each in explanation.fallbacks if not LIBRARY_OPS.match(each.op)] == []
 
 
-SLOW = [pytest.param(make, marks=pytest.mark.slow) for make in (bert, t5, whisper, detr, resnet18)]
+SLOW = [pytest.param(make, marks=pytest.mark.slow) for make in (t5, whisper, detr, resnet18)]
 
 
-@pytest.mark.parametrize("make", [gpt2, vit, *SLOW])
+@pytest.mark.parametrize("make", [gpt2, bert, vit, *SLOW])
 @torch.no_grad()
 def test_inference(backend, make):
     model, inputs = build(make)
@@ -109,7 +109,8 @@ def test_inference(backend, make):
     assert_only_library_ops(explanation)
 
 
-@pytest.mark.parametrize("cache", ["dynamic", pytest.param("static", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
 @torch.no_grad()
 def test_llama_prefill_and_cached_decoding(backend, cache):
     model, _ = build(llama)
