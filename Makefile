@@ -10,7 +10,7 @@ export CMAKE_GENERATOR ?= Ninja
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error --progress
 
-.PHONY: all demo test test-full conformance lint format gpu-kit clean configure test-tools
+.PHONY: all demo test test-full conformance lint format gpu-kit clean configure test-tools head-start
 .NOTPARALLEL:
 
 all: configure
@@ -20,10 +20,10 @@ demo: configure
 	$(COMPILE) --target kernsmith-command
 	@scripts/demo.sh $(BUILD)
 
-test: lint all
+test: head-start lint all
 	$(CTEST) --exclude-regex '^[^.]*Slow'
 
-test-full: lint all
+test-full: head-start lint all
 	$(CTEST)
 
 conformance: test-tools configure
@@ -52,3 +52,9 @@ configure:
 
 test-tools:
 	@scripts/install.sh test-tools
+
+# Installing the test tools takes minutes on one core, so what needs none of them compiles meanwhile.
+head-start:
+	@$(MAKE) --no-print-directory configure
+	@scripts/install.sh test-tools & tools=$$!; \
+	  $(COMPILE) --target kernsmith-command; built=$$?; wait $$tools && exit $$built

@@ -53,7 +53,8 @@ def findings(unit: Unit) -> str:
     command = ["clang-tidy", "--quiet", last]
     if others:
         command += [f"--extra-arg=-include{os.path.abspath(file)}" for file in others]
-        command.append("--checks=-bugprone-suspicious-include")
+        # Two files may declare one alias, and the second would look unused.
+        command.append("--checks=-bugprone-suspicious-include,-misc-unused-alias-decls")
     done = subprocess.run([*command, *unit.options], capture_output=True, text=True)
     return f"{done.stdout}{done.stderr}clang-tidy failed.\n" if done.returncode else ""
 
