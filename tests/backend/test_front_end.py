@@ -22,6 +22,16 @@ def test_a_graph_with_nothing_to_compute(backend):
     assert view.data_ptr() == x[0, 1].data_ptr()
 
 
+def test_a_change_of_grad_mode_outlasts_the_call(cpu):
+    def function(x):
+        torch.set_grad_enabled(False)
+        return x + 1
+
+    with torch.enable_grad():
+        cpu.compile(function)(torch.ones(3))
+        assert not torch.is_grad_enabled()
+
+
 def test_a_product_with_one_does_not_alias(backend):
     x = torch.ones(4)
     first, second = backend.compile(lambda x: (x * 1, x * 1))(x)

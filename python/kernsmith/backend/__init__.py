@@ -16,6 +16,7 @@ from kernsmith.backend.explanation import Explanation
 from kernsmith.backend.graph import compile_aten_graph
 from kernsmith.backend.options import Options, read_options
 from kernsmith.backend.overlap import Function, Updates
+from kernsmith.backend.shortcut import direct_call
 from kernsmith.backend.training import split_passes, with_plain_gradients
 
 __all__ = ["compile_graph", "explain"]
@@ -62,9 +63,12 @@ def compile_with(
     explanation: Explanation | None = None,
 ) -> Function:
     updates = Updates(inputs, [])
+    direct: Function | None = None
 
-    def compile_forward(gm: GraphModule, example_inputs: Sequence[Any]) -> Any:
-        nonlocal updates
+    def compile_forward(
+        gm: GraphModule, example_inputs: Sequence[Any], *, is_inference: bool = False
+    ) -> Any:
+        nonlocal updates, direct
         traced: Any = TracingContext.get().fw_metadata
         # We overwrite no saved tensor, so a later call may ask for `retain_graph`.
         traced.bw_donated_idxs = []
@@ -72,10 +76,12 @@ def compile_with(
         if updates.has_fixed_offsets:
             return _boxed(gm.forward)  # It will never run.
         return_views_of_inputs(gm.graph, traced)
-        return _boxed(compile_aten_graph(gm, options, explanation))
+        host = compile_aten_graph(gm, options, explanation)
+        direct = direct_call(host, traced, inputs) if is_inference else None
+        return _boxed(host.forward)
 
     def compile_backward(gm: GraphModule, example_inputs: Sequence[Any]) -> Any:
-        backward = compile_aten_graph(gm, options, explanation)
+        backward = compile_aten_graph(gm, options, explanation).forward
         return _boxed(_untraced(with_plain_gradients(gm.graph, backward)))
 
     # Dynamo's own `aot_autograd` does the same, but imports most of Inductor.
@@ -85,7 +91,7 @@ def compile_with(
             flat_inputs,
             fw_compiler=compile_forward,
             bw_compiler=_untraced(compile_backward),
-            inference_compiler=compile_forward,
+            inference_compiler=functools.partial(compile_forward, is_inference=True),
             partition_fn=split_passes,
             decompositions=decompositions(),
             keep_inference_input_mutations=True,
@@ -94,7 +100,7 @@ def compile_with(
     if any(isinstance(x, list | tuple | dict) for x in inputs):  # From compiled autograd.
         return flatten_graph_inputs(module, inputs, trace)
     compiled = trace(module, inputs)
-    return updates.guard(compiled, module.forward)
+    return direct or updates.guard(compiled, module.forward)
 
 
 def _boxed(function: Callable[[list[Any]], Any]) -> Any:

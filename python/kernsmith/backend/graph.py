@@ -4,7 +4,6 @@ import operator
 import os
 import time
 from collections import Counter
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -26,8 +25,8 @@ _SHORTEST_SEARCH = 0.1  # Seconds.
 
 def compile_aten_graph(
     module: GraphModule, options: Options, explanation: Explanation | None
-) -> Callable[[list[Any]], Any]:
-    """The result takes the graph's inputs as a list, and empties it."""
+) -> GraphModule:
+    """The result's `forward` takes the graph's inputs as a list, and empties it."""
     graph = module.graph
     # Tracing checked these, and Dynamo's guards keep them true.
     checks = torch.ops.aten._assert_tensor_metadata.default
@@ -53,7 +52,7 @@ def compile_aten_graph(
     for constant in parts.host.find_nodes(op="get_attr"):
         attributes[constant.target] = operator.attrgetter(constant.target)(module)
     parts.host.set_codegen(_BoxedCodeGen())
-    return GraphModule(attributes, parts.host).forward
+    return GraphModule(attributes, parts.host)
 
 
 def _refusal(fallbacks: list[Fallback]) -> str:
