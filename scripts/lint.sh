@@ -44,7 +44,9 @@ else
   on cpp clang-format --dry-run --Werror
   on python ruff format --quiet --diff
   on python ruff check --quiet
-  on typed mypy
+  # mypy uses one core, so clang-tidy runs beside it.
+  (on typed mypy && exit $status) &
   on tidy python scripts/tidy.py "$build"
+  wait $! || status=1
 fi
 exit $status
