@@ -23,6 +23,8 @@ def main() -> int:
     tokenizer: Any = AutoTokenizer.from_pretrained(settings.model)
     model: Any = AutoModelForCausalLM.from_pretrained(settings.model)
     model.to(device)
+    for weight in model.parameters():
+        weight.data = weight.data.clone()  # Those mapped from a checkpoint may be misaligned.
     prompt = tokenizer(settings.prompt, return_tensors="pt").to(device)
 
     def generate() -> str:

@@ -196,6 +196,11 @@ def test_a_misaligned_view_after_an_aligned_call(backend):
         backend.check(function, memory[start : start + 256], compiled=compiled)
 
 
+def test_elements_at_odd_addresses(cpu):
+    x = torch.frombuffer(bytearray(41), dtype=torch.float32, offset=1).copy_(torch.randn(10))
+    assert_close(cpu.compile(lambda x: x * 2)(x), x * 2)
+
+
 def test_results_have_eagers_strides(backend):
     def function(image, row, strided):
         normed = F.batch_norm(image, row[0], row[0].abs()).relu()

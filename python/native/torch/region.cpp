@@ -43,6 +43,11 @@ bool needs_other_strides(const TensorView& view, const Sizes& strides) {
   return false;
 }
 
+// Weights that are mapped from a checkpoint lie wherever its header ends.
+bool is_misaligned(const TensorView& view) {
+  return reinterpret_cast<std::uintptr_t>(view.data) % size_of(view.dtype) != 0;
+}
+
 // PyTorch's allocator knows which stream uses a block, and which CUDA graph is being captured.
 class TorchWorkspace final : public Allocator {
  public:
@@ -134,7 +139,8 @@ nb::tuple TorchRegion::call(const nb::args& arguments) {
     const Input& input = graph.inputs[i];
     const DType dtype = graph[input.node].dtype;
     const Sizes& strides = layouts->input_strides[i];
-    if (input.updated == kNoNode && (view.dtype != dtype || needs_other_strides(view, strides))) {
+    if (input.updated == kNoNode &&
+        (view.dtype != dtype || is_misaligned(view) || needs_other_strides(view, strides))) {
       copies.push_back(
           call_python(memory_.conform, arguments[i], to_tuple(strides), name_of(dtype)));
       view = view_torch_tensor(copies.back());
