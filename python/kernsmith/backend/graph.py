@@ -80,12 +80,14 @@ def _tune(built: dict[Region, native.Region], calls: Counter[Region], options: O
         return calls[region] * sum(not tuned for *_, tuned in built[region].kernels())
 
     deadline = time.monotonic() + options.budget
-    # Regions may share kernels, so each turn looks again at what is left.
-    left = sorted(built, key=untuned, reverse=True)
-    while left := [region for region in left if untuned(region)]:
-        share = untuned(left[0]) / sum(map(untuned, left))
+    counts = {region: untuned(region) for region in built}
+    left = sorted(built, key=counts.__getitem__, reverse=True)
+    while left := [region for region in left if counts[region]]:
+        share = counts[left[0]] / sum(counts[region] for region in left)
         seconds = max(share * (deadline - time.monotonic()), _SHORTEST_SEARCH)
         region = left.pop(0)
         device = _device_name(region, options)
         kernsmith.tune(region.descriptor, device=device, db=options.db or None, budget=seconds)
         built[region].refresh()
+        # Regions may share kernels, so each turn looks again at what is left.
+        counts = {region: untuned(region) for region in left}
