@@ -6,19 +6,15 @@ AOTAutograd lays it over the input with that value's strides and offset, which m
 
 from typing import Any
 
-import torch
 from torch._functorch._aot_autograd.schemas import OutputType, ViewAndMutationMeta
 from torch.fx import Graph, Node
 
-from kernsmith.backend.nodes import first_operand, is_view
-
-aten = torch.ops.aten
+from kernsmith.backend.nodes import first_operand, input_updates, is_view
 
 
 def return_views_of_inputs(graph: Graph, traced: ViewAndMutationMeta) -> None:
     inputs = graph.find_nodes(op="placeholder")[len(traced.tokens) :]
-    updates = graph.find_nodes(op="call_function", target=aten.copy_.default)
-    updated = {first_operand(update): update for update in updates}
+    updated = {first_operand(update): update for update in input_updates(graph)}
     output = graph.output_node()
     listed: Any = output.args[0]
     results = list(listed)

@@ -4,10 +4,12 @@ A functional graph writes its inputs last. If PyTorch reads the new value in bet
 reads a key cache, that costs two copies of the whole input. Written early, it changes in place.
 """
 
+from typing import cast
+
 import torch
 from torch.fx import Graph, Node
 
-from kernsmith.backend.nodes import is_item, is_view, traced, with_views
+from kernsmith.backend.nodes import input_updates, is_item, is_view, traced, with_views
 
 aten = torch.ops.aten
 
@@ -15,8 +17,8 @@ aten = torch.ops.aten
 def update_inputs_early(graph: Graph) -> None:
     if graph.find_nodes(op="call_function", target=aten.as_strided.default):
         return  # It counts from the start of a tensor's memory, which would change.
-    for update in graph.find_nodes(op="call_function", target=aten.copy_.default):
-        target, value = update.args[:2]
+    for update in input_updates(graph):
+        target, value = cast(tuple[Node, Node], update.args[:2])
         if _can_replace(target, value, update):
             value.append(update)
             value.replace_all_uses_with(update, lambda user: user is not update)  # noqa: B023

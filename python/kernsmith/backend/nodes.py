@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import torch
 from torch._ops import OpOverload
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 aten = torch.ops.aten
 
@@ -50,6 +50,11 @@ def is_view(node: Node) -> bool:
 
 def is_write(node: Node) -> bool:
     return isinstance(node.target, OpOverload) and node.target._schema.is_mutable
+
+
+def input_updates(graph: Graph) -> list[Node]:
+    """The nodes that write a functional graph's inputs, in order."""
+    return list(graph.find_nodes(op="call_function", target=aten.copy_.default))
 
 
 def with_views(node: Node) -> Iterator[Node]:

@@ -7,7 +7,7 @@ import torch
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
 
-from kernsmith.backend.nodes import is_tensor, traced, with_views
+from kernsmith.backend.nodes import input_updates, is_tensor, traced, with_views
 
 aten = torch.ops.aten
 
@@ -35,13 +35,12 @@ def split_passes(
 
 
 def _updated(graph: Graph) -> list[Any]:
-    updates = graph.find_nodes(op="call_function", target=aten.copy_.default)
-    return [update.args[0] for update in updates]
+    return [update.args[0] for update in input_updates(graph)]
 
 
 def _snapshot(node: Node) -> Node:
     """A copy, taken before the updates that end its graph."""
-    first_update, *_ = node.graph.find_nodes(op="call_function", target=aten.copy_.default)
+    first_update, *_ = input_updates(node.graph)
     is_input = node.op == "placeholder"
     with node.graph.inserting_before(first_update if is_input else node.next):
         copy = node.graph.call_function(aten.clone.default, (node,))
