@@ -1,12 +1,13 @@
 #include "cli/options/verb.h"
+#include "cli/verbs/write_bundle.h"
 
 namespace ks::cli {
 namespace {
 
 void add_run(Verb command) {
-  Verb verb = command.add_verb("run", "Compile a descriptor and run it");
+  Verb verb = command.add_verb("run", "Run a descriptor or a bundle");
   RunArguments& arguments = verb.runs(run);
-  verb.add_operand("FILE", arguments.file, "A descriptor");
+  verb.add_operand("FILE", arguments.file, "A descriptor, or a bundle from `export`");
   verb.add_option("--input", "NAME=F.npy", arguments.inputs,
                   "Read an input; the others get generated data");
   verb.add_option("--output", "NAME=F.npy", arguments.outputs,
@@ -34,6 +35,15 @@ void add_explain(Verb command) {
   verb.add_dims(arguments.dims);
 }
 
+void add_bundle_export(Verb command) {
+  Verb verb = command.add_verb("export", "Write a bundle that runs with no compiler or database");
+  BundleArguments& arguments = verb.runs(export_bundle);
+  verb.add_operand("FILE", arguments.file, "A descriptor");
+  verb.add_option("--arch", "ARCH[=MODEL]", arguments.architectures,
+                  "sm_XX, avx2 or the like, with the winners of MODEL (default: the device)");
+  verb.add_option("--output", "F.ksb", arguments.output, "The bundle (default: FILE's name)");
+}
+
 }  // namespace
 
 void add_verbs(Verb command) {
@@ -41,6 +51,7 @@ void add_verbs(Verb command) {
   add_tune(command);
   add_emit(command);
   add_explain(command);
+  add_bundle_export(command);
   add_report(command);
   add_db(command);
   command.add_verb("doctor", "Check the compilers, the devices and the database").runs(doctor);

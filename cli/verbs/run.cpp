@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <fstream>
 #include <list>
 #include <nlohmann/json.hpp>
 
@@ -10,9 +11,12 @@
 #include "cli/text/units.h"
 #include "cli/verbs/inputs.h"
 #include "cli/verbs/report.h"
+#include "codegen/descriptor/descriptor.h"
 #include "codegen/reference/interpreter.h"
-#include "runtime/program/program.h"
+#include "runtime/bundle/bundle.h"
+#include "runtime/bundle/format.h"
 #include "runtime/program/staging.h"
+#include "runtime/support/system.h"
 
 namespace ks::cli {
 namespace {
@@ -40,6 +44,29 @@ struct Outcome {
   }
 };
 
+bool is_bundle(const std::string& path) {
+  if (path.ends_with(".ksb")) return true;
+  std::string start(bundle_format::kHeaderBytes, '\0');
+  // What is read from a pipe would be lost.
+  if (is_file(path)) std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return bundle_format::has_magic(start);
+}
+
+// Only generating inputs and checking results need the ops, which are in the bundle's descriptor.
+Descriptor descriptor_in(const Bundle& bundle, const RunArguments& arguments) {
+  const Graph& tensors = bundle.graph;
+  if (!arguments.check && arguments.inputs.size() >= tensors.inputs.size()) {
+    return {.path = arguments.file, .graph = tensors};
+  }
+  return at_place(arguments.file + ": its descriptor", [&] {
+    Graph graph = parse_descriptor(bundle.descriptor);
+    if (names_of(graph.outputs) != names_of(tensors.outputs)) {
+      throw std::invalid_argument("it has other outputs than the bundle");
+    }
+    return Descriptor{.path = arguments.file, .graph = std::move(graph)};
+  });
+}
+
 std::vector<Result> plan_results(const Graph& graph, const Assignments& files) {
   std::vector<Result> results;
   for (const Output& output : graph.outputs) results.push_back({output.name, output.node});
@@ -56,10 +83,13 @@ std::vector<Result> plan_results(const Graph& graph, const Assignments& files) {
   return results;
 }
 
-void compute(const CommonOptions& common, const Descriptor& descriptor, Outcome& outcome) {
+void compute(const CommonOptions& common, const Descriptor& descriptor,
+             const std::optional<Bundle>& bundle, Outcome& outcome) {
   const std::shared_ptr<Device> device = open_device(common.device);
   const auto start = std::chrono::steady_clock::now();
-  const Program program(descriptor.text, device, {.store = Store::open(common.db)});
+  const Program program =
+      bundle ? at_place(descriptor.path, [&] { return load_bundle(*bundle, device); })
+             : Program(descriptor.text, device, {.store = Store::open(common.db)});
   outcome.start_seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
@@ -150,12 +180,15 @@ void print(const Descriptor& descriptor, const Outcome& outcome) {
 }  // namespace
 
 bool run(const CommonOptions& common, const RunArguments& arguments) {
-  const Descriptor descriptor = Descriptor::load(arguments.file);
+  std::optional<Bundle> bundle;
+  if (is_bundle(arguments.file)) bundle = read_bundle(arguments.file);
+  const Descriptor descriptor =
+      bundle ? descriptor_in(*bundle, arguments) : Descriptor::load(arguments.file);
   Outcome outcome;
   outcome.results = plan_results(descriptor.graph, arguments.outputs);
   outcome.inputs = gather_inputs(descriptor.graph, arguments.inputs, arguments.dims);
 
-  compute(common, descriptor, outcome);
+  compute(common, descriptor, bundle, outcome);
   if (arguments.check) check(descriptor.graph, outcome);
   save(outcome.results);
 

@@ -93,6 +93,9 @@ class OutputFile {
 
 class HostCompiler final : public Compiler {
  public:
+  explicit HostCompiler(const InstructionSet& instructions)
+      : flags_(fmt::format("{} {}", kFlags, instructions.flags)) {}
+
   std::string identity() const override {
     return identity_.get([&] {
       // A wrapper stays the same when the compiler behind it changes, so it has to be asked.
@@ -125,13 +128,17 @@ class HostCompiler final : public Compiler {
     return text.substr(0, text.find('\n'));
   }
 
-  std::string flags_ = fmt::format("{} {}", kFlags, host_instruction_set().flags);
+  std::string flags_;
   Lazy<std::string> path_;
   Lazy<std::string> identity_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Compiler> host_compiler() { return std::make_shared<HostCompiler>(); }
+std::shared_ptr<const Compiler> host_compiler() { return host_compiler(host_instruction_set()); }
+
+std::shared_ptr<const Compiler> host_compiler(const InstructionSet& instructions) {
+  return std::make_shared<HostCompiler>(instructions);
+}
 
 }  // namespace ks

@@ -12,17 +12,17 @@ namespace ks {
 namespace {
 
 // Features are spelled out, because -march=native would make a binary depend on more than its key,
-// and older compilers do not know -march=x86-64-v3. Each set includes those before it.
+// and older compilers do not know -march=x86-64-v3.
 constexpr std::array<InstructionSet, 3> kInstructionSets = {{
 #ifdef __x86_64__
-    {"portable", 16, "-march=x86-64"},
+    {"portable", "x86_64", 16, "-march=x86-64"},
 #elif defined(__aarch64__)
-    {"portable", 16, "-march=armv8-a -fsigned-char"},
+    {"portable", "aarch64", 16, "-march=armv8-a -fsigned-char"},
 #else
-    {"portable", 16, "-fsigned-char"},
+    {"portable", "portable", 16, "-fsigned-char"},
 #endif
-    {"avx2", 32, "-march=x86-64 -mavx2 -mfma -mf16c -mbmi -mbmi2"},
-    {"avx512", 64,
+    {"avx2", "avx2", 32, "-march=x86-64 -mavx2 -mfma -mf16c -mbmi -mbmi2"},
+    {"avx512", "avx512", 64,
      "-march=x86-64 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mavx512f -mavx512bw -mavx512dq -mavx512vl"},
 }};
 
@@ -40,6 +40,14 @@ int best_level() {
 }
 
 }  // namespace
+
+std::span<const InstructionSet> instruction_sets() {
+#ifdef __x86_64__
+  return kInstructionSets;
+#else
+  return std::span(kInstructionSets).first(1);
+#endif
+}
 
 const InstructionSet& host_instruction_set() {
   const auto best = kInstructionSets.begin() + best_level();

@@ -16,7 +16,7 @@ namespace ks {
 struct LoadedCode {
   std::string source;
   std::shared_ptr<const Binary> binary;
-  std::shared_ptr<const Module> module;
+  std::shared_ptr<const Module> module;  // Null in a plan for a bundle.
 };
 
 // One way to run a step.
@@ -56,5 +56,14 @@ struct PlanStep {
 struct Plan {
   std::vector<PlanStep> steps;
 };
+
+// Visits each pointer to a variant in a Plan, or in a const one.
+void for_each_variant(auto& plan, const auto& visit) {
+  for (auto& step : plan.steps) {
+    if (step.general) visit(step.general);
+    visit(step.base);
+    for (auto& [bucket, variant] : step.winners) visit(variant);
+  }
+}
 
 }  // namespace ks

@@ -29,10 +29,39 @@ Planner::Planner(const Graph& graph, const Pipeline& pipeline, Device& device,
                  const ProgramOptions& options)
     : graph_(graph),
       pipeline_(pipeline),
-      device_(device),
-      options_(options),
-      opt_(graph.opt_dims()) {
-  for (const Step& step : pipeline.steps) keys_.push_back(tuning_key(step, opt_, device.info()));
+      device_(device.info()),
+      compiler_(device.compiler()),
+      loader_(&device),
+      options_(options) {
+  start();
+}
+
+Planner::Planner(const Graph& graph, const Pipeline& pipeline, const DeviceInfo& device,
+                 const Compiler& compiler, const ProgramOptions& options)
+    : graph_(graph), pipeline_(pipeline), device_(device), compiler_(compiler), options_(options) {
+  start();
+}
+
+Planner::Planner(const Graph& graph, const Pipeline& pipeline, Device& device,
+                 const ProgramOptions& options, Plan finished)
+    : graph_(graph),
+      pipeline_(pipeline),
+      device_(device.info()),
+      compiler_(device.compiler()),
+      loader_(&device),
+      options_(options) {
+  std::unordered_map<const Binary*, std::shared_ptr<const LoadedCode>> loaded;
+  for_each_variant(finished, [&](std::shared_ptr<const StepVariant>& variant) {
+    const std::shared_ptr<const Binary> binary = variant->code->binary;
+    std::shared_ptr<const LoadedCode>& code = loaded[binary.get()];
+    if (!code) code = std::make_shared<LoadedCode>(LoadedCode{"", binary, load(*binary)});
+    variant = std::make_shared<StepVariant>(StepVariant{variant->config, variant->rendered, code});
+  });
+  publish({.plan = std::move(finished)});
+}
+
+void Planner::start() {
+  for (const Step& step : pipeline_.steps) keys_.push_back(tuning_key(step, opt_, device_));
 
   Draft draft = first_draft(true);
   const bool has_winners = std::ranges::any_of(
@@ -68,13 +97,11 @@ void Planner::add_general(std::span<const std::size_t> steps) {
 
 std::vector<std::shared_ptr<const void>> Planner::modules() const {
   const std::lock_guard lock(making_);
-  std::vector<std::shared_ptr<const void>> modules;
-  for (const auto& [source, code] : code_) modules.push_back(code->module);
-  return modules;
+  return modules_;
 }
 
 Problem Planner::problem(std::size_t step, DimValues sizes) const {
-  return {*pipeline_.steps[step].kernel, device_.target(), std::move(sizes)};
+  return {*pipeline_.steps[step].kernel, device_.target, std::move(sizes)};
 }
 
 Planner::Draft Planner::first_draft(bool with_winners) const {
@@ -135,7 +162,7 @@ void Planner::apply_winners(Draft& draft, std::size_t index,
 
     const bool is_base = key.bucket == opt_key.bucket;
     if (!is_base && draft.room_for_other_buckets == 0) continue;
-    if (is_obsolete(winner, graph_, pipeline_.steps[index], device_.target())) {
+    if (is_obsolete(winner, graph_, pipeline_.steps[index], device_.target)) {
       step.obsolete[key.bucket] = winner.config;
       continue;
     }
@@ -167,6 +194,13 @@ void Planner::ensure_general(Draft& draft, std::size_t step) const {
   if (!general) general = draft.add({}, render_general(problem(step, opt_)));
 }
 
+std::shared_ptr<const Module> Planner::load(const Binary& binary) {
+  if (!loader_) return nullptr;
+  std::shared_ptr<const Module> module = loader_->load(binary);
+  modules_.push_back(module);
+  return module;
+}
+
 void Planner::publish(Draft draft) {
   // No size may need a compile.
   for (std::size_t i = 0; i < draft.plan.steps.size(); ++i) {
@@ -179,13 +213,13 @@ void Planner::publish(Draft draft) {
   for (const auto& variant : draft.unbuilt) {
     if (!code_.contains(variant->rendered.source)) sources.push_back(variant->rendered.source);
   }
-  const Build built = build(device_.compiler(), options_.store.get(), sources);
+  const Build built = build(compiler_, options_.store.get(), sources);
   compiles_ += built.compiles;
   cache_hits_ += built.cache_hits;
   for (std::size_t i = 0; i < sources.size(); ++i) {
     if (code_.contains(sources[i])) continue;
     const auto code = std::make_shared<const LoadedCode>(
-        LoadedCode{std::string(sources[i]), built.binaries[i], device_.load(*built.binaries[i])});
+        LoadedCode{std::string(sources[i]), built.binaries[i], load(*built.binaries[i])});
     code_.emplace(code->source, code);
   }
   for (const auto& variant : draft.unbuilt) {

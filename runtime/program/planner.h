@@ -20,6 +20,12 @@ class Planner {
  public:
   Planner(const Graph& graph, const Pipeline& pipeline, Device& device,
           const ProgramOptions& options);
+  // Loads nothing, so the device need not be here.
+  Planner(const Graph& graph, const Pipeline& pipeline, const DeviceInfo& device,
+          const Compiler& compiler, const ProgramOptions& options);
+  // Loads a plan that has every general variant, and keeps to it. The options name no store.
+  Planner(const Graph& graph, const Pipeline& pipeline, Device& device,
+          const ProgramOptions& options, Plan finished);
 
   // Neither waits for a plan that is being made, and the first takes no lock.
   bool is_current(const Plan* plan) const {
@@ -47,22 +53,27 @@ class Planner {
     std::shared_ptr<const StepVariant> add(Config config, RenderedKernel rendered);
   };
 
+  void start();
   Problem problem(std::size_t step, DimValues sizes) const;
   Draft first_draft(bool with_winners) const;
   void apply_winners(Draft& draft) const;
   void apply_winners(Draft& draft, std::size_t index, std::span<const Winner> winners) const;
   void ensure_general(Draft& draft, std::size_t step) const;
+  std::shared_ptr<const Module> load(const Binary& binary);
   void publish(Draft draft);
 
   const Graph& graph_;
   const Pipeline& pipeline_;
-  Device& device_;
+  const DeviceInfo& device_;
+  const Compiler& compiler_;
+  Device* const loader_ = nullptr;
   const ProgramOptions& options_;
-  const DimValues opt_;
+  const DimValues opt_ = graph_.opt_dims();
   std::vector<TuningKey> keys_;  // Of each step, at the opt sizes.
 
   mutable ForkSafeMutex making_;
   std::unordered_map<std::string_view, std::shared_ptr<const LoadedCode>> code_;  // By source.
+  std::vector<std::shared_ptr<const void>> modules_;
   std::atomic<int> compiles_ = 0;
   std::atomic<int> cache_hits_ = 0;
 

@@ -25,6 +25,10 @@ class Workspace {
         stream_(stream),
         block_(bytes > 0 ? allocator.allocate(bytes, stream) : nullptr) {
     if (bytes > 0 && !block_) throw std::runtime_error("the allocator gave no workspace");
+    if (reinterpret_cast<std::uintptr_t>(block_) % 256 != 0) {
+      allocator.release(block_, stream);
+      throw std::invalid_argument("the allocator gave a block that is not aligned to 256 bytes");
+    }
   }
   Workspace(const Workspace&) = delete;
   Workspace& operator=(const Workspace&) = delete;
@@ -57,10 +61,12 @@ std::vector<Memory> upload_constants(const Graph& graph, const Pipeline& pipelin
 
 struct Program::State {
   State(Graph compiled, std::string descriptor, std::shared_ptr<Device> on, ProgramOptions with);
+  State(Graph tensors, Pipeline steps, const Plan& plan, std::shared_ptr<Device> on);
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State();
 
+  void set_up();
   void subscribe(std::string descriptor);
   SizedPlan& prepare(Frame& frame, const Call& call);
   SizedPlan& specialize(Frame& frame, const Call& call);
@@ -70,10 +76,10 @@ struct Program::State {
   const Graph graph;
   const Pipeline pipeline;
   const std::shared_ptr<Device> device;
-  const bool is_cuda;
+  const bool is_cuda = device->target().is_cuda();
   const ProgramOptions options;
   Planner planner;
-  const std::vector<Memory> constants;
+  const std::vector<Memory> constants = upload_constants(graph, pipeline, *device);
   std::vector<std::string> faults;  // Fault k's message is at k - 1.
   FaultWord fault_word;             // On CUDA, if there can be faults.
 
@@ -93,16 +99,27 @@ Program::State::State(Graph compiled, std::string descriptor, std::shared_ptr<De
     : graph(std::move(compiled)),
       pipeline(fuse(graph)),
       device(std::move(on)),
-      is_cuda(device->target().is_cuda()),
       options(std::move(with)),
-      planner(graph, pipeline, *device, options),
-      constants(upload_constants(graph, pipeline, *device)) {
+      planner(graph, pipeline, *device, options) {
+  set_up();
+  if (options.store && !options.frozen) subscribe(std::move(descriptor));
+}
+
+Program::State::State(Graph tensors, Pipeline steps, const Plan& plan, std::shared_ptr<Device> on)
+    : graph(std::move(tensors)),
+      pipeline(std::move(steps)),
+      device(std::move(on)),
+      options{.frozen = true},
+      planner(graph, pipeline, *device, options, plan) {
+  set_up();
+}
+
+void Program::State::set_up() {
   device->free_retired();
   for (const Step& step : pipeline.steps) {
     faults.insert(faults.end(), step.faults.begin(), step.faults.end());
   }
   if (is_cuda && !faults.empty()) fault_word = device->make_fault_word();
-  if (options.store && !options.frozen) subscribe(std::move(descriptor));
 }
 
 Program::State::~State() {
@@ -192,6 +209,10 @@ Program::Program(std::string descriptor, std::shared_ptr<Device> device, Program
 Program::Program(Graph graph, std::shared_ptr<Device> device, ProgramOptions options)
     : state_(std::make_unique<State>(std::move(graph), "", std::move(device), std::move(options))) {
 }
+
+Program::Program(Graph graph, Pipeline pipeline, const Plan& plan, std::shared_ptr<Device> device)
+    : state_(std::make_unique<State>(std::move(graph), std::move(pipeline), plan,
+                                     std::move(device))) {}
 
 Program::Program(Program&&) noexcept = default;
 Program& Program::operator=(Program&&) noexcept = default;

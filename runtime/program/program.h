@@ -14,6 +14,8 @@
 
 namespace ks {
 
+struct Plan;
+
 struct ProgramCounters {
   int kernels = 0;     // Steps.
   int compiles = 0;    // Binaries that a compiler made.
@@ -37,6 +39,8 @@ class Program {
   Program(std::string descriptor, std::shared_ptr<Device> device, ProgramOptions options = {});
   // With no descriptor to put in them, it leaves no jobs.
   Program(Graph graph, std::shared_ptr<Device> device, ProgramOptions options = {});
+  // Runs a bundle's plan, with no compiler or store. See Bundle for what the first two then lack.
+  Program(Graph graph, Pipeline pipeline, const Plan& plan, std::shared_ptr<Device> device);
   Program(Program&&) noexcept;
   Program& operator=(Program&&) noexcept;
   ~Program();

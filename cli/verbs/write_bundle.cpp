@@ -1,0 +1,151 @@
+// The verb `export`.
+
+#include "cli/verbs/write_bundle.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "cli/io/files.h"
+#include "cli/text/terminal.h"
+#include "cli/text/units.h"
+#include "cli/verbs/report.h"
+#include "runtime/bundle/make_bundle.h"
+#include "runtime/support/system.h"
+
+namespace ks::cli {
+namespace {
+
+// What a bundle holds for one architecture.
+struct Contents {
+  std::string architecture;
+  std::string model;
+  int tuned = 0;  // Kernels, at the opt sizes.
+  int winners = 0;
+  int binaries = 0;
+  std::int64_t bytes = 0;
+};
+
+// An architecture stands for the device here that has it, if there is one.
+Destination destination_named(const CommonOptions& common, const std::string& name) {
+  if (name == "cpu" || name.starts_with("cuda") || name.starts_with("sim")) {
+    return Destination::of(open_device(name));
+  }
+  const Destination typical = Destination::typical(name);
+  const auto here = open_device(typical.device.target.is_cuda() ? common.device : "cpu");
+  return architecture_of(here->info()) == architecture_of(typical.device) ? Destination::of(here)
+                                                                          : typical;
+}
+
+void take_winners_of(const std::string& model, Store& store, DeviceInfo& device) {
+  std::set<std::string> models;
+  int threads = 0;
+  for (const Winner& winner : store.winners()) {
+    const bool is_for_cuda = winner.key.threads == 0;
+    if (winner.estimated != device.estimated || is_for_cuda != device.target.is_cuda()) continue;
+    models.insert(winner.key.device);
+    if (winner.key.device == model) threads = std::max(threads, winner.key.threads);
+  }
+  if (!models.contains(model)) {
+    const std::vector<std::string> known(models.begin(), models.end());
+    throw std::invalid_argument(
+        fmt::format("the database has no winners of '{}' for this kind of device; {}", model,
+                    known.empty() ? "it has none of any model" : "it has some of: " + join(known)));
+  }
+  device.model = model;
+  if (threads > 0) device.target.processors = threads;
+}
+
+std::vector<Destination> choose_destinations(const CommonOptions& common,
+                                             const BundleArguments& arguments, Store& store) {
+  if (arguments.architectures.empty()) return {Destination::of(open_device(common.device))};
+  std::vector<Destination> destinations;
+  std::set<std::string> seen;
+  for (const std::string& given : arguments.architectures) {
+    destinations.push_back(at_place("--arch " + given, [&] {
+      const std::size_t sign = given.find('=');
+      Destination destination = destination_named(common, given.substr(0, sign));
+      if (sign != given.npos) take_winners_of(given.substr(sign + 1), store, destination.device);
+      if (const std::string name = architecture_of(destination.device); !seen.insert(name).second) {
+        throw std::invalid_argument(fmt::format("{} is given twice", name));
+      }
+      return destination;
+    }));
+  }
+  return destinations;
+}
+
+std::string bundle_path(const BundleArguments& arguments) {
+  const std::string name = arguments.file.substr(arguments.file.rfind('/') + 1);
+  const std::string path =
+      arguments.output.empty() ? name.substr(0, name.rfind('.')) + ".ksb" : arguments.output;
+  if (is_file(path) && real_path(path) == real_path(arguments.file)) {
+    throw std::invalid_argument(fmt::format("--output: {} is the descriptor itself", path));
+  }
+  return path;
+}
+
+Contents contents_of(const Bundle::Code& code, const Destination& destination) {
+  Contents contents{code.architecture, destination.device.model};
+  for (const PlanStep& step : code.plan.steps) {
+    contents.tuned += is_tuned(step.base_source);
+    contents.winners += static_cast<int>(step.winners.size());
+  }
+  std::set<const Binary*> seen;
+  for_each_variant(code.plan, [&](const std::shared_ptr<const StepVariant>& variant) {
+    const Binary& binary = *variant->code->binary;
+    if (!seen.insert(&binary).second) return;
+    ++contents.binaries;
+    contents.bytes += std::ssize(binary.code) + std::ssize(binary.ptx);
+  });
+  return contents;
+}
+
+}  // namespace
+
+bool export_bundle(const CommonOptions& common, const BundleArguments& arguments) {
+  const Descriptor descriptor = Descriptor::load(arguments.file);
+  const std::string path = bundle_path(arguments);
+  const std::shared_ptr<Store> store = Store::open(common.db);
+  const std::vector<Destination> destinations = choose_destinations(common, arguments, *store);
+
+  const Bundle bundle = make_bundle(descriptor.text, destinations, store);
+  const std::string bytes = write_bundle(bundle);
+  OutputFile file(path);
+  file.write(std::as_bytes(std::span(bytes)));
+  file.commit();
+
+  const auto kernels = std::ssize(bundle.pipeline.steps);
+  Json architectures = Json::array();
+  Table table("<<<><");
+  for (std::size_t k = 0; k < destinations.size(); ++k) {
+    const Contents contents = contents_of(bundle.codes[k], destinations[k]);
+    architectures.push_back({{"arch", contents.architecture},
+                             {"model", contents.model.empty() ? Json() : Json(contents.model)},
+                             {"tuned", contents.tuned},
+                             {"winners", contents.winners},
+                             {"binaries", contents.binaries},
+                             {"bytes", contents.bytes}});
+    table.add({contents.architecture, fmt::format("{} of {} tuned", contents.tuned, kernels),
+               format_count(contents.winners, "winner"),
+               format_bytes(static_cast<double>(contents.bytes)), contents.model});
+  }
+  if (common.json) {
+    print_json({{"name", descriptor.name()},
+                {"file", path},
+                {"bytes", bytes.size()},
+                {"kernels", kernels},
+                {"architectures", architectures}});
+  } else {
+    print_line(fmt::format("Wrote {} to {}: {}, {}.", descriptor.name(), path,
+                           format_count(kernels, "kernel"),
+                           format_bytes(static_cast<double>(bytes.size()))),
+               Style::Bold);
+    table.print();
+  }
+  return true;
+}
+
+}  // namespace ks::cli

@@ -1,0 +1,191 @@
+// Reads version 1 of the format in docs/bundles.md.
+
+#include <algorithm>
+
+#include "runtime/bundle/bundle.h"
+#include "runtime/bundle/decoder.h"
+
+namespace ks {
+namespace bundle_format {
+namespace {
+
+constexpr std::int64_t kMostLanes = 64;
+constexpr std::int64_t kMostThreads = 1 << 16;
+constexpr std::int64_t kWidestAlignment = 1 << 16;
+
+class Reader {
+ public:
+  explicit Reader(std::string_view file) : in_(file) {}
+
+  Bundle read() && {
+    bundle_.descriptor = in_.text("the descriptor");
+    graph_.name = in_.text("the program's name");
+    each("the number of dims", [&] { read_dim(); });
+    each("the number of inputs", [&] { read_input(); });
+    each("the number of outputs", [&] { read_output(); });
+    each("the number of requirements", [&] {
+      graph_.requirements.push_back({size(), std::string(in_.text("a requirement's message"))});
+    });
+    pipeline_.slots = sizes();
+    each("the number of buffers", [&] { read_buffer(); });
+    each("the number of steps", [&] { read_step(); });
+    each("the number of architectures", [&] { read_code(); }, kMostArchitectures);
+    in_.expect_end();
+    return std::move(bundle_);
+  }
+
+ private:
+  template <typename Read>
+  void each(std::string_view what, const Read& read_entry, std::int64_t most = kMostEntries) {
+    for (auto left = in_.count(what, most); left > 0; --left) read_entry();
+  }
+
+  Expr size() { return in_.size(graph_.dims); }
+  std::vector<Expr> sizes(std::int64_t most = kMostEntries) { return in_.sizes(graph_.dims, most); }
+
+  NodeId add_node(Node node) {
+    graph_.nodes.push_back(std::move(node));
+    return static_cast<NodeId>(graph_.nodes.size() - 1);
+  }
+
+  void read_dim() {
+    Dim& dim = graph_.dims.emplace_back();
+    dim.name = in_.text("a dim's name");
+    dim.min = in_.number("a dim's min", 0, INT64_MAX);
+    dim.opt = in_.number("a dim's opt", dim.min, INT64_MAX);
+    dim.max = in_.number("a dim's max", dim.opt, INT64_MAX);
+  }
+
+  // `port` is an Input or an Output.
+  template <typename Port>
+  void read_tensor(Port& port, NodeKind kind) {
+    port.name = in_.text("a tensor's name");
+    const auto dtype = std::ranges::find(kDTypes, in_.text("a dtype"), &DTypeInfo::name);
+    if (dtype == kDTypes.end()) in_.fail("a tensor has an unknown dtype");
+    port.node = add_node({.kind = kind, .dtype = dtype->dtype, .shape = sizes(kMostAxes)});
+    in_.expect_count("the number of strides", graph_[port.node].shape.size());
+    while (port.strides.size() < graph_[port.node].shape.size()) port.strides.push_back(size());
+  }
+
+  void read_input() {
+    Input& input = graph_.inputs.emplace_back();
+    read_tensor(input, NodeKind::Input);
+    input.lanes = static_cast<int>(in_.number("the number of lanes", 1, kMostLanes));
+    if (in_.flag("whether an input is updated")) input.updated = input.node;
+    input.values = sizes();
+    if (!input.values.empty() && !holds(graph_[input.node], std::ssize(input.values))) {
+      in_.fail("a shape tensor must have one integer for each of its values");
+    }
+  }
+
+  static bool holds(const Node& tensor, std::int64_t integers) {
+    for (const Expr& extent : tensor.shape) {
+      if (!extent.is_constant() || extent.constant() < 1 || integers % extent.constant() != 0) {
+        return false;
+      }
+      integers /= extent.constant();
+    }
+    return integers == 1 && is_integer(tensor.dtype);
+  }
+
+  void read_output() { read_tensor(graph_.outputs.emplace_back(), NodeKind::Empty); }
+
+  void read_buffer() {
+    Buffer& buffer = pipeline_.buffers.emplace_back();
+    buffer.role = kRoles[in_.index("a buffer's role", kRoles.size())];
+    if (buffer.role == Buffer::Role::Input) {
+      buffer.index = in_.index("a buffer's input", graph_.inputs.size());
+    } else if (buffer.role == Buffer::Role::Output) {
+      buffer.index = in_.index("a buffer's output", graph_.outputs.size());
+    } else if (buffer.role == Buffer::Role::Workspace) {
+      buffer.index = in_.index("a buffer's slot", pipeline_.slots.size());
+    } else {
+      const auto bytes = std::as_bytes(std::span<const char>(in_.text("a constant")));
+      const HostTensor data{DType::UInt8, {std::ssize(bytes)}, {bytes.begin(), bytes.end()}};
+      buffer.index = add_node({.kind = NodeKind::Constant,
+                               .dtype = data.dtype,
+                               .shape = {Expr(std::ssize(bytes))},
+                               .data = std::make_shared<const HostTensor>(data)});
+    }
+  }
+
+  void read_step() {
+    Step& step = pipeline_.steps.emplace_back();
+    each("the number of bindings", [&] {
+      step.bindings.push_back({.buffer = in_.index("a bound buffer", pipeline_.buffers.size())});
+    });
+    each("the number of faults", [&] { step.faults.emplace_back(in_.text("a fault's message")); });
+  }
+
+  void read_code() {
+    Bundle::Code& code = bundle_.codes.emplace_back();
+    code.architecture = in_.text("an architecture", kLongestArchitecture);
+    binaries_.clear();
+    each("the number of binaries", [&] {
+      auto binary = std::make_shared<Binary>();
+      binary->code = in_.text("a binary");
+      binary->ptx = in_.text("a binary's PTX");
+      binaries_.push_back(std::make_shared<LoadedCode>(LoadedCode{.binary = std::move(binary)}));
+    });
+    in_.expect_count("the number of planned steps", pipeline_.steps.size());
+    int first_fault = 1;
+    for (const Step& step : pipeline_.steps) {
+      code.plan.steps.push_back(read_choices(step));
+      code.plan.steps.back().first_fault = first_fault;
+      first_fault += static_cast<int>(step.faults.size());
+    }
+  }
+
+  PlanStep read_choices(const Step& step) {
+    PlanStep planned;
+    each("the number of a step's dims",
+         [&] { planned.dims.push_back(in_.index("a step's dim", graph_.dims.size())); });
+    planned.general = read_variant(step);
+    if (!planned.general->rendered.guards.empty()) in_.fail("a general variant has guards");
+    planned.base = read_variant(step);
+    if (in_.flag("whether a variant is tuned")) planned.base_source = ConfigSource::OptWinner;
+    each("the number of winners", [&] {
+      const std::string bucket(in_.text("a bucket"));
+      planned.winners[bucket] = read_variant(step);
+    });
+    return planned;
+  }
+
+  std::shared_ptr<const StepVariant> read_variant(const Step& step) {
+    auto variant = std::make_shared<StepVariant>();
+    RenderedKernel& kernel = variant->rendered;
+    variant->code = binaries_[in_.index("a variant's binary", binaries_.size())];
+    in_.expect_count("the number of alignments", step.bindings.size());
+    while (kernel.alignments.size() < step.bindings.size()) {
+      kernel.alignments.push_back(
+          static_cast<int>(in_.number("an alignment", 1, kWidestAlignment)));
+    }
+    kernel.guards = sizes();
+    kernel.scratch_bytes = size();
+    each("the number of launches", [&] {
+      Launch& launch = kernel.launches.emplace_back();
+      launch.tasks = size();
+      launch.threads = static_cast<int>(in_.number("the number of threads", 0, kMostThreads));
+      launch.tile = size();
+      launch.scalars = sizes();
+    });
+    return variant;
+  }
+
+  Decoder in_;
+  Bundle bundle_;
+  Graph& graph_ = bundle_.graph;
+  Pipeline& pipeline_ = bundle_.pipeline;
+  std::vector<std::shared_ptr<const LoadedCode>> binaries_;  // Of the architecture being read.
+};
+
+}  // namespace
+}  // namespace bundle_format
+
+Bundle parse_bundle(std::string_view bytes) {
+  bundle_format::check_header(bytes, std::ssize(bytes));
+  bundle_format::check_checksum(bytes);
+  return bundle_format::Reader(bytes).read();
+}
+
+}  // namespace ks

@@ -1,0 +1,128 @@
+// Writes the format in docs/bundles.md. Structured bindings take the plan's structs apart, so that
+// a member which is added to one cannot be left out unnoticed.
+
+#include <algorithm>
+#include <stdexcept>
+#include <unordered_map>
+
+#include "runtime/bundle/bundle.h"
+#include "runtime/bundle/format.h"
+
+namespace ks {
+namespace bundle_format {
+namespace {
+
+class Writer {
+ public:
+  explicit Writer(const Bundle& bundle) : graph_(bundle.graph) {
+    put(bundle.descriptor, graph_.name, graph_.dims, graph_.inputs, graph_.outputs,
+        graph_.requirements);
+    put(bundle.pipeline.slots, bundle.pipeline.buffers, bundle.pipeline.steps, bundle.codes);
+  }
+
+  const std::string& body() const { return body_; }
+
+ private:
+  template <typename First, typename Second, typename... Rest>
+  void put(const First& first, const Second& second, const Rest&... rest) {
+    put(first);
+    put(second, rest...);
+  }
+
+  template <typename Entry>
+  void put(const std::vector<Entry>& list) {
+    put(std::ssize(list));
+    for (const Entry& entry : list) put(entry);
+  }
+
+  template <typename Enum, std::size_t Count>
+  void put_position(const std::array<Enum, Count>& table, Enum value) {
+    const auto found = std::ranges::find(table, value);
+    if (found == table.end()) throw std::logic_error("a plan holds what no bundle can");
+    put(found - table.begin());
+  }
+
+  void put(std::integral auto number) { append_number(body_, number); }
+
+  void put(std::string_view text) {
+    put(std::ssize(text));
+    body_ += text;
+  }
+
+  void put(const Expr& size) {
+    put(size.constant(), std::ssize(size.terms()));
+    for (const auto& [coefficient, factors] : size.terms()) put(coefficient, factors);
+  }
+
+  void put(const AtomPtr& factor) {
+    put_position(kAtomKinds, factor->kind);
+    factor->is_variable() ? put(factor->id) : put(factor->left, factor->right);
+  }
+
+  void put(const Dim& dim) { put(dim.name, dim.min, dim.opt, dim.max); }
+
+  void put(const Output& output) {
+    const Node& node = graph_[output.node];
+    put(output.name, name_of(node.dtype), node.shape, output.strides);
+  }
+
+  void put(const Input& input) {
+    put(Output{input.name, input.node, input.strides});
+    put(input.lanes, input.updated != kNoNode, input.values);
+  }
+
+  void put(const Requirement& requirement) { put(requirement.must_be_zero, requirement.message); }
+
+  void put(const Buffer& buffer) {
+    put_position(kRoles, buffer.role);
+    if (buffer.role != Buffer::Role::Constant) return put(buffer.index);
+    const std::vector<std::byte>& bytes = graph_[buffer.index].data->bytes;
+    put(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+  }
+
+  void put(const Binding& binding) { put(binding.buffer); }
+  void put(const Step& step) { put(step.bindings, step.faults); }
+
+  void put(const Bundle::Code& code) {
+    positions_.clear();
+    std::vector<const Binary*> binaries;
+    for_each_variant(code.plan, [&](const std::shared_ptr<const StepVariant>& variant) {
+      const Binary* const binary = variant->code->binary.get();
+      if (positions_.try_emplace(binary, std::ssize(binaries)).second) binaries.push_back(binary);
+    });
+    put(code.architecture, binaries, code.plan.steps);
+  }
+
+  void put(const Binary* binary) { put(binary->code, binary->ptx); }
+
+  void put(const PlanStep& step) {
+    put(step.dims, *step.general, *step.base, is_tuned(step.base_source), std::ssize(step.winners));
+    for (const auto& [bucket, variant] : step.winners) put(bucket, *variant);
+  }
+
+  void put(const StepVariant& variant) {
+    const auto& [source, launches, scratch_bytes, alignments, guards, vector_type] =
+        variant.rendered;
+    put(positions_.at(variant.code->binary.get()), alignments, guards, scratch_bytes, launches);
+  }
+
+  void put(const Launch& launch) {
+    const auto& [tasks, threads, tile, scalars] = launch;
+    put(tasks, threads, tile, scalars);
+  }
+
+  const Graph& graph_;
+  std::string body_;
+  std::unordered_map<const Binary*, std::int64_t> positions_;  // In the architecture's list.
+};
+
+}  // namespace
+}  // namespace bundle_format
+
+std::string write_bundle(const Bundle& bundle) {
+  std::string bytes = bundle_format::seal(bundle_format::Writer(bundle).body());
+  parse_bundle(bytes);  // The reader holds the limits.
+  return bytes;
+}
+
+}  // namespace ks
