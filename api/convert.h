@@ -3,6 +3,7 @@
 // Between the public types and the runtime's.
 
 #include <span>
+#include <stdexcept>
 
 #include "codegen/ir/graph.h"
 #include "kernsmith/kernsmith.h"
@@ -14,6 +15,11 @@ static_assert(static_cast<std::size_t>(DType::Float64) + 1 == ks::kDTypes.size()
               "the two DTypes must list the same types in the same order");
 
 inline DType to_public(ks::DType dtype) { return static_cast<DType>(dtype); }
+
+inline ks::DType to_internal(DType dtype) {
+  if (dtype > DType::Float64) throw std::invalid_argument("a tensor has no valid dtype");
+  return static_cast<ks::DType>(dtype);
+}
 
 // Those left out have their opt size.
 inline ks::DimValues resolve(const ks::Graph& graph, std::span<const DimValue> dims) {

@@ -1,9 +1,8 @@
 #include "runtime/program/program.h"
 
-#include <stdexcept>
-
 #include "convert.h"
 #include "kernsmith/kernsmith.h"
+#include "runtime/bundle/bundle.h"
 #include "runtime/program/footprint.h"
 
 namespace kernsmith {
@@ -17,9 +16,7 @@ class CallBuffer {
     tensors_.clear();
     for (const std::span<const TensorView> views : {inputs, outputs}) {
       for (const TensorView& view : views) {
-        if (view.dtype > DType::Float64) throw std::invalid_argument("a tensor has no valid dtype");
-        tensors_.push_back(
-            {view.data, static_cast<ks::DType>(view.dtype), view.shape, view.strides});
+        tensors_.push_back({view.data, to_internal(view.dtype), view.shape, view.strides});
       }
     }
     dims_.clear();
@@ -33,6 +30,19 @@ class CallBuffer {
  private:
   std::vector<ks::TensorView> tensors_;
   std::vector<ks::NamedDim> dims_;
+};
+
+class CallersAllocator final : public ks::Allocator {
+ public:
+  explicit CallersAllocator(kernsmith::Allocator* theirs) : theirs_(theirs) {}
+
+  void* allocate(std::size_t bytes, Stream stream) override {
+    return theirs_->allocate(bytes, stream);
+  }
+  void release(void* block, Stream stream) noexcept override { theirs_->release(block, stream); }
+
+ private:
+  kernsmith::Allocator* theirs_;
 };
 
 // `ports` are a graph's inputs or its outputs.
@@ -89,6 +99,21 @@ Program::Program(std::string_view descriptor, const CompileOptions& options)
           ks::Program(std::string(descriptor), ks::open_device(options.device),
                       {.store = ks::Store::open(options.store), .frozen = options.frozen}))) {}
 
+Program Program::load(const std::string& path, const std::string& device) {
+  const ks::Bundle bundle = ks::read_bundle(path);
+  Program loaded;
+  loaded.state_ = std::make_shared<State>(ks::load_bundle(bundle, ks::open_device(device)));
+  return loaded;
+}
+
+Program Program::load(std::span<const std::byte> bundle, const std::string& device) {
+  const ks::Bundle parsed =
+      ks::parse_bundle({reinterpret_cast<const char*>(bundle.data()), bundle.size()});
+  Program loaded;
+  loaded.state_ = std::make_shared<State>(ks::load_bundle(parsed, ks::open_device(device)));
+  return loaded;
+}
+
 const std::string& Program::device() const { return state_->program.device().info().name; }
 
 const std::vector<DimInfo>& Program::dims() const { return state_->dims; }
@@ -113,7 +138,10 @@ std::vector<TensorLayout> Program::output_layouts(std::span<const TensorView> in
 void Program::run(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                   const RunOptions& options) const {
   thread_local CallBuffer buffer;
-  state_->program.run(buffer.convert(inputs, outputs, options));
+  CallersAllocator allocator(options.allocator);
+  ks::Call call = buffer.convert(inputs, outputs, options);
+  if (options.allocator) call.allocator = &allocator;
+  state_->program.run(call);
 }
 
 void Program::synchronize(Stream stream) const { state_->program.synchronize(stream); }

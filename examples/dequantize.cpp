@@ -1,34 +1,34 @@
 // Unpacks and scales 4-bit weights with the C++ API.
 //
-//   example-dequantize [cpu | cuda | sim]
+//   example-dequantize [cpu | cuda | sim] [BUNDLE]
 
+#include <kernsmith/builder.h>
 #include <kernsmith/kernsmith.h>
 
 #include <array>
 #include <cstdint>
 #include <exception>
 #include <iostream>
+#include <string>
 #include <vector>
 
-constexpr const char* kDescriptor = R"({
-  "version": 1,
-  "name": "dequantize",
-  "dims": {"rows": {"min": 1, "opt": 4096, "max": 65536}},
-  "inputs": [
-    {"name": "packed", "dtype": "uint8", "shape": ["rows", 4]},
-    {"name": "scale", "dtype": "float32", "shape": ["rows", 1]}
-  ],
-  "ops": [
-    {"out": "codes", "op": "unpack_bits", "in": ["packed"], "bits": 4},
-    {"out": "levels", "op": "cast", "in": ["codes"], "dtype": "float32"},
-    {"out": "centred", "op": "sub", "in": ["levels", 8]},
-    {"out": "weights", "op": "mul", "in": ["centred", "scale"]}
-  ],
-  "outputs": ["weights"]
-})";
+static std::string dequantize() {
+  using kernsmith::DType;
+  kernsmith::Builder b("dequantize");
+  const auto rows = b.dim("rows", 1, 4096, 65536);
+  const auto packed = b.input("packed", DType::UInt8, {rows, 4});
+  const auto scale = b.input("scale", DType::Float32, {rows, 1});
+  const auto codes = b.op("unpack_bits", {packed}, {{"bits", 4}});
+  const auto levels = b.op("cast", {codes}, {{"dtype", DType::Float32}});
+  b.output("weights", b.op("mul", {b.op("sub", {levels, 8}), scale}));
+  return b.descriptor();
+}
 
 int main(int argc, char** argv) try {
-  const kernsmith::Program program(kDescriptor, {.device = argc > 1 ? argv[1] : ""});
+  const std::string device = argc > 1 ? argv[1] : "";
+  const kernsmith::Program program = argc > 2
+                                         ? kernsmith::Program::load(argv[2], device)
+                                         : kernsmith::Program(dequantize(), {.device = device});
 
   // An engine would pass its own memory. A Buffer serves on any device.
   const std::array<std::uint8_t, 8> codes = {0x10, 0x32, 0x54, 0x76, 0x98, 0xba, 0xdc, 0xfe};

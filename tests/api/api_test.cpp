@@ -130,7 +130,7 @@ TEST(Library, ExportsOnlyItsApi) {
   std::istringstream lines(output_of(NM " -DC --defined-only '" + library.string() + "'"));
   int symbols = 0;
   for (std::string line; std::getline(lines, line); ++symbols) {
-    EXPECT_THAT(line, AllOf(HasSubstr(" T kernsmith::"), testing::Not(HasSubstr("ks::"))));
+    EXPECT_THAT(line, AllOf(testing::ContainsRegex(" T kernsmith(::|_)"), testing::Not(HasSubstr("ks::"))));
   }
   EXPECT_GT(symbols, 10);
 }

@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -18,6 +19,11 @@
 namespace kernsmith {
 
 KERNSMITH_API std::string_view version();
+
+// Sends the process's warnings to `callback`, or with an empty one to standard error again. Any
+// thread may call it, but only one at a time, and none once it has been replaced. It must not call
+// Kernsmith, and what it throws is ignored.
+KERNSMITH_API void set_log_callback(std::function<void(std::string_view message)> callback);
 
 enum class DType : std::uint8_t {
   Bool,
@@ -91,9 +97,20 @@ struct CompileOptions {
   bool frozen = false;
 };
 
+// Gives a call the memory for its intermediate values: at most one block, on the program's device
+// and aligned to 256 bytes. On CUDA the block is released when the call's work has been queued on
+// `stream`, so until that work is done it may serve only later work on that stream.
+class Allocator {
+ public:
+  virtual ~Allocator() = default;
+  virtual void* allocate(std::size_t bytes, Stream stream) = 0;  // May throw, or return null.
+  virtual void release(void* block, Stream stream) noexcept = 0;
+};
+
 struct RunOptions {
   Stream stream = nullptr;
   std::span<const DimValue> dims = {};  // Needed for those that no tensor settles.
+  Allocator* allocator = nullptr;       // With none, Kernsmith uses memory of its own.
 };
 
 struct Counters {
@@ -110,6 +127,11 @@ class KERNSMITH_API Program {
  public:
   // `descriptor` is the JSON text.
   explicit Program(std::string_view descriptor, const CompileOptions& options = {});
+
+  // From a bundle that `kernsmith export` wrote, with no compiler or store. A bundle holds code, so
+  // trust it as you would a shared library. `device` is as in CompileOptions.
+  static Program load(const std::string& path, const std::string& device = {});
+  static Program load(std::span<const std::byte> bundle, const std::string& device = {});
 
   const std::string& device() const;  // In full: "cpu", "cuda:0", "sim:sm_80".
   const std::vector<DimInfo>& dims() const;
@@ -133,6 +155,8 @@ class KERNSMITH_API Program {
 
  private:
   struct State;
+  Program() = default;
+
   std::shared_ptr<const State> state_;
 };
 
