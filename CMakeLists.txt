@@ -16,6 +16,10 @@ add_subdirectory(api)
 add_subdirectory(cli)
 add_subdirectory(python)
 
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
+
 if(KERNSMITH_TESTS)
   enable_testing()
   add_subdirectory(tests)

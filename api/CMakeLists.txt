@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(kernsmith SHARED ${sources})
 add_library(kernsmith::kernsmith ALIAS kernsmith)
-target_include_directories(kernsmith PUBLIC include)
+target_include_directories(kernsmith PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_features(kernsmith PUBLIC cxx_std_20)
 target_compile_definitions(kernsmith PRIVATE KERNSMITH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kernsmith PRIVATE ks_tuner)

@@ -133,7 +133,10 @@ std::string simulator_path() {
   if (const std::string chosen = environment("KERNSMITH_SIM"); !chosen.empty()) {
     return is_file(chosen) ? real_path(chosen) : "";
   }
-  for (const std::string& folder : {library_folder(), executable_folder() + "/../lib"}) {
+  // An installation's libraries are in one of these folders, as each distribution prefers.
+  const std::string lib = executable_folder() + "/../lib";
+  for (const std::string& folder :
+       {library_folder(), lib, lib + "64", lib + "/x86_64-linux-gnu", lib + "/aarch64-linux-gnu"}) {
     if (const std::string path = folder + "/libkernsmith-sim.so"; is_file(path)) {
       return real_path(path);
     }
