@@ -19,7 +19,7 @@ inline constexpr std::size_t kNumberBytes = 8;
 inline constexpr std::size_t kHeaderBytes = 56;
 
 inline constexpr std::int64_t kMostBytes = std::int64_t{1} << 30;
-inline constexpr std::int64_t kMostEntries = std::int64_t{1} << 22;  // Of all lists together.
+inline constexpr std::int64_t kMostEntries = std::int64_t{1} << 20;  // Of all lists together.
 inline constexpr std::int64_t kMostAxes = 64;
 inline constexpr std::int64_t kMostArchitectures = 64;
 inline constexpr std::int64_t kLongestArchitecture = 64;
