@@ -42,19 +42,33 @@ inline std::string text_or_empty(const char* text) { return text ? text : ""; }
 
 // Hands the caller a new handle on what `make` returns.
 template <typename Handle, typename Make>
-kernsmith_status create(Handle** handle, const char* name, const Make& make) noexcept {
+kernsmith_status create(Handle** handle, const char* name, const Make& make) {
   return guarded([&] {
     required(handle, name) = nullptr;
     *handle = new Handle{make()};
   });
 }
 
-// The caller's struct may come from an older or a newer header than ours. When one of these structs
-// grows, its size before then is the least to accept.
+// The size that each struct that can grow had at first. These never change.
+template <typename Struct>
+inline constexpr std::size_t kFirstSize = SIZE_MAX;
+template <>
+inline constexpr std::size_t kFirstSize<kernsmith_compile_options> = 32;
+template <>
+inline constexpr std::size_t kFirstSize<kernsmith_call> = 88;
+template <>
+inline constexpr std::size_t kFirstSize<kernsmith_program_info> = 72;
+template <>
+inline constexpr std::size_t kFirstSize<kernsmith_dim_info> = 40;
+template <>
+inline constexpr std::size_t kFirstSize<kernsmith_tensor_info> = 1064;
+
+// The caller's struct may come from an older or a newer header than ours.
 template <typename Struct>
 std::size_t size_of_callers(const Struct& theirs, const char* name) {
+  static_assert(kFirstSize<Struct> <= sizeof(Struct));
   constexpr std::size_t kLargest = 1 << 16;
-  if (theirs.struct_size < sizeof(Struct) || theirs.struct_size > kLargest) {
+  if (theirs.struct_size < kFirstSize<Struct> || theirs.struct_size > kLargest) {
     throw std::invalid_argument(fmt::format("`{}` has a struct_size of {}: set it to its sizeof",
                                             name, theirs.struct_size));
   }
