@@ -47,6 +47,9 @@ Libs: -L${libdir} -lkernsmith
 ]])
 install(FILES ${generated}/kernsmith.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
 set(CPACK_GENERATOR TGZ)
 set(CPACK_PACKAGE_FILE_NAME kernsmith-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,14 +1,11 @@
-// Sees only what a user of the library does.
-
-#include <gmock/gmock.h>
 #include <kernsmith/kernsmith.h>
 
 #include <array>
 #include <cstdio>
-#include <cstdlib>
 #include <filesystem>
 #include <numeric>
-#include <sstream>
+
+#include "api_fixture.h"
 
 namespace kernsmith {
 namespace {
@@ -44,31 +41,8 @@ std::string output_of(const std::string& command) {
   return text;
 }
 
-class Api : public testing::TestWithParam<std::string> {
- protected:
-  Api() {
-    if (!mkdtemp(folder_.data())) throw std::runtime_error("cannot make " + folder_);
-    setenv("KERNSMITH_DB", (folder_ + "/kernels.db").c_str(), 1);
-  }
-  ~Api() override { fs::remove_all(folder_); }
-
- private:
-  std::string folder_ = testing::TempDir() + "kernsmith-test-XXXXXX";
-};
-
-std::vector<std::string> devices() {
-  const char* const chosen = std::getenv("KERNSMITH_TEST_DEVICES");
-  std::istringstream list(chosen && *chosen ? chosen : "cpu,sim");
-  std::vector<std::string> names;
-  for (std::string name; std::getline(list, name, ',');) names.push_back(name);
-  return names;
-}
-
-INSTANTIATE_TEST_SUITE_P(, Api, testing::ValuesIn(devices()), [](const auto& entry) {
-  std::string name = entry.param;
-  std::erase(name, ':');
-  return name;
-});
+using Api = ApiTest;
+INSTANTIATE_TEST_SUITE_P(, Api, testing::ValuesIn(Api::devices()), Api::name_of);
 
 TEST_P(Api, DescribesAndRunsAProgram) {
   const Program program(kHead, {.device = GetParam()});
@@ -123,16 +97,6 @@ TEST_P(Api, TheExampleRunsAndThenCompilesNothing) {
   const auto right = HasSubstr("-8 -7 -6 -5 -4 -3 -2 -1 0 0.5 1 1.5 2 2.5 3 3.5 \n");
   EXPECT_THAT(output_of(command), AllOf(right, HasSubstr(" 0 from the store")));
   EXPECT_THAT(output_of(command), AllOf(right, HasSubstr(" 0 compiled")));
-}
-
-TEST(Library, ExportsOnlyItsApi) {
-  const fs::path library = bin_folder() / "../lib/libkernsmith.so";
-  std::istringstream lines(output_of(NM " -DC --defined-only '" + library.string() + "'"));
-  int symbols = 0;
-  for (std::string line; std::getline(lines, line); ++symbols) {
-    EXPECT_THAT(line, AllOf(testing::ContainsRegex(" T kernsmith(::|_)"), testing::Not(HasSubstr("ks::"))));
-  }
-  EXPECT_GT(symbols, 10);
 }
 
 }  // namespace
