@@ -8,8 +8,9 @@ void add_run(Verb command) {
   Verb verb = command.add_verb("run", "Run a descriptor or a bundle");
   RunArguments& arguments = verb.runs(run);
   verb.add_operand("FILE", arguments.file, "A descriptor, or a bundle from `export`");
-  verb.add_option("--input", "NAME=F.npy", arguments.inputs,
-                  "Read an input; the others get generated data");
+  verb.add_option("--input", "NAME=FILE", arguments.inputs,
+                  "Read an input from F.npy or F.safetensors[:TENSOR]; the others get "
+                  "generated data");
   verb.add_option("--output", "NAME=F.npy", arguments.outputs,
                   "Write an output, or an updated input");
   verb.add_dims(arguments.dims);
