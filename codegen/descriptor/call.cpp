@@ -60,7 +60,7 @@ Value Call::stored_as(std::string_view name, DType dtype) const {
 }
 
 Shape Call::shape(std::string_view name) const {
-  Shape shape = sizes(name);
+  Shape shape = axis_sizes(name);
   (*this)[name].blame([&] { lowering().require_valid(shape); });
   return shape;
 }

@@ -37,6 +37,7 @@ class Call {
 
   Expr size(std::string_view name) const { return scope_.size((*this)[name]); }
   std::vector<Expr> sizes(std::string_view name) const { return scope_.sizes((*this)[name]); }
+  Shape axis_sizes(std::string_view name) const { return scope_.axis_sizes((*this)[name]); }
   Shape shape(std::string_view name) const;  // Sizes that are required to be valid.
   std::int64_t integer(std::string_view name, std::int64_t least, std::int64_t most) const;
   double real(std::string_view name) const { return (*this)[name].scalar().real(); }

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "codegen/descriptor/dtype_names.h"
+#include "codegen/descriptor/limits.h"
 #include "codegen/descriptor/op_reader.h"
 #include "codegen/descriptor/spelling.h"
 
@@ -29,7 +30,7 @@ void read_dim(Scope& scope, const Cursor& entry) {
 
 Layout read_layout(Scope& scope, const std::optional<Cursor>& strides, Shape shape) {
   if (!strides) return Layout::contiguous(std::move(shape));
-  Layout layout{std::move(shape), scope.sizes(*strides), 0};
+  Layout layout{std::move(shape), scope.axis_sizes(*strides), 0};
   if (layout.strides.size() != layout.shape.size()) {
     strides->fail(fmt::format("expected {} strides, one for each size of {}", layout.shape.size(),
                               scope.lowering().text(layout.shape)));
@@ -72,7 +73,7 @@ Tensor read_input(Scope& scope, const Cursor& entry) {
   Lowering& lowering = scope.lowering();
   lowering.set_place(entry.path());
   const VectorDType dtype = read_vector_dtype(entry["dtype"]);
-  const Shape shape = scope.sizes(entry["shape"]);
+  const Shape shape = scope.axis_sizes(entry["shape"]);
   entry["shape"].blame([&] { lowering.require_valid(shape); });
   Layout layout = read_layout(scope, entry.find("strides"), shape);
   if (dtype.lanes != 0) {
@@ -130,10 +131,13 @@ Graph read_descriptor(const Cursor& root) {
   Graph& graph = scope.lowering().graph();
   if (const auto name = root.find("name")) graph.name = name->string();
   if (const auto dims = root.find("dims")) {
-    for (const Cursor& entry : dims->members()) read_dim(scope, entry);
+    const std::vector<Cursor> members = dims->members();
+    if (members.size() > kMostDims) dims->fail(fmt::format("there may be at most {}", kMostDims));
+    for (const Cursor& entry : members) read_dim(scope, entry);
   }
+  const std::vector<Cursor> entries = optional_items(root, "inputs");
   std::vector<Tensor> inputs;
-  for (const Cursor& entry : optional_items(root, "inputs")) {
+  for (const Cursor& entry : entries) {
     inputs.push_back(entry.blame([&] { return read_input(scope, entry); }));
   }
   if (const auto ops = root.find("ops")) read_ops(scope, *ops);
@@ -145,7 +149,8 @@ Graph read_descriptor(const Cursor& root) {
     graph.outputs.push_back(std::move(output));
   }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const NodeId contents = inputs[i].read().node();
+    scope.lowering().set_place(entries[i].path());
+    const NodeId contents = entries[i].blame([&] { return inputs[i].read().node(); });
     Input& input = graph.inputs[i];
     if (input.values.empty() && contents != input.node) input.updated = contents;
   }
@@ -156,6 +161,7 @@ Graph read_descriptor(const Cursor& root) {
 }  // namespace ks::descriptor
 
 ks::Graph ks::parse_descriptor(std::string_view text) {
-  const descriptor::Json json = descriptor::parse_json(text);
+  const descriptor::Json json =
+      descriptor::parse_json(text, {descriptor::kMostBytes, descriptor::kMostJsonValues});
   return descriptor::read_descriptor(descriptor::Cursor(json));
 }

@@ -22,8 +22,16 @@ struct Json {
   std::vector<Json> items;
 };
 
-// Throws std::invalid_argument for bad syntax, a duplicate key or a document past the limits.
-Json parse_json(std::string_view text);
+struct JsonLimits {
+  std::size_t bytes = std::size_t{32} << 20;
+  std::size_t values = 2'000'000;
+};
+
+// Both throw std::invalid_argument for bad syntax, a duplicate key or a document past the limits.
+// The first takes JSON as people save it (text.h). The paths in the second's errors start at
+// `root`.
+Json parse_json(std::string_view text, const JsonLimits& limits = {});
+Json parse_strict_json(std::string_view text, std::size_t most_values, const std::string& root);
 
 // An error whose message already starts with its place in the descriptor.
 struct PlacedError : std::invalid_argument {

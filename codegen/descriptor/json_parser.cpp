@@ -16,6 +16,8 @@ namespace {
 
 class TreeBuilder {
  public:
+  explicit TreeBuilder(std::string root_path) : root_path_(std::move(root_path)) {}
+
   Json take_root() { return std::move(root_); }
 
   bool null() { return add({}); }
@@ -65,7 +67,7 @@ class TreeBuilder {
   static constexpr std::size_t kLongestCause = 200;
 
   [[noreturn]] void fail(std::string_view cause) const {
-    std::string path;
+    std::string path = root_path_;
     for (std::size_t depth = 1; depth < open_.size(); ++depth) {
       const Json& parent = *open_[depth - 1];
       path = parent.kind == Json::Kind::List ? fmt::format("{}[{}]", path, parent.items.size() - 1)
@@ -75,9 +77,6 @@ class TreeBuilder {
   }
 
   bool add(Json value) {
-    if (++count_ > kMostJsonValues) {
-      fail(fmt::format("a descriptor may hold at most {} values", kMostJsonValues));
-    }
     value.key = std::exchange(key_, "");
     (open_.empty() ? root_ : open_.back()->items.emplace_back()) = std::move(value);
     return true;
@@ -94,17 +93,31 @@ class TreeBuilder {
     return true;
   }
 
+  std::string root_path_;
   Json root_;
   std::vector<Json*> open_;
   std::string key_;
-  std::size_t count_ = 0;
 };
 
 }  // namespace
 
-Json parse_json(std::string_view text) {
-  TreeBuilder builder;
-  nlohmann::json::sax_parse(to_strict_json(text), &builder);
+Json parse_json(std::string_view text, const JsonLimits& limits) {
+  if (text.size() > limits.bytes) {
+    Cursor(Json()).fail(fmt::format("larger than the limit of {} MiB", limits.bytes >> 20));
+  }
+  return parse_strict_json(to_strict_json(text), limits.values, "");
+}
+
+Json parse_strict_json(std::string_view text, std::size_t most_values, const std::string& root) {
+  if (count_values(text) > most_values) {
+    Cursor(Json(), root).fail(fmt::format("it may hold at most {} values", most_values));
+  }
+  // The library would take it for the end of the text.
+  if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos) {
+    Cursor(Json(), root).fail(fmt::format("a zero byte at offset {}", zero));
+  }
+  TreeBuilder builder(root);
+  nlohmann::json::sax_parse(text, &builder);
   return builder.take_root();
 }
 

@@ -54,6 +54,10 @@ void remove_unused_nodes(Graph& graph) {
 
 void reject(const std::string& cause) { throw std::invalid_argument(cause); }
 
+void require_rank(std::size_t rank) {
+  if (rank > kMostAxes) reject(fmt::format("a tensor may have at most {} dimensions", kMostAxes));
+}
+
 Expr within_limits(Expr e) {
   std::size_t terms_left = kMostSizeTerms;
   if (!fits_in(e, terms_left)) {
@@ -62,12 +66,19 @@ Expr within_limits(Expr e) {
   return e;
 }
 
+Lowering::Lowering() : work_(kMostWorkAtOnce) {}
+
 Expr Lowering::add_dim(Dim dim) {
   Expr size = Expr::dim(static_cast<int>(graph_.dims.size()), {dim.min, dim.max});
   dim_names_.push_back(dim.name);
   typical_dims_.push_back(std::min(std::max(dim.opt, kLeastTypicalSize), dim.max));
   graph_.dims.push_back(std::move(dim));
   return size;
+}
+
+void Lowering::set_place(std::string place) {
+  place_ = std::move(place);
+  work_.refill(kMostWorkOnAverage);
 }
 
 void Lowering::begin_op(Origin origin) {
@@ -97,9 +108,7 @@ void Lowering::require_at_most(const Expr& a, const Expr& b, std::string_view ne
 }
 
 void Lowering::require_valid(const Shape& shape) {
-  if (shape.size() > kMostAxes) {
-    reject(fmt::format("a tensor may have at most {} dimensions", kMostAxes));
-  }
+  require_rank(shape.size());
   Expr count = 1;
   for (const Expr& size : shape) {
     if (size != 0) count = within_limits(count * size);

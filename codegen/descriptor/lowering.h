@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/ir/graph_builder.h"
+#include "codegen/ir/work_limit.h"
 
 namespace ks::descriptor {
 
@@ -13,7 +14,7 @@ namespace ks::descriptor {
 // that can never hold throws std::invalid_argument, and one that may fail becomes a Requirement.
 class Lowering {
  public:
-  Lowering() = default;
+  Lowering();
   Lowering(const Lowering&) = delete;
   Lowering& operator=(const Lowering&) = delete;
 
@@ -24,8 +25,8 @@ class Lowering {
   // Sizes at which to decide what depends on layout: near `opt`, but not 0 or 1 by accident.
   const DimValues& typical_dims() const { return typical_dims_; }
 
-  // Later requirements name this place.
-  void set_place(std::string place) { place_ = std::move(place); }
+  // Begins an input or an output. Later requirements name this place.
+  void set_place(std::string place);
   void begin_op(Origin origin);
 
   // `need` completes the message: "ops[3] (cat): the other sizes must match, so 4 must equal n".
@@ -46,6 +47,7 @@ class Lowering {
     std::size_t operator()(const Expr& e) const { return e.hash(); }
   };
 
+  WorkLimit work_;
   Graph graph_;
   GraphBuilder builder_{graph_};
   std::vector<std::string> dim_names_;
@@ -56,6 +58,8 @@ class Lowering {
 
 // Throws std::invalid_argument, to which the reader of the descriptor adds the place.
 [[noreturn]] void reject(const std::string& cause);
+
+void require_rank(std::size_t rank);
 
 // `e`, unless it has grown too large to work with.
 Expr within_limits(Expr e);

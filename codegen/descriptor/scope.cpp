@@ -90,4 +90,9 @@ std::vector<Expr> Scope::sizes(const Cursor& list) {
   return result;
 }
 
+std::vector<Expr> Scope::axis_sizes(const Cursor& list) {
+  list.blame([&] { require_rank(list.items_or_self().size()); });
+  return sizes(list);
+}
+
 }  // namespace ks::descriptor

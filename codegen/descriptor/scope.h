@@ -26,6 +26,7 @@ class Scope {
   // An integer, or an expression over the dims.
   Expr size(const Cursor& expression);
   std::vector<Expr> sizes(const Cursor& list);
+  std::vector<Expr> axis_sizes(const Cursor& list);  // No more than a tensor may have axes.
 
  private:
   void check_new_name(const Cursor& place, const std::string& name) const;

@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::size_t kLongestQuote = 80;
 constexpr std::size_t kMostNamesListed = 8;
+constexpr std::size_t kMostNamesCompared = 10'000;
 
 // The insertions, deletions, changes and swaps of neighbours that turn one word into the other.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
@@ -65,7 +66,7 @@ std::string unknown_name(std::string_view kind, std::string_view name,
 
   const std::string wanted = lower_case(name.substr(0, kLongestQuote));
   std::pair<std::size_t, std::string_view> nearest{SIZE_MAX, ""};
-  for (const std::string_view candidate : valid) {
+  for (const std::string_view candidate : valid.first(std::min(valid.size(), kMostNamesCompared))) {
     const std::string lowered = lower_case(candidate.substr(0, kLongestQuote));
     nearest = std::min(nearest, {edit_distance(wanted, lowered), candidate});
   }

@@ -7,8 +7,6 @@
 #include <cstdint>
 #include <stdexcept>
 
-#include "codegen/descriptor/limits.h"
-
 namespace ks::descriptor {
 namespace {
 
@@ -65,9 +63,6 @@ std::size_t string_length(std::string_view text) {
 }  // namespace
 
 std::string to_strict_json(std::string_view bytes) {
-  if (bytes.size() > kMostBytes) {
-    throw std::invalid_argument(fmt::format("descriptor: larger than {} MiB", kMostBytes >> 20));
-  }
   const std::string text = to_utf8(bytes);
   std::string_view rest = text;
   if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
@@ -109,6 +104,20 @@ std::string to_strict_json(std::string_view bytes) {
     rest.remove_prefix(length);
   }
   return strict;
+}
+
+std::size_t count_values(std::string_view strict) {
+  std::size_t count = 1;
+  char previous = ',';
+  for (std::size_t at = 0; at < strict.size(); ++at) {
+    const char next = strict[at];
+    if (next == ' ' || next == '\n' || next == '\r' || next == '\t') continue;
+    const bool is_first_item = (previous == '[' || previous == '{') && next != ']' && next != '}';
+    if (is_first_item || next == ',') ++count;
+    if (next == '"') at += string_length(strict.substr(at)) - 1;
+    previous = next;
+  }
+  return count;
 }
 
 }  // namespace ks::descriptor

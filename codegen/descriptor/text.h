@@ -9,4 +9,7 @@ namespace ks::descriptor {
 // UTF-16, and have a byte-order mark, comments, trailing commas, and Python's Infinity and NaN.
 std::string to_strict_json(std::string_view bytes);
 
+// The values in strict JSON, at all depths. Counting them is far quicker than parsing them.
+std::size_t count_values(std::string_view strict);
+
 }  // namespace ks::descriptor

@@ -9,6 +9,7 @@
 #include <stdexcept>
 
 #include "codegen/ir/polynomial.h"
+#include "codegen/ir/work_limit.h"
 
 namespace ks {
 namespace {
@@ -100,9 +101,9 @@ const Atom* Expr::as_atom() const {
 }
 
 std::int64_t Expr::known_multiple() const {
-  std::int64_t multiple = std::abs(constant_);
+  std::int64_t multiple = 0;
   for (const Term& term : terms()) multiple = std::gcd(multiple, term.coefficient);
-  return multiple;
+  return std::gcd(multiple, multiple == 0 ? constant_ : constant_ % multiple);
 }
 
 Expr Expr::substitute(const Substitution& replace) const {
@@ -150,7 +151,9 @@ std::string Expr::to_string(std::span<const std::string> dim_names) const {
   for (const Term& term : terms()) {
     std::string product;
     for (const AtomPtr& atom : term.factors) {
-      product += (product.empty() ? "" : "*") + atom_text(*atom, dim_names);
+      const std::string factor = atom_text(*atom, dim_names);
+      WorkLimit::spend(1 + factor.size() / 4);
+      product += (product.empty() ? "" : "*") + factor;
     }
     append(term.coefficient, product);
   }

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "codegen/ir/hash.h"
+#include "codegen/ir/work_limit.h"
 
 namespace ks {
 
@@ -74,7 +75,10 @@ Range operator*(Range a, Range b) {
 
 // Sorts `terms`, merges like ones and drops zeros. Returns the sum of those without factors.
 std::int64_t collect(std::vector<Term>& terms) {
-  for (Term& term : terms) std::sort(term.factors.begin(), term.factors.end(), atom_before);
+  for (Term& term : terms) {
+    WorkLimit::spend(1 + term.factors.size());
+    std::sort(term.factors.begin(), term.factors.end(), atom_before);
+  }
   std::sort(terms.begin(), terms.end(),
             [](const Term& a, const Term& b) { return compare_factors(a, b) < 0; });
   std::vector<Term> merged;
@@ -119,6 +123,8 @@ Expr Expr::sum(std::vector<Term> terms, std::int64_t constant) {
 
   auto sum = std::make_shared<Sum>();
   for (const Term& term : terms) {
+    // Division and gcd need a coefficient's magnitude.
+    if (term.coefficient == INT64_MIN) throw std::invalid_argument("a size overflows 64 bits");
     Range range{term.coefficient, term.coefficient};
     sum->hash = mix(sum->hash, term.coefficient);
     for (const AtomPtr& atom : term.factors) {
@@ -162,6 +168,7 @@ Expr operator*(const Expr& a, const Expr& b) {
   const std::vector<Term> right = all_terms(b);
   for (const Term& x : all_terms(a)) {
     for (const Term& y : right) {
+      WorkLimit::spend(1 + x.factors.size() + y.factors.size());
       Term& product = products.emplace_back(x);
       product.coefficient = checked_multiply(x.coefficient, y.coefficient);
       product.factors.insert(product.factors.end(), y.factors.begin(), y.factors.end());
@@ -230,7 +237,8 @@ Division divide(const Expr& dividend, const Expr& divisor) {
 Expr common_factor(const Term& term, const Expr& e) {
   Term common = term;
   for (const Term& other : all_terms(e)) {
-    Term narrowed{std::gcd(common.coefficient, other.coefficient), {}};
+    const std::int64_t size = std::abs(common.coefficient);
+    Term narrowed{std::gcd(size, other.coefficient % size), {}};  // A constant may be INT64_MIN.
     std::set_intersection(common.factors.begin(), common.factors.end(), other.factors.begin(),
                           other.factors.end(), std::back_inserter(narrowed.factors), atom_before);
     common = std::move(narrowed);

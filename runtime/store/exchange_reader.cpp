@@ -197,14 +197,10 @@ Exchange read_exchange(const Cursor& root) {
 }  // namespace
 
 Exchange parse_exchange(std::string_view text) {
-  if (text.size() > kMostExchangeBytes) {
-    throw std::invalid_argument(
-        fmt::format("larger than the limit of {} MiB", kMostExchangeBytes >> 20));
-  }
   try {
-    const descriptor::Json json = descriptor::parse_json(text);
+    const descriptor::Json json = descriptor::parse_json(text, {.bytes = kMostExchangeBytes});
     return read_exchange(Cursor(json));
-  } catch (const descriptor::PlacedError& error) {
+  } catch (const std::invalid_argument& error) {
     // The parser's name for the place that is the whole document.
     constexpr std::string_view kRoot = "descriptor: ";
     if (!std::string_view(error.what()).starts_with(kRoot)) throw;

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "codegen/descriptor/json.h"
 #include "codegen/descriptor/limits.h"
 #include "snippets.h"
 
@@ -162,7 +163,8 @@ TEST(DescriptorErrors, PastTheLimits) {
   const auto zeros = [](const std::string& sizes) {
     return with_ops("{'out': 'y', 'op': 'zeros', 'size': [" + sizes + "]}");
   };
-  expect_error(std::string(descriptor::kMostBytes + 1, ' '), "descriptor: larger than 32 MiB");
+  expect_error(std::string(descriptor::kMostBytes + 1, ' '),
+               "descriptor: larger than the limit of 8 MiB");
   expect_error(repeated("[", 100000), repeated("[0]", 63) + ": lists and objects may nest at most");
   expect_error(with_ops(repeated("{},", descriptor::kMostOps + 1)), "ops: there may be at most");
   expect_error(zeros(repeated("1,", 33)), "ops[0].size: a tensor may have at most 32 dimensions");
@@ -170,6 +172,25 @@ TEST(DescriptorErrors, PastTheLimits) {
   expect_error(zeros("'" + repeated("(", 2000) + "'"), "ops[0].size[0]: a size may have at most");
   expect_error(zeros("'1" + repeated("*(n%3 + n%5 + n%7 + n%11 + n%13 + n%17)", 20) + "'"),
                "ops[0].size[0]: a size or an index may expand to at most");
+}
+
+TEST(DescriptorErrors, TheValuesAreCountedExactly) {
+  const auto with_values = [](std::size_t count) {
+    return json("[[], { }, {'a,[\\'': [ ]}, ',{'" + repeated(",0", count - 6) + "]");
+  };
+  EXPECT_NO_THROW(descriptor::parse_json(with_values(9), {.values = 9}));
+  EXPECT_THROW(descriptor::parse_json(with_values(10), {.values = 9}), std::invalid_argument);
+}
+
+TEST(DescriptorErrors, TheLeastIntegerIsNoCoefficient) {
+  const auto number = [](const std::string& size) {
+    return with_ops("{'out': 'y', 'op': 'add', 'in': ['x', '" + size + "']}");
+  };
+  const std::string least = "(-9223372036854775807 - 1)";
+  for (const char* division : {" // (5 - n)", " % (70 - n)", " // 6"}) {
+    expect_error(number(least + " * n" + division), "ops[0].in[1]: a size overflows 64 bits");
+  }
+  EXPECT_EQ((Expr::dim(0, {0, 9}) * 12 + INT64_MIN).known_multiple(), 4);
 }
 
 }  // namespace

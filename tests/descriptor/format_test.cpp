@@ -110,6 +110,14 @@ TEST(SavedByHand, GivesTheCleanGraph) {
   EXPECT_EQ(outline(parse_descriptor("\xef\xbb\xbf" + untidy)), expected);
 }
 
+TEST(SavedByHand, DTypesHaveTheirUsualNames) {
+  for (const std::string name : {"fp16", "FP16", "half", "torch.float16", "Float16"}) {
+    const Graph graph = parse_descriptor(
+        with_ops("{'out': 'y', 'op': 'cast', 'in': 'x', 'dtype': '" + name + "'}"));
+    EXPECT_EQ(graph[graph.outputs[0].node].dtype, DType::Float16) << name;
+  }
+}
+
 TEST(SavedByHand, MayBeUtf16) {
   const std::u16string text = u"\ufeff{\"version\": 1, \"name\": \"é和😀\", \"outputs\": []}";
   for (const int first_shift : {0, 8}) {

@@ -122,7 +122,7 @@ Tensor unfold(const Call& call, const Tensor& x) {
 }
 
 Tensor as_strided(const Call& call, const Tensor& x) {
-  Layout layout{call.sizes("size"), call.sizes("stride"),
+  Layout layout{call.axis_sizes("size"), call.axis_sizes("stride"),
                 call.has("storage_offset") ? call.size("storage_offset") : x.layout().offset};
   if (layout.strides.size() != layout.shape.size()) call["stride"].fail_type("one for each size");
   return x.as_strided(std::move(layout));

@@ -12,7 +12,7 @@ namespace {
 // The sizes of a parameter, which must hold `count` elements. One of them may be -1.
 Shape infer_shape(const Call& call, std::string_view name, const Expr& count) {
   Lowering& lowering = call.lowering();
-  Shape shape = call.sizes(name);
+  Shape shape = call.axis_sizes(name);
   const std::string need =
       fmt::format("shape {} must hold the same elements", lowering.text(shape));
   const auto unknown = std::find(shape.begin(), shape.end(), -1);
@@ -109,7 +109,7 @@ Tensor expand_to(const Call& call, const Tensor& x, const Shape& shape) {
 
 Results expand(const Call& call) {
   const Shape& own = call.tensor().shape();
-  Shape shape = call.sizes("size");
+  Shape shape = call.axis_sizes("size");
   for (std::size_t i = 1; i <= std::min(own.size(), shape.size()); ++i) {
     if (shape[shape.size() - i] == -1) shape[shape.size() - i] = own[own.size() - i];
   }
