@@ -11,8 +11,9 @@ namespace ks::cli {
 std::ifstream open_input(const std::string& path);
 std::string read_file(const std::string& path, std::size_t max_bytes);
 
-// A file that appears whole or not at all: until commit(), the bytes go to a temporary file beside
-// it. A device or a pipe is written directly. Failures are std::runtime_error, and name the file.
+// A file that appears whole or not at all: until commit(), the bytes go to a temporary file in its
+// folder. A device or a pipe is written directly. Failures are std::runtime_error, and name the
+// file.
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
@@ -24,11 +25,13 @@ class OutputFile {
   void commit();
 
  private:
+  template <typename Create>
+  void name_temporary(Create create);
   [[noreturn]] void fail() const;
 
   std::string path_;
-  std::string target_;     // The path, with links followed.
-  std::string temporary_;  // Empty if there is none to remove.
+  std::string target_;     // The path, with links followed. Empty if it is written directly.
+  std::string temporary_;  // Empty while it has no name.
   int descriptor_ = -1;
 };
 

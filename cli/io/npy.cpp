@@ -3,17 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <istream>
 #include <stdexcept>
 
+#include "cli/io/elements.h"
 #include "cli/io/npy_header.h"
+#include "codegen/descriptor/spelling.h"
 
 namespace ks::cli {
 namespace {
-
-static_assert(std::endian::native == std::endian::little);
 
 bool numpy_lacks(DType dtype) { return is_storage(dtype) && dtype != DType::Float16; }
 
@@ -30,35 +29,12 @@ DType stored_dtype(const std::string& descr, DType wanted) {
   if (code == type_code(wanted)) return wanted;
   if (numpy_lacks(wanted) && code == type_code(DType::Float32)) return DType::Float32;
 
-  std::string found = fmt::format("'{}'", descr);
+  std::string found = descriptor::quote(descr);
   for (const DTypeInfo& other : kDTypes) {
     if (!numpy_lacks(other.dtype) && code == type_code(other.dtype)) found = other.name;
   }
   throw std::invalid_argument(fmt::format("holds {}, where {} is needed{}", found, name_of(wanted),
                                           numpy_lacks(wanted) ? " (saved as float32)" : ""));
-}
-
-std::vector<std::byte> read_elements(std::istream& stream, const NpyHeader& header, DType dtype) {
-  std::int64_t total = std::ranges::count(header.shape, 0) > 0 ? 0 : size_of(dtype);
-  for (const std::int64_t size : header.shape) {
-    if (__builtin_mul_overflow(total, size, &total)) {
-      throw std::invalid_argument("damaged header: its shape is impossibly large");
-    }
-  }
-  std::vector<std::byte> bytes;
-  while (std::ssize(bytes) < total) {
-    const std::int64_t have = std::ssize(bytes);
-    const std::int64_t more = std::min(total - have, std::max<std::int64_t>(have, 1 << 24));
-    bytes.resize(have + more);
-    if (!stream.read(reinterpret_cast<char*>(&bytes[have]), more)) {
-      throw std::invalid_argument(fmt::format("truncated: its shape needs {} bytes, and it has {}",
-                                              total, have + stream.gcount()));
-    }
-  }
-  if (stream.peek() != std::istream::traits_type::eof()) {
-    throw std::invalid_argument(fmt::format("goes on after the {} bytes of its shape", total));
-  }
-  return bytes;
 }
 
 void swap_byte_order(HostTensor& tensor) {
@@ -93,16 +69,16 @@ HostTensor cast(const HostTensor& source, DType dtype) {
 
 }  // namespace
 
-HostTensor read_npy(std::istream& stream, DType dtype) {
+HostTensor read_npy(std::istream& stream, DType dtype, std::int64_t most_bytes) {
   const NpyHeader header = read_npy_header(stream);
   const DType stored = stored_dtype(header.descr, dtype);
-  HostTensor tensor{stored, header.shape, read_elements(stream, header, stored)};
+  HostTensor tensor = read_elements(stream, stored, header.shape, most_bytes);
+  if (stream.peek() != std::istream::traits_type::eof()) {
+    throw std::invalid_argument(
+        fmt::format("goes on after the {} bytes of its shape", tensor.bytes.size()));
+  }
   if (header.descr.starts_with('>')) swap_byte_order(tensor);
   if (header.fortran_order) reorder_from_fortran(tensor);
-  if (dtype == DType::Bool) {
-    // NumPy takes any byte but zero as true, and kernels expect a one.
-    for (std::byte& flag : tensor.bytes) flag = std::byte{flag != std::byte{0}};
-  }
   if (stored != dtype) return cast(tensor, dtype);
   return tensor;
 }

@@ -11,8 +11,8 @@
 namespace ks::cli {
 
 // Takes either byte order and either memory order. Throws std::invalid_argument if the file is
-// damaged or holds another dtype. Memory grows with the bytes that are there, whatever it claims.
-HostTensor read_npy(std::istream& stream, DType dtype);
+// damaged, holds another dtype, or holds more than `most_bytes` of elements.
+HostTensor read_npy(std::istream& stream, DType dtype, std::int64_t most_bytes);
 
 void write_npy(OutputFile& file, const HostTensor& tensor);
 

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "cli/io/memory.h"
 #include "cli/io/npy.h"
+#include "cli/io/safetensors.h"
 #include "cli/text/units.h"
 #include "codegen/reference/inputs.h"
 #include "codegen/reference/strided.h"
@@ -12,10 +14,25 @@
 namespace ks::cli {
 namespace {
 
-HostTensor read_input(const Graph& graph, const Input& input, const std::string& file) {
+// `source` is F.npy, F.safetensors:TENSOR, or F.safetensors for the tensor that has this name.
+HostTensor read_tensor(const std::string& source, const std::string& name, DType dtype,
+                       std::int64_t most_bytes) {
+  constexpr std::string_view kMark = ".safetensors:";
+  const std::size_t mark = (source + ':').find(kMark);
+  if (mark == std::string::npos) {
+    std::ifstream stream = open_input(source);
+    return read_npy(stream, dtype, most_bytes);
+  }
+  const std::size_t colon = mark + kMark.size() - 1;
+  std::ifstream stream = open_input(source.substr(0, colon));
+  return read_safetensor(stream, colon < source.size() ? source.substr(colon + 1) : name, dtype,
+                         most_bytes);
+}
+
+HostTensor read_input(const Graph& graph, const Input& input, const std::string& file,
+                      std::int64_t most_bytes) {
   const Node& node = graph[input.node];
-  std::ifstream stream = open_input(file);
-  HostTensor tensor = read_npy(stream, node.dtype);
+  HostTensor tensor = read_tensor(file, input.name, node.dtype, most_bytes);
 
   // A vector dtype's lanes may be folded into the axis before them.
   std::vector<std::int64_t>& shape = tensor.shape;
@@ -62,6 +79,40 @@ void check_fits(const HostTensor& tensor, const std::vector<std::int64_t>& strid
                   format_shape(strides)));
 }
 
+// A run holds a tensor up to three times: as it is given, as it may be updated, and as it is laid
+// out.
+constexpr int kCopiesHeld = 3;
+
+// In floating point, which no size overflows.
+double bytes_needed(const Node& node, const Strides& strides, const DimValues& dims) {
+  double elements = 1;
+  double last = 0;
+  for (std::size_t axis = 0; axis < node.shape.size(); ++axis) {
+    const auto size = static_cast<double>(node.shape[axis].evaluate(dims));
+    if (size == 0) return 0;
+    elements *= size;
+    last += (size - 1) * static_cast<double>(strides[axis].evaluate(dims));
+  }
+  return std::max(elements, last + 1) * size_of(node.dtype);
+}
+
+void check_memory(const Graph& graph, const DimValues& dims, std::int64_t most_bytes) {
+  double total = 0;
+  std::pair<double, std::string_view> largest;
+  const auto add = [&](const auto& tensor) {
+    const double bytes = bytes_needed(graph[tensor.node], tensor.strides, dims);
+    total += bytes;
+    if (bytes > largest.first) largest = {bytes, tensor.name};
+  };
+  for (const Input& input : graph.inputs) add(input);
+  for (const Output& output : graph.outputs) add(output);
+  if (total <= static_cast<double>(most_bytes)) return;
+  throw std::invalid_argument(fmt::format(
+      "the inputs and outputs take {} ('{}' takes {}), and the limit is {}, a third of memory",
+      format_bytes(total), largest.second, format_bytes(largest.first),
+      format_bytes(static_cast<double>(most_bytes))));
+}
+
 std::string place_of(const Input& input, const std::string& file) {
   return fmt::format("{} (input '{}')", file, input.name);
 }
@@ -71,16 +122,20 @@ std::string place_of(const Input& input, const std::string& file) {
 Inputs gather_inputs(const Graph& graph, const Assignments& files, const Assignments& dims) {
   Inputs inputs{.files = resolve("--input", files, names_of(graph.inputs))};
   DimSolver solver = solver_for(graph, dims);
+  const std::int64_t most_bytes = memory_limit() / kCopiesHeld;
+  std::int64_t bytes_left = most_bytes;
   std::map<std::size_t, HostTensor> given;
   for (const auto& entry : inputs.files) {
     const Input& input = graph.inputs[entry.first];
     const std::string& file = entry.second;
     given[entry.first] =
-        at_place(place_of(input, file), [&] { return read_input(graph, input, file); });
+        at_place(place_of(input, file), [&] { return read_input(graph, input, file, bytes_left); });
+    bytes_left -= std::ssize(given[entry.first].bytes);
     learn_dims(solver, graph, input, given[entry.first], file);
   }
   inputs.dims = solver.solve_or_opt();
   check_requirements(graph, inputs.dims);
+  check_memory(graph, inputs.dims, most_bytes);
   for (const auto& entry : inputs.files) {
     const Input& input = graph.inputs[entry.first];
     at_place(place_of(input, entry.second),

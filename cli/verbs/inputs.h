@@ -12,8 +12,9 @@ struct Inputs {
   DimValues dims;
 };
 
-// Reads the given `files` and generates the other inputs. A dim is taken from the files or from
-// `dims`, which must agree, and is otherwise at its opt.
+// Reads the given `files` (docs/tensor-files.md) and generates the other inputs. A dim is taken
+// from the files or from `dims`, which must agree, and is otherwise at its opt. Sizes at which the
+// inputs and outputs would not fit in memory are refused.
 Inputs gather_inputs(const Graph& graph, const Assignments& files, const Assignments& dims);
 
 }  // namespace ks::cli

@@ -123,14 +123,14 @@ BAD_FILES = {
     "needs 240 bytes, and it has 239": encode(SAMPLE)[:-1],
     "goes on after": encode(SAMPLE) + b"\0",
     "holds float64, where float32 is needed": encode(SAMPLE.astype(np.float64)),
-    "holds '<c8'": encode(SAMPLE.astype(np.complex64)),
-    "holds '|O'": encode(np.array([None])),
+    'holds "<c8"': encode(SAMPLE.astype(np.complex64)),
+    'holds "|O"': encode(np.array([None])),
     "holds records": encode(np.zeros(2, [("a", "f4")])),
     "has shape [60], where [3, 4, 5] is needed": encode(SAMPLE.ravel()),
     "axis 2 of input 'x'": encode(SAMPLE[..., :4]),
     "expected a size": header_for("(-1,)"),
     "impossibly large": header_for(f"({2**40}, {2**40})"),
-    "needs 4398046511104 bytes, and it has 0": header_for(f"({2**40},)"),
+    "needs 67108864 bytes, and it has 0": header_for(f"({2**24},)"),
     "expected the keys": with_header("{'descr': '<f4'}"),
     "expected a closing quote": with_header("{'descr"),
 }
@@ -143,9 +143,11 @@ def test_a_bad_file_is_named_with_its_fault(kernsmith, tmp_path, cause):
     kernsmith.refuses("run", program, "--input", "x=bad.npy", saying=["bad.npy", cause])
 
 
-def test_a_failed_write_leaves_every_file_as_it_was(kernsmith, tmp_path):
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_failed_write_leaves_every_file_as_it_was(kernsmith, tmp_path, killed):
     def fill_the_disk_early():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL if killed else signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 22, 1 << 22))
 
     program = kernsmith.save(copies(a=("int32", [7]), b=("int32", [1 << 21])))
@@ -154,8 +156,8 @@ def test_a_failed_write_leaves_every_file_as_it_was(kernsmith, tmp_path):
     outputs = ["--output", "a_out=a.npy", "--output", "b_out=b.npy"]
     kernsmith.refuses(
         *("run", program, "--device", "cpu", *outputs),
-        saying=["b.npy: cannot write it: File too large"],
-        status=1,
+        saying=[] if killed else ["b.npy: cannot write it: File too large"],
+        status=-signal.SIGXFSZ if killed else 1,
         preexec_fn=fill_the_disk_early,
     )
     assert sorted(os.listdir(tmp_path)) == ["a.npy", "b.npy", program]
@@ -168,6 +170,14 @@ def test_an_output_follows_its_link_and_stays_private(kernsmith, tmp_path):
     kernsmith.run(COPY, {"x": SAMPLE}, "x_out")
     assert_array_equal(np.load(tmp_path / "target.npy"), SAMPLE)
     assert (tmp_path / "target.npy").stat().st_mode & 0o777 == 0o600
+
+
+def test_an_output_makes_the_file_that_its_link_names(kernsmith, tmp_path):
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results/link.npy").symlink_to("new.npy")
+    (tmp_path / "result.npy").symlink_to("results/link.npy")
+    kernsmith.run(COPY, {"x": SAMPLE}, "x_out")
+    assert_array_equal(np.load(tmp_path / "results/new.npy"), SAMPLE)
 
 
 def test_an_input_may_be_a_pipe(kernsmith, tmp_path):

@@ -1,0 +1,21 @@
+#pragma once
+
+// The part that all tensor files have in common. Failures are std::invalid_argument.
+
+#include <cstdint>
+#include <iosfwd>
+#include <span>
+
+#include "codegen/ir/host_tensor.h"
+
+namespace ks::cli {
+
+// No size may be negative.
+std::int64_t bytes_of(DType dtype, std::span<const std::int64_t> shape);
+
+// Reads the elements as they lie, unless they are more than `most_bytes`. Memory is touched only as
+// bytes arrive, whatever the shape claims.
+HostTensor read_elements(std::istream& stream, DType dtype, const std::vector<std::int64_t>& shape,
+                         std::int64_t most_bytes);
+
+}  // namespace ks::cli
