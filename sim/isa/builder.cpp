@@ -12,6 +12,8 @@ namespace ks::sim {
 namespace {
 
 constexpr size_t kMaxSteps = size_t{1} << 21;
+constexpr size_t kMaxStatements = size_t{1} << 20;
+constexpr size_t kMaxScopeDepth = 512;
 
 [[noreturn]] void reject(int line, Message cause) {
   fail(Status::InvalidPtx, {"PTX line ", line, ": ", join(cause)});
@@ -116,6 +118,11 @@ void Builder::finish(const ptx::Function& entry) {
 }
 
 void Builder::decode_scope(const ptx::Scope& scope) {
+  // Calls are inlined, so a short source can reach either limit.
+  const int line = frames_.back().function->line;
+  if (scopes_.size() > kMaxScopeDepth) reject(line, {"calls and scopes are nested too deeply"});
+  statements_ += scope.statements.size();
+  if (statements_ > kMaxStatements) reject(line, {"the kernel is too large"});
   scopes_.emplace_back();
   for (const auto& statement : scope.statements) {
     if (const auto* label = std::get_if<ptx::Label>(&statement)) {

@@ -92,6 +92,7 @@ class Builder {
   std::map<std::pair<Preset::Kind, uint32_t>, Row> presets_;
   std::vector<uint32_t> labels_;  // the step of each
   std::vector<bool> is_temporary_;
+  size_t statements_ = 0;
   uint64_t dynamic_shared_alignment_ = 1;
   Row dynamic_shared_base_;
   Row carry_;

@@ -33,6 +33,7 @@ class Ranker {
         steps_(steps),
         order_(reverse_postorder(graph)),
         position_(graph.nodes.size()),
+        last_header_(graph.nodes.size(), ~0U),
         ranked_(graph.nodes.size()) {
     for (uint32_t i = 0; i < order_.size(); ++i) position_[order_[i]] = i;
   }
@@ -43,13 +44,12 @@ class Ranker {
 
  private:
   // The later nodes that lead back to `header`, in reverse postorder.
-  std::vector<uint32_t> loop_body(uint32_t header) const {
+  std::vector<uint32_t> loop_body(uint32_t header) {
     std::vector<uint32_t> body{header};
-    std::vector<bool> in_body(graph_.nodes.size());
     for (size_t i = 0; i < body.size(); ++i) {
       for (const uint32_t before : graph_.nodes[body[i]].predecessors) {
-        if (position_[before] <= position_[header] || in_body[before]) continue;
-        in_body[before] = true;
+        if (position_[before] <= position_[header] || last_header_[before] == header) continue;
+        last_header_[before] = header;
         body.push_back(before);
       }
     }
@@ -71,6 +71,7 @@ class Ranker {
   std::vector<Step>& steps_;
   std::vector<uint32_t> order_;
   std::vector<uint32_t> position_;
+  std::vector<uint32_t> last_header_;  // of the latest loop in which each node was found
   std::vector<bool> ranked_;
   uint32_t next_rank_ = 0;
 };
