@@ -6,11 +6,14 @@ export JOBS ?= $(shell nproc)
 export KERNSMITH_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kernsmith-tools
 export KERNSMITH_VENV ?= $(KERNSMITH_TOOLS)/venv
 export CMAKE_GENERATOR ?= Ninja
+SECONDS ?= 600
+FUZZERS ?= descriptor npy safetensors import bundle ptx
 
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error --progress
 
-.PHONY: all demo test test-full conformance lint format gpu-kit clean configure test-tools head-start
+.PHONY: all demo test test-full test-asan test-tsan fuzz fuzzers conformance lint format gpu-kit clean \
+  configure test-tools head-start
 .NOTPARALLEL:
 
 all: configure
@@ -25,6 +28,26 @@ test: head-start lint all
 
 test-full: head-start lint all
 	$(CTEST)
+	@$(MAKE) --no-print-directory test-asan test-tsan
+
+test-asan: SANITIZE = address,undefined
+test-tsan: SANITIZE = thread
+test-asan test-tsan: test-%: test-tools
+	@$(MAKE) --no-print-directory configure BUILD=$(BUILD)/$* OPTIONS=-DKERNSMITH_SANITIZE=$(SANITIZE)
+	cmake --build $(BUILD)/$* --parallel $(JOBS) --target $(or $(TARGETS),sanitized_tests)
+	@scripts/sanitize.sh $* $(BUILD)/$* $(ARGS)
+
+fuzz: fuzzers
+	@scripts/fuzz.sh $(BUILD)/fuzz $(SECONDS) $(FUZZERS)
+
+# The command makes some of the seeds.
+fuzzers: configure
+	$(COMPILE) --target kernsmith-command
+	@scripts/install.sh fuzz-tools
+	@CXX=clang++ cmake -B $(BUILD)/fuzz --log-level=WARNING -DKERNSMITH_BENCHMARKS=OFF \
+	  -DKERNSMITH_SANITIZE=address,undefined,fuzzer-no-link
+	cmake --build $(BUILD)/fuzz --parallel $(JOBS) --target $(FUZZERS:%=fuzz_%)
+	python3 tests/fuzz/seeds.py $(BUILD)/bin/kernsmith $(BUILD)/fuzz/inputs $(FUZZERS)
 
 conformance: test-tools configure
 	$(COMPILE) --target _core
@@ -48,7 +71,8 @@ configure:
 	@cxx=$$(scripts/install.sh compilers) && export CXX="$${CXX:-$$cxx}" && \
 	  nvrtc=$$(scripts/install.sh nvrtc) && python="$(KERNSMITH_VENV)/bin/python" && \
 	  { [ -x "$$python" ] || python=; } && \
-	  cmake -B $(BUILD) --log-level=WARNING -DKERNSMITH_NVRTC_DIR="$$nvrtc" -DKERNSMITH_PYTHON="$$python"
+	  cmake -B $(BUILD) --log-level=WARNING $(OPTIONS) \
+	    -DKERNSMITH_NVRTC_DIR="$$nvrtc" -DKERNSMITH_PYTHON="$$python"
 
 test-tools:
 	@scripts/install.sh test-tools

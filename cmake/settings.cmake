@@ -21,9 +21,20 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_BUILD_RPATH $ORIGIN/../lib)
 
-# Each new compiler finds new things to warn of, and that must not stop a user's build.
+set(KERNSMITH_SANITIZE "" CACHE STRING "What -fsanitize takes, such as address,undefined or thread")
+if(KERNSMITH_SANITIZE)
+  # The least that runs at a fair speed and gives lines in reports.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
+  add_compile_options(-fsanitize=${KERNSMITH_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${KERNSMITH_SANITIZE})
+endif()
+
+# Each new compiler finds new things to warn of, and that must not stop a user's build. Under a
+# sanitizer, GCC warns of the code that it has added itself.
 set(checked_compiler OFF)
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13 AND
+   NOT KERNSMITH_SANITIZE)
   set(checked_compiler ON)
 endif()
 option(KERNSMITH_WERROR "Treat warnings as errors" ${checked_compiler})

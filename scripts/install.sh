@@ -5,6 +5,7 @@
 #   compilers    the C++ toolchain and libraries; prints the compiler, if g++ is too old
 #   nvrtc        NVRTC; prints its folder
 #   test-tools   the Python environment and the linters
+#   fuzz-tools   clang++, with libFuzzer and the sanitizers
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -116,12 +117,23 @@ install_linters() {
   done
 }
 
+install_fuzz_tools() {
+  have clang++ || need_packages clang
+  have llvm-symbolizer || need_packages llvm
+  have python3 || need_packages python3
+  # Older distributions have no such package, and give these libraries with the compiler.
+  compgen -G "$(clang++ -print-resource-dir)/lib/*/libclang_rt.fuzzer*" >/dev/null ||
+    need_packages libclang-rt-dev
+}
+
 case ${1:-} in
   compilers) install_compilers ;;
   nvrtc) install_nvrtc ;;
   test-tools)
+    have pkg-config || need_packages pkg-config
     install_python
     install_linters
     ;;
-  *) die "usage: install.sh compilers|nvrtc|test-tools" ;;
+  fuzz-tools) install_fuzz_tools ;;
+  *) die "usage: install.sh compilers|nvrtc|test-tools|fuzz-tools" ;;
 esac

@@ -17,7 +17,10 @@ target_link_options(kernsmith-sim PRIVATE LINKER:--version-script=${exports} LIN
 set_target_properties(kernsmith-sim PROPERTIES LINK_DEPENDS ${exports})
 
 # Loops over a warp's lanes must become vector code, which errno and trap semantics would forbid.
-set(vector_options -O3 -fno-math-errno -fno-trapping-math)
+set(vector_options -fno-math-errno -fno-trapping-math)
+if(NOT KERNSMITH_SANITIZE)
+  list(APPEND vector_options -O3)
+endif()
 check_cxx_source_runs(
   "int main() { return !(__builtin_cpu_supports(\"avx2\") && __builtin_cpu_supports(\"fma\")); }"
   HOST_HAS_AVX2)

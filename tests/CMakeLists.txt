@@ -1,6 +1,10 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# What runs under a sanitizer is a target, and a label in CTest. For threads, it is these alone.
+add_custom_target(sanitized_tests)
+set(concurrent_tests api_test runtime_test sim_test tuner_test)
+
 # One GoogleTest program from every .cpp file in the current folder; the arguments are its libraries,
 # and then, after PROPERTIES, any that its tests have in CTest.
 function(kernsmith_test name)
@@ -10,6 +14,10 @@ function(kernsmith_test name)
   # Tests spend their time in the code under test, and compile three times faster unoptimised.
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE ${arg_UNPARSED_ARGUMENTS} GTest::gmock GTest::gtest_main)
+  if(KERNSMITH_SANITIZE AND (NOT KERNSMITH_SANITIZE STREQUAL thread OR name IN_LIST concurrent_tests))
+    add_dependencies(sanitized_tests ${name})
+    list(APPEND arg_PROPERTIES LABELS sanitized)
+  endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES ${arg_PROPERTIES})
 endfunction()
