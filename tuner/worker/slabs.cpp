@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "codegen/ir/factors.h"
 #include "codegen/reference/places.h"
 #include "codegen/reference/strided.h"
 
@@ -12,6 +13,7 @@ namespace ks {
 namespace {
 
 constexpr std::int64_t kFewestSlabs = 4;
+constexpr std::int64_t kTermsLikeAnElement = 256;  // Of a product, in the reference's time.
 
 // Positions [begin, begin + length) along an axis.
 struct Stretch {
@@ -65,9 +67,21 @@ class Cutter {
     const bool is_view = node.kind == NodeKind::View;
     if (is_view) narrow_source(node);
     for (std::size_t k = is_view ? 1 : 0; k < node.operands.size(); ++k) {
-      node.operands[k] = part(node.operands[k], stretch);
+      const std::optional<int> axis = operand_axis(node, k, stretch.axis);
+      if (axis) node.operands[k] = part(node.operands[k], {*axis, stretch.begin, stretch.length});
     }
     return node;
+  }
+
+  // The axis of operand k that moves with one of the node's, if there is any.
+  std::optional<int> operand_axis(const Node& node, std::size_t k, int axis) const {
+    if (node.kind != NodeKind::Matmul && node.kind != NodeKind::Attention) return axis;
+    const int rows = static_cast<int>(node.shape.size()) - 2;
+    const bool follows = node.kind == NodeKind::Matmul ? axis - rows == static_cast<int>(k)
+                                                       : k == kQuery || k == kBias;
+    const int own = std::min(axis, rows);
+    const bool is_broadcast = graph_[node.operands[k]].shape[own].evaluate(dims_) == 1;
+    return (axis < rows || follows) && !is_broadcast ? std::optional(own) : std::nullopt;
   }
 
   static bool splits_along(const Node& node, int axis) {
@@ -77,7 +91,10 @@ class Cutter {
       case NodeKind::Iota:
       case NodeKind::Map:
       case NodeKind::View:
+      case NodeKind::Matmul:
         return true;
+      case NodeKind::Attention:  // A causal one counts its queries from the first.
+        return axis < std::ssize(node.shape) - (node.value.bits() != 0 ? 2 : 1);
       case NodeKind::Concat:
       case NodeKind::Reduce:
       case NodeKind::Scan:
@@ -145,6 +162,8 @@ std::vector<std::int64_t> work_for(const Graph& graph, const DimValues& dims,
   for (auto id = static_cast<NodeId>(graph.nodes.size()); id-- > 0;) {
     if (!is_needed[id] || given.contains(id)) continue;
     elements[id] = element_count(graph[id].shape).evaluate(dims);
+    if (const Shape summed = summed_sizes(graph, graph[id]); !summed.empty())
+      elements[id] *= std::max<std::int64_t>(summed[0].evaluate(dims) / kTermsLikeAnElement, 1);
     for (const NodeId operand : graph[id].operands) is_needed[operand] = true;
   }
   return elements;

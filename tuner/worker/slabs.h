@@ -20,7 +20,8 @@ struct Slabs {
 
 HostTensor slab_of(const HostTensor& tensor, const Slabs& slabs, std::int64_t k);
 
-// By node: its elements if it must be worked out to get `wanted` from `given`, and else -1.
+// By node: its elements if it must be worked out to get `wanted` from `given`, and else -1. An
+// element of a deep product counts as several.
 std::vector<std::int64_t> work_for(const Graph& graph, const DimValues& dims,
                                    const reference::NodeValues& given,
                                    std::span<const NodeId> wanted);
