@@ -6,6 +6,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "codegen/render/legality.h"
 #include "codegen/skeletons/skeleton.h"
 
 namespace ks {
@@ -83,9 +84,16 @@ Config default_config(const Problem& problem) {
   return rules_for(problem).default_config(problem, Variant::Guarded);
 }
 
+Legality::Legality(const Problem& problem)
+    : problem_(problem), rules_(rules_for(problem)), space_(rules_.search_space(problem)) {}
+
+std::string Legality::objection_to(const Config& config) const {
+  const std::string objection = objection_to_values(space_, config);
+  return objection.empty() ? rules_.objection_to(problem_, config) : objection;
+}
+
 std::string objection_to(const Problem& problem, const Config& config) {
-  const std::string objection = objection_to_values(search_space(problem), config);
-  return objection.empty() ? rules_for(problem).objection_to(problem, config) : objection;
+  return Legality(problem).objection_to(config);
 }
 
 RenderedKernel render(const Problem& problem, const Config& config) {

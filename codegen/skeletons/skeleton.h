@@ -25,6 +25,7 @@ extern const SkeletonRules kColumnGemvRules;  // CPU only.
 extern const SkeletonRules kCpuGemmRules;
 extern const SkeletonRules kCudaGemmRules;
 extern const SkeletonRules kCpuAttentionRules;
+extern const SkeletonRules kCpuDecodingRules;
 extern const SkeletonRules kCudaAttentionRules;
 
 // The best of these for a product at the problem's sizes or, in the general variant, at all sizes.

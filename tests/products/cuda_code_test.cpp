@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "../kernels/ptx.h"
+#include "codegen/descriptor/descriptor.h"
 #include "kernsmith_sim.h"
 #include "programs.h"
 #include "support/harness.h"
@@ -28,6 +29,31 @@ const std::string kAttention = R"(
     v = input(dtype=$0, shape=[$1, 256, $2])
     y = scaled_dot_product_attention(q, k, v, is_causal=true)
     output(y))";
+
+const std::string kDecoding = R"(
+    q = input(dtype=float16, shape=[1, $0, 1, 128])
+    k = input(dtype=float16, shape=[1, $1, $2, 128])
+    v = input(dtype=float16, shape=[1, $1, $2, 128])
+    y = scaled_dot_product_attention(q, k, v, enable_gqa=true)
+    output(y))";
+
+TEST(ProductCounters, DecodingReadsItsCacheOnceForAGroupOfHeads) {
+  const KernsmithSimCounters counters = count(with(kDecoding, {"4", "1", "256"}), {{"splits", 1}});
+  constexpr int kBytes = 256 * 128 * 2;
+  std::uint64_t sectors = 0;
+  for (const auto& buffer : std::span(counters.buffers, counters.buffer_count))
+    sectors += buffer.bytes >= kBytes ? buffer.read_sectors : 0;
+  EXPECT_EQ(sectors, 2 * kBytes / 32);
+  EXPECT_EQ(counters.bank_conflicts, 0);
+}
+
+TEST(ProductLaunches, DecodingSharesItsKeysOutAmongAllProcessors) {
+  const Pipeline pipeline =
+      fuse(parse_descriptor(from_script(with(kDecoding, {"32", "8", "8192"}))));
+  const Problem problem{*pipeline.steps[0].kernel, typical_cuda_target(80), {}};
+  EXPECT_GE(render(problem, default_config(problem)).launches[0].tasks.constant(),
+            4 * problem.target.processors);
+}
 
 TEST(ProductCounters, AGemvRequestsEachSectorOfItsPackedWeightsOnce) {
   for (const char* rows : {"1", "4"}) {
@@ -76,7 +102,8 @@ TEST_P(SlowProductArchitecture, SpillsNothing) {
         linear_layer("dense", {"2048", 4096, 4096, "float16"}),
         linear_layer("dense", {"2048", 4096, 4096, "float32"}),
         linear_layer("int4", {"2048", 4096, 4096, "float16"}),
-        with(kAttention, {"float16", "32", "64"}), with(kAttention, {"float16", "32", "128"})}) {
+        with(kAttention, {"float16", "32", "64"}), with(kAttention, {"float16", "32", "128"}),
+        with(kDecoding, {"32", "8", "8192"})}) {
     const Resources resources = resources_of(compile_for(GetParam(), script));
     EXPECT_GT(resources.registers, 0) << script;
     EXPECT_EQ(resources.spill_bytes + resources.stack_bytes, 0) << script;

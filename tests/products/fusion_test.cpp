@@ -90,9 +90,9 @@ std::string attention(const std::string& queries, int features) {
               {queries, std::to_string(features)});
 }
 
-TEST(ProductFusion, AttentionIsOneKernelUnlessItDecodesOrHasWideHeads) {
+TEST(ProductFusion, AttentionIsOneKernelUnlessItHasWideHeads) {
   EXPECT_THAT(skeletons_of(attention("100", 128)), ElementsAre("attention"));
-  EXPECT_THAT(skeletons_of(attention("1", 64)), ElementsAre("product", "row", "product"));
+  EXPECT_THAT(skeletons_of(attention("1", 64)), ElementsAre("attention"));
   EXPECT_THAT(skeletons_of(attention("100", 256)), ElementsAre("product", "row", "product"));
 }
 
@@ -169,9 +169,44 @@ TEST_P(SlowLayers, UpdateTheirInputInPlace) {
 }
 
 TEST_P(SlowLayers, DecodeAgainstAnyCountOfKeys) {
-  const Harness harness(from_script(attention("1", 32)), device());
-  for (const int keys : {64, 0, 1, 199})
-    EXPECT_TRUE(harness.check({.dims = {{"s", keys}}})) << keys;
+  for (const int splits : {1, 4}) {
+    const Harness harness(from_script(attention("1", 32)), device(), forcing({{"splits", splits}}));
+    for (const int keys : {64, 0, 1, 199}) {
+      EXPECT_TRUE(harness.check({.dims = {{"s", keys}}})) << keys << " in " << splits;
+      EXPECT_TRUE(harness.check({.dims = {{"s", keys}}, .special_values = true})) << keys;
+    }
+  }
+}
+
+TEST_P(SlowLayers, AttendFromAnyCountOfQueries) {
+  const Harness harness(from_script(kTokens + attention("m", 24)), device());
+  for (const int queries : {1, 0, 4, 5, 64})
+    EXPECT_TRUE(harness.check({.dims = {{"m", queries}, {"s", 150}}})) << queries;
+}
+
+TEST_P(SlowLayers, AttendInMemoryIfTheirHeadsAreWide) {
+  EXPECT_TRUE(matches_reference(from_script(attention("3", 136)), device()));
+}
+
+TEST(SlowPairs, GiveTheSameProductsHoweverTheFactorsLie) {
+  if (std::ranges::count(test_devices(), "cpu") == 0) GTEST_SKIP() << "they are the CPU's";
+  std::vector<std::string> scripts = {linear_layer("int4", {"19", 43, 128})};
+  for (const char* dtype : {"bfloat16", "int8", "uint8"}) {
+    for (const auto& [left, right] : {std::pair("[70, 1]", "[1, 70]"), {"[1, 35]", "[51, 1]"}}) {
+      scripts.push_back(with(R"(
+          a = input(dtype=$0, shape=[35, 70], strides=$1)
+          b = input(dtype=$0, shape=[70, 51], strides=$2)
+          y = matmul(a, b)
+          output(y))",
+                             {dtype, left, right}));
+    }
+  }
+  for (const std::string& script : scripts) {
+    const Harness harness(from_script(script), "cpu", forcing({{"pairs", 1}}));
+    EXPECT_EQ(harness.program().report({})[0].config.at("pairs"), 1);
+    EXPECT_TRUE(harness.check()) << script;
+    EXPECT_TRUE(harness.check({.special_values = true})) << script;
+  }
 }
 
 // The bounds are what makes every other test here able to fail.

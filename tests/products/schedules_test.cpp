@@ -46,6 +46,8 @@ const std::vector<Specimen> kQuick = {
      product("float32", "shape=[2, 37, 45], strides=[1665, 1, 37]", "shape=[45, 70]")},
     {"CausalAttention", attention("bfloat16", "1, 4, 75, 64", "1, 2, 110, 64", "1, 2, 110, 64",
                                   ", is_causal=true, enable_gqa=true")},
+    {"Decoding", attention("float16", "1, 6, 1, 40", "1, 2, 531, 40", "1, 2, 531, 21",
+                           ", mask, enable_gqa=true", "mask = input(dtype=bool, shape=[1, 531])")},
 };
 
 std::vector<Specimen> all_specimens() {
@@ -74,6 +76,9 @@ std::vector<Specimen> all_specimens() {
       {"BiasedAttention",
        attention("float32", "3, 70, 19", "1, 53, 19", "1, 53, 72", ", bias, scale=0.3",
                  "bias = input(dtype=float32, shape=[3, 1, 53])")},
+      {"CausalDecoding",
+       attention("float32", "3, 7, 19", "3, 90, 19", "3, 90, 128", ", is_causal=true")},
+      {"LongDecoding", attention("bfloat16", "1, 128", "2100, 128", "2100, 128", "")},
       {"WideAttention", attention("float16", "130, 128", "70, 128", "70, 128", ", is_causal=true")},
   };
   for (const std::string& format : weight_formats()) {

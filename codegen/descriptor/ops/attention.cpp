@@ -15,9 +15,6 @@ namespace {
 
 constexpr double kNever = -std::numeric_limits<double>::infinity();
 constexpr std::int64_t kMostFeatures = 128;
-// With so few queries for each key, as in decoding, the scores are smaller than the keys, and the
-// products can share the keys out among all of a device's processors.
-constexpr std::int64_t kFewQueries = 8;
 
 // In the order of AttentionOperand.
 struct Operands {
@@ -109,13 +106,8 @@ bool suits_one_kernel(const Operands& x) {
     return features.is_constant() && features.constant() > 0 &&
            features.constant() <= kMostFeatures;
   };
-  Expr queries = x.query.shape().end()[-2];
-  for (int axis = 0; axis + 2 < x.query.rank(); ++axis) {
-    if (x.key.size(axis) == 1) queries = queries * x.query.size(axis);
-  }
   const int bytes = size_of(x.query.dtype());
-  return (bytes == 2 || bytes == 4) && fits(x.key.shape().back()) && fits(x.value.shape().back()) &&
-         queries.range().max > kFewQueries;
+  return (bytes == 2 || bytes == 4) && fits(x.key.shape().back()) && fits(x.value.shape().back());
 }
 
 Value compose(const Operands& x, bool causal) {

@@ -1,7 +1,7 @@
 // The CPU's gemv for a matrix that is stored across its lines. Packets lie along the results. Its
 // own parameters:
 //
-//   unroll   elements of depth whose sum is scaled at once
+//   step     elements of depth whose sum is scaled at once
 //   vectors  that are multiplied at once
 //   columns  in a task
 
@@ -24,14 +24,10 @@ ProductShape shape_of(const Problem& problem) {
   return shape;
 }
 
-std::int64_t lanes_of(const Problem& problem, const ProductShape& shape) {
-  return problem.target.register_bytes / size_of(shape.accumulator);
-}
-
 SearchSpace space_of(const Problem& problem) {
-  const std::int64_t lanes = lanes_of(problem, shape_of(problem));
+  const std::int64_t lanes = gemv_lanes(problem);
   SearchSpace space{{"width", powers_of_two(lanes, 4 * lanes)},
-                    {"unroll", powers_of_two(2, 16)},
+                    {"step", powers_of_two(2, 16)},
                     {"vectors", powers_of_two(1, 4)},
                     {"columns", powers_of_two(kFewestColumns, kMostColumns)}};
   add_thread_parameters(problem, space);
@@ -39,8 +35,7 @@ SearchSpace space_of(const Problem& problem) {
 }
 
 std::string objection(const Problem& problem, const Config& config) {
-  const std::int64_t sums =
-      config.at("vectors") * config.at("width") / lanes_of(problem, shape_of(problem));
+  const std::int64_t sums = config.at("vectors") * config.at("width") / gemv_lanes(problem);
   return sums <= 8 ? "" : "width x vectors needs more registers than a core has";
 }
 
@@ -50,8 +45,8 @@ Config default_of(const Problem& problem, Variant) {
       std::min<std::int64_t>(round_up_to_power_of_two(shape.rows.count.evaluate(problem.sizes)), 4);
   const std::int64_t columns = (shape.batches() * shape.columns.count).evaluate(problem.sizes);
   Config config{
-      {"width", lanes_of(problem, shape) * (vectors < 4 && shape.columns.bytes <= 1 ? 4 : 2)},
-      {"unroll", 8},
+      {"width", gemv_lanes(problem) * (vectors < 4 && shape.columns.bytes <= 1 ? 4 : 2)},
+      {"step", 8},
       {"vectors", vectors},
       {"columns", powers_of_two(kFewestColumns,
                                 std::min(columns / (2 * std::int64_t{problem.target.processors}),
@@ -64,11 +59,11 @@ Config default_of(const Problem& problem, Variant) {
 Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   const ProductShape shape = shape_of(writer.problem());
   const auto width = static_cast<int>(config.at("width"));
-  const std::int64_t step = config.at("unroll");
+  const std::int64_t step = config.at("step");
   const std::int64_t vectors = config.at("vectors");
   const std::int64_t columns = config.at("columns");
   const ScaledCodes matrix(shape, shape.columns, step);
-  guard_vectors(writer, shape);
+  guard_vectors(writer, shape.rows.count);
 
   ProductWriter product(writer, matrix.values, body);
   const Layout layout = shape.across(shape.columns, width);

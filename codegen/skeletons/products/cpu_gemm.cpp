@@ -5,8 +5,10 @@
 //   registers  of rows, and
 //   lines      of columns, whose products stay in registers
 //   rows, columns, depth   of the tiles that stay in the caches
+//   pairs      a lane holds two elements of depth, and `width` and `depth` count lanes
 
 #include <algorithm>
+#include <optional>
 
 #include "codegen/skeletons/parameters.h"
 #include "codegen/skeletons/products/writer.h"
@@ -32,7 +34,15 @@ struct Gemm {
   bool exchanged = false;  // Then the results lie in memory along the rows.
 };
 
-int register_count(const Problem& problem) { return problem.target.register_bytes == 64 ? 32 : 16; }
+// The 16-bit type in which both factors can be multiplied, two elements of depth at a time.
+std::optional<DType> pair_type(const ProductShape& shape) {
+  const DType left = shape.kernel->values[shape.rows.factor.value].dtype;
+  const DType right = shape.kernel->values[shape.columns.factor.value].dtype;
+  if (mod(shape.depth, 2) != 0) return std::nullopt;
+  if (left == DType::BFloat16 || right == DType::BFloat16) return DType::BFloat16;
+  if (is_integer(left) && size_of(left) == 1 && size_of(right) == 1) return DType::Int16;
+  return std::nullopt;
+}
 
 std::int64_t widest(const Gemm& gemm) {
   return gemm.shape.columns.along_depth ? 4 * gemm.lanes : 16;
@@ -46,6 +56,7 @@ SearchSpace space_of(const Problem& problem) {
                     {"rows", powers_of_two(64, 1024)},
                     {"columns", powers_of_two(kFewestColumns, 8 * kFewestColumns)},
                     {"depth", powers_of_two(64, 512)}};
+  if (pair_type(gemm.shape)) space.push_back({"pairs", {0, 1}});
   add_thread_parameters(problem, space);
   std::erase_if(space, [](const Parameter& parameter) { return parameter.name == "tile"; });
   return space;
@@ -57,7 +68,7 @@ std::string objection(const Problem& problem, const Config& config) {
     return "registers x lines needs more registers than a core has";
   }
   const std::int64_t elements = config.at("columns") * (config.at("rows") + config.at("depth"));
-  const DType accumulator = ProductShape(problem).accumulator;
+  const DType accumulator = accumulator_of(problem.kernel);
   return elements * size_of(accumulator) <= kStackBytes ? "" : "the tiles do not fit in the cache";
 }
 
@@ -78,6 +89,9 @@ Config default_of(const Problem& problem, Variant variant) {
       {"columns", 2 * kFewestColumns},
       {"depth", 256},
       {"threads", problem.target.processors}};
+  // For bfloat16 it pays only on some processors, and drops subnormals there, so the tuner decides.
+  if (const auto type = pair_type(shape))
+    config["pairs"] = type == DType::Int16 && problem.target.register_bytes > 16;
   const auto tasks = [&] {
     return (shape.batches() * ceil_div(shape.rows.count, config["rows"]) *
             ceil_div(shape.columns.count, config["columns"]))
@@ -95,22 +109,27 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   const ProductShape& shape = gemm.shape;
   const auto width = static_cast<int>(config.at("width"));
   ProductWriter product(writer, writer.kernel().values, body);
-  const Layout rows = shape.as_stored(shape.rows, gemm.lanes);
-  const Layout columns = shape.as_stored(shape.columns, width);
-  product.packets("rows", product.cast(shape.rows.factor.value, shape.accumulator), rows,
-                  shape.rows.factor.checks);
-  product.packets("columns", product.cast(shape.columns.factor.value, shape.accumulator), columns,
-                  shape.columns.factor.checks);
+  const int in_a_lane = 1 + static_cast<int>(value_of(config, "pairs"));
+  const DType element = in_a_lane == 1 ? shape.accumulator : pair_type(shape).value();
+  const auto write_factor = [&](std::string_view name, const FactorLines& lines, int lanes) {
+    Layout layout = shape.as_stored(lines, lines.along_depth ? lanes * in_a_lane : lanes);
+    product.packets(name, product.cast(lines.factor.value, element), layout, lines.factor.checks);
+    return layout;
+  };
+  const Layout rows = write_factor("rows", shape.rows, gemm.lanes);
+  const Layout columns = write_factor("columns", shape.columns, width);
   const FactorLines& inner = gemm.exchanged ? shape.rows : shape.columns;
   product.results(shape.results(gemm.exchanged ? shape.columns : shape.rows, inner, gemm.lanes));
   product.call("gemm", shape.extents());
 
   const std::int64_t panel = config.at("registers") * gemm.lanes;
   const Expr panels = shape.batches() * ceil_div(shape.rows.count, panel);
-  const Expr panel_elements = ceil_div(shape.depth, gemm.lanes) * gemm.lanes * panel;
+  const Expr panel_elements =
+      ceil_div(shape.depth, std::int64_t{gemm.lanes} * in_a_lane) * gemm.lanes * panel;
   Schedule schedule{.header = "gemm.h",
                     .width = width,
                     .constants = {{"kLanes", gemm.lanes},
+                                  {"kPairs", in_a_lane > 1},
                                   {"kRegisters", config.at("registers")},
                                   {"kLines", config.at("lines")},
                                   {"kRows", config.at("rows")},

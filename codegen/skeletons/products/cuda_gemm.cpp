@@ -22,22 +22,27 @@ constexpr int kChunkBytes = 16;
 constexpr int kResultWidth = 4;
 constexpr std::int64_t kMostSplits = 32;
 
+// In shared memory. A half type goes to the tensor cores.
+DType element_of(const Problem& problem) {
+  for (const Contraction::Factor& factor : problem.kernel.product.value().factors) {
+    const DType dtype = problem.kernel.values[factor.value].dtype;
+    if (dtype == DType::Float16 || (dtype == DType::BFloat16 && problem.target.sm >= 80))
+      return dtype;
+  }
+  return accumulator_of(problem.kernel);
+}
+
 struct Gemm {
-  explicit Gemm(const Problem& problem) : shape(problem), element(shape.accumulator) {
+  explicit Gemm(const Problem& problem) : shape(problem), element(element_of(problem)) {
     shape.straighten(shape.columns);
     if (!shape.rows.along_depth) shape.straighten(shape.rows);
-    for (const FactorLines* lines : {&shape.rows, &shape.columns}) {
-      const DType dtype = problem.kernel.values[lines->factor.value].dtype;
-      if (dtype == DType::Float16 || (dtype == DType::BFloat16 && problem.target.sm >= 80))
-        element = dtype;
-    }
   }
 
   int chunk() const { return kChunkBytes / size_of(element); }
   bool is_packed(const FactorLines& lines) const { return lines.bytes < size_of(element); }
 
   ProductShape shape;
-  DType element;  // In shared memory. A half type goes to the tensor cores.
+  DType element;
 };
 
 std::int64_t threads_of(const Config& config) {
@@ -45,11 +50,11 @@ std::int64_t threads_of(const Config& config) {
          config.at("warp_columns") * kWarp;
 }
 
-std::int64_t shared_bytes(const Gemm& gemm, const Config& config) {
-  const std::int64_t stage =
-      (config.at("rows") + config.at("columns")) * config.at("depth") * size_of(gemm.element);
+std::int64_t shared_bytes(const Problem& problem, const Config& config) {
+  const std::int64_t stage = (config.at("rows") + config.at("columns")) * config.at("depth") *
+                             size_of(element_of(problem));
   const std::int64_t results = threads_of(config) / kWarp * 16 * (config.at("warp_columns") + 8) *
-                               size_of(gemm.shape.accumulator);
+                               size_of(accumulator_of(problem.kernel));
   return std::max(stage * config.at("stages"), results);
 }
 
@@ -79,7 +84,6 @@ SearchSpace space_of(const Problem& problem) {
 }
 
 std::string objection(const Problem& problem, const Config& config) {
-  const Gemm gemm(problem);
   if (config.at("warp_rows") > config.at("rows") ||
       config.at("warp_columns") > config.at("columns")) {
     return "a warp's part is larger than the tile";
@@ -87,10 +91,12 @@ std::string objection(const Problem& problem, const Config& config) {
   if (threads_of(config) < 2 * kWarp || threads_of(config) > 8 * kWarp)
     return "a block needs 2 to 8 warps";
   const std::int64_t sums = config.at("warp_rows") * config.at("warp_columns") / kWarp;
-  if (sums * size_of(gemm.shape.accumulator) > (is_storage(gemm.element) ? 512 : 256)) {
+  if (sums * size_of(accumulator_of(problem.kernel)) >
+      (is_storage(element_of(problem)) ? 512 : 256)) {
     return "a warp's part needs more registers than it has";
   }
-  return shared_bytes(gemm, config) <= kSharedBytes ? "" : "the stages do not fit in shared memory";
+  return shared_bytes(problem, config) <= kSharedBytes ? ""
+                                                       : "the stages do not fit in shared memory";
 }
 
 Config default_of(const Problem& problem, Variant variant) {
@@ -161,7 +167,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
                     .width = kResultWidth,
                     .constants = {{"kTail", mod(shape.columns.count, kResultWidth) != 0},
                                   {"kBlock", block},
-                                  {"kSharedBytes", shared_bytes(gemm, config)},
+                                  {"kSharedBytes", shared_bytes(writer.problem(), config)},
                                   {"kRows", config.at("rows")},
                                   {"kColumns", config.at("columns")},
                                   {"kDepth", config.at("depth")},

@@ -13,10 +13,6 @@ namespace {
 constexpr std::int64_t kLinesInATask = 32;
 constexpr int kVectorWidthOnCuda = 8;
 
-int lanes_of(const Problem& problem, const ProductShape& shape) {
-  return problem.target.is_cuda() ? 1 : problem.target.register_bytes / size_of(shape.accumulator);
-}
-
 // Lanes take every `interleave`-th element, then those after them, and so on.
 Layout interleaved(Layout layout, const ProductShape& shape, int interleave) {
   const int run = layout.width / interleave;
@@ -76,6 +72,11 @@ void plan_for_cuda(KernelWriter& writer, const ProductShape& shape, const Config
 
 }  // namespace
 
+int gemv_lanes(const Problem& problem) {
+  if (problem.target.is_cuda()) return 1;
+  return problem.target.register_bytes / size_of(accumulator_of(problem.kernel));
+}
+
 ProductShape gemv_shape(const Problem& problem) {
   ProductShape shape(problem);
   shape.put_lesser_first(problem.sizes);
@@ -85,8 +86,8 @@ ProductShape gemv_shape(const Problem& problem) {
 GemvPacking::GemvPacking(const Problem& problem, const ProductShape& shape, const Config& config)
     : width(static_cast<int>(config.at("width"))),
       interleave(static_cast<int>(value_of(config, "interleave", 1))),
-      lanes(lanes_of(problem, shape)),
-      step(problem.target.is_cuda() ? width : width * static_cast<int>(config.at("unroll"))),
+      lanes(gemv_lanes(problem)),
+      step(static_cast<int>(value_of(config, "step", width))),
       matrix(shape, shape.columns, std::max(step / lanes, 2)) {
   const auto deal_for = [&](DType codes) {
     const bool shares_words =
@@ -102,19 +103,13 @@ GemvPacking::GemvPacking(const Problem& problem, const ProductShape& shape, cons
   deal = deal_for(matrix.code_type());
 }
 
-void guard_vectors(KernelWriter& writer, const ProductShape& shape) {
-  if (!writer.guards().at_most(shape.rows.count, kMostVectors)) {
-    throw std::logic_error("a gemv needs a guard that it cannot have");
-  }
-}
-
 Schedule write_gemv(KernelWriter& writer, const Config& config, Code& body) {
   const Problem& problem = writer.problem();
   const bool cuda = problem.target.is_cuda();
   const ProductShape shape = gemv_shape(problem);
   const GemvPacking packing(problem, shape, config);
   const ScaledCodes& matrix = packing.matrix;
-  guard_vectors(writer, shape);
+  guard_vectors(writer, shape.rows.count);
   const bool whole = packing.needs_whole_steps();
   if (whole && writer.guards().multiple_of(shape.depth, packing.step) != packing.step) {
     throw std::logic_error("a gemv's steps do not divide its depth");
@@ -133,13 +128,14 @@ Schedule write_gemv(KernelWriter& writer, const Config& config, Code& body) {
   product.results(shape.results(shape.rows, shape.columns, 1));
   product.call("gemv", shape.extents());
 
-  Schedule schedule{.header = "gemv.h",
-                    .width = packing.width,
-                    .constants = {{"kTail", !whole && mod(shape.depth, packing.width) != 0},
-                                  {"kInterleave", packing.interleave},
-                                  {"kUnroll", config.at("unroll")},
-                                  {"kLines", config.at("lines")},
-                                  {"kVectors", config.at("vectors")}}};
+  Schedule schedule{
+      .header = "gemv.h",
+      .width = packing.width,
+      .constants = {{"kTail", !whole && mod(shape.depth, packing.width) != 0},
+                    {"kInterleave", packing.interleave},
+                    {"kUnroll", value_of(config, "unroll", packing.step / packing.width)},
+                    {"kLines", config.at("lines")},
+                    {"kVectors", config.at("vectors")}}};
   if (cuda) {
     schedule.constants.emplace_back("kVectorWidth", vector_width);
     plan_for_cuda(writer, shape, config, schedule);

@@ -4,7 +4,8 @@
 // own parameters:
 //
 //   interleave  a packet holds every n-th element first, so that fields need no shuffling
-//   unroll      CPU: packets whose sum is scaled at once. CUDA: packets in straight-line code
+//   step        CPU: elements whose sum is scaled at once
+//   unroll      CUDA: packets in straight-line code
 //   lines       of the matrix, and
 //   vectors     that a thread multiplies at once
 //   depth       CPU: how much of the vectors stays in the first cache
@@ -15,6 +16,8 @@
 
 namespace ks {
 
+int gemv_lanes(const Problem& problem);  // Of an accumulator.
+
 // The shape with the vectors as its rows.
 ProductShape gemv_shape(const Problem& problem);
 
@@ -24,8 +27,8 @@ struct GemvPacking {
 
   int width;
   int interleave;
-  int lanes;  // Of an accumulator.
-  int step;   // The elements that are summed before they are scaled.
+  int lanes;
+  int step;  // The elements that are summed before they are scaled.
   ScaledCodes matrix;
   int deal = 1;                 // The neighbouring codes that go to one lane, as they share a word.
   bool scales_by_lane = false;  // If not, one scale serves a whole step.
@@ -35,8 +38,5 @@ struct GemvPacking {
 };
 
 Schedule write_gemv(KernelWriter& writer, const Config& config, Code& body);
-
-// Sends more vectors than a gemv is meant for to the general variant.
-void guard_vectors(KernelWriter& writer, const ProductShape& shape);
 
 }  // namespace ks

@@ -14,10 +14,12 @@ namespace {
 
 constexpr std::int64_t kMostLanes = 128;
 constexpr std::int64_t kMostLanesOnCuda = 64;
-constexpr std::int64_t kLongestStep = 256;
-constexpr std::int64_t kCachedBytes = 32 << 10;
+constexpr std::int64_t kMostPacketsInAStep = 8;
+constexpr std::int64_t kLongestStretch = 8192;
 constexpr std::int64_t kMostSplits = 32;
-constexpr std::int64_t kMostUnrolledProducts = 2048;  // Beyond this a kernel compiles slowly.
+// Beyond these a kernel compiles slowly.
+constexpr std::int64_t kMostUnrolledCodes = 512;
+constexpr std::int64_t kMostUnrolledProducts = 2048;
 
 // The fields in a byte of the matrix, if they never cross into the next.
 std::int64_t fields_per_byte(const ProductShape& shape) {
@@ -35,17 +37,25 @@ std::int64_t vectors_at_sizes(const Problem& problem, const ProductShape& shape)
   return std::clamp<std::int64_t>(shape.rows.count.evaluate(problem.sizes), 1, kMostVectors);
 }
 
+// A longer step would span several scales, and so could not keep them out of the inner loop.
+std::int64_t longest_step(const Problem& problem, const ProductShape& shape) {
+  const ScaledCodes matrix(shape, shape.columns, 2);
+  const std::int64_t with_a_scale_for_each_lane = 4 * fields_per_byte(shape) * gemv_lanes(problem);
+  return std::min(std::max(matrix.group, with_a_scale_for_each_lane), kMostLanes);
+}
+
 SearchSpace space_of(const Problem& problem) {
   const ProductShape shape = gemv_shape(problem);
   const bool cuda = problem.target.is_cuda();
-  const std::int64_t lanes = problem.target.register_bytes / size_of(shape.accumulator);
+  const std::int64_t lanes = gemv_lanes(problem);
+  const std::int64_t longest = cuda ? kMostLanesOnCuda : longest_step(problem, shape);
   const std::int64_t widest =
-      std::min(elements_in(shape, cuda ? 32 : 2 * problem.target.register_bytes),
-               cuda ? kMostLanesOnCuda : kMostLanes);
-  SearchSpace space{{"width", powers_of_two(cuda ? 1 : lanes, widest)}};
+      std::min(elements_in(shape, cuda ? 32 : 2 * problem.target.register_bytes), longest);
+  SearchSpace space{{"width", powers_of_two(lanes, widest)}};
   if (fields_per_byte(shape) > 1)
     space.push_back({"interleave", powers_of_two(1, fields_per_byte(shape))});
-  space.push_back({"unroll", powers_of_two(1, cuda ? 4 : 8)});
+  space.push_back(cuda ? Parameter{"unroll", powers_of_two(1, 4)}
+                       : Parameter{"step", powers_of_two(lanes, longest)});
   space.push_back({"lines", powers_of_two(1, cuda ? 8 : 4)});
   Parameter& vectors = space.emplace_back(Parameter{"vectors"});
   for (const std::int64_t count : {1, 2, 3, 4, 6, 8}) {
@@ -58,40 +68,42 @@ SearchSpace space_of(const Problem& problem) {
     space.push_back(
         {"splits", powers_of_two(1, std::min(kMostSplits, shape.depth.range().max / 64))});
   } else {
-    space.push_back({"depth", powers_of_two(512, 8192)});
+    space.push_back({"depth", powers_of_two(512, kLongestStretch)});
     add_thread_parameters(problem, space);
   }
   return space;
 }
 
-std::string objection_to_packing(const Problem& problem, const ProductShape& shape,
-                                 const GemvPacking& packing, Variant variant) {
-  if (packing.width < packing.lanes * packing.interleave)
+// A search asks this of thousands of configs, so the factors are inspected only if they matter.
+std::string objection_to_packing(const Problem& problem, const Config& config, Variant variant) {
+  const std::int64_t width = config.at("width");
+  const std::int64_t step = value_of(config, "step", width);
+  if (width < gemv_lanes(problem) * value_of(config, "interleave", 1))
     return "a packet is too short to interleave";
-  if (packing.step > kLongestStep) return "width x unroll is too long";
+  if (step < width || step > kMostPacketsInAStep * width) return "a step has 1 to 8 packets";
   Guards guards(problem.sizes, variant == Variant::Guarded);
-  if (packing.needs_whole_steps() &&
-      guards.multiple_of(shape.depth, packing.step) != packing.step) {
-    return "this needs a depth that is a whole number of steps";
-  }
-  return {};
+  if (guards.multiple_of(problem.kernel.shape.back(), step) == step) return {};
+  const bool needs_whole_steps =
+      step > width || GemvPacking(problem, gemv_shape(problem), config).needs_whole_steps();
+  return needs_whole_steps ? "this needs a depth that is a whole number of steps" : "";
 }
 
 std::string objection(const Problem& problem, const Config& config) {
-  const ProductShape shape = gemv_shape(problem);
+  const bool cuda = problem.target.is_cuda();
   const std::int64_t sums = config.at("lines") * config.at("vectors");
-  const std::int64_t unrolled = sums * config.at("width") * config.at("unroll");
-  if (problem.target.is_cuda()) {
+  const std::int64_t decoded =
+      config.at("lines") * (cuda ? config.at("width") * config.at("unroll") : config.at("step"));
+  if (cuda) {
     if (config.at("team") > config.at("block")) return "a team is larger than the block";
     if (config.at("team") * 32 < config.at("block")) return "a block has more than 32 teams";
-    if (sums * size_of(shape.accumulator) > 128)
+    if (sums * size_of(accumulator_of(problem.kernel)) > 128)
       return "lines x vectors needs more registers than a thread has";
-  } else if (sums > (problem.target.register_bytes == 64 ? 24 : 12)) {
+  } else if (sums > register_count(problem) * 3 / 4) {
     return "lines x vectors needs more registers than a core has";
   }
-  if (unrolled > kMostUnrolledProducts) return "it would compile too slowly";
-  return objection_to_packing(problem, shape, GemvPacking(problem, shape, config),
-                              Variant::Guarded);
+  if (decoded > kMostUnrolledCodes || decoded * config.at("vectors") > kMostUnrolledProducts)
+    return "it would compile too slowly";
+  return objection_to_packing(problem, config, Variant::Guarded);
 }
 
 // The widest packets, and then the longest steps, that keep the scales out of the inner loop.
@@ -99,18 +111,18 @@ void choose_packets(const Problem& problem, const ProductShape& shape, Variant v
                     Config& config) {
   const bool cuda = problem.target.is_cuda();
   const ScaledCodes best(shape, shape.columns, 2);
-  const std::int64_t lanes = cuda ? 1 : problem.target.register_bytes / size_of(shape.accumulator);
-  std::int64_t widest = std::min(elements_in(shape, cuda ? 16 : problem.target.register_bytes),
-                                 cuda ? kMostLanesOnCuda : kMostLanes);
+  const std::int64_t lanes = gemv_lanes(problem);
+  const std::int64_t longest = cuda ? kMostLanesOnCuda : longest_step(problem, shape);
+  std::int64_t widest =
+      std::min(elements_in(shape, cuda ? 16 : problem.target.register_bytes), longest);
   // A load can widen bytes on its way.
   if (!cuda && best.values[best.codes].kind == ValueKind::Load && size_of(best.code_type()) == 1)
     widest = lanes;
   widest = std::max(widest, lanes);
 
   const auto fits = [&](bool must_scale) {
-    const GemvPacking packing(problem, shape, config);
-    return objection_to_packing(problem, shape, packing, variant).empty() &&
-           (!must_scale || packing.matrix.group == best.group);
+    return objection_to_packing(problem, config, variant).empty() &&
+           (!must_scale || GemvPacking(problem, shape, config).matrix.group == best.group);
   };
   for (const bool must_scale : {true, false}) {
     for (std::int64_t width = widest; width >= std::max(lanes, must_scale ? widest / 4 : 1);
@@ -120,9 +132,9 @@ void choose_packets(const Problem& problem, const ProductShape& shape, Variant v
                std::min(fields_per_byte(shape), std::max<std::int64_t>(width / (4 * lanes), 1));
            interleave >= 1; interleave /= 2) {
         if (fields_per_byte(shape) > 1) config["interleave"] = interleave;
-        const std::int64_t longest =
-            cuda || best.scale == kNoValue ? 1 : std::min<std::int64_t>(kMostLanes / width, 8);
-        for (config["unroll"] = longest; config["unroll"] >= 1; config["unroll"] /= 2) {
+        const bool sums_first = !cuda && best.scale != kNoValue;
+        for (std::int64_t step = sums_first ? longest : width; step >= width; step /= 2) {
+          if (!cuda) config["step"] = step;
           if (fits(must_scale)) return;
         }
       }
@@ -156,16 +168,15 @@ Config default_of(const Problem& problem, Variant variant) {
   const bool cuda = problem.target.is_cuda();
   const std::int64_t count = vectors_at_sizes(problem, shape);
   const std::int64_t vectors = count <= 4 ? count : count <= 6 ? (cuda ? 6 : 3) : (cuda ? 8 : 4);
-  Config config{{"vectors", vectors}, {"lines", 1}, {"unroll", 1}};
+  Config config{{"vectors", vectors}, {"lines", 1}};
   choose_packets(problem, shape, variant, config);
   if (cuda) {
-    config.insert({{"block", 128}, {"team", 32}, {"splits", 1}});
+    config.insert({{"unroll", 1}, {"block", 128}, {"team", 32}, {"splits", 1}});
     choose_for_cuda(problem, shape, config);
   } else {
     config["lines"] = vectors <= 2 ? 4 : 2;
-    config["depth"] = powers_of_two(512, kCachedBytes / size_of(shape.accumulator) /
-                                             (vectors == 1 ? 1 : 2 * vectors))
-                          .back();
+    // Long streams of the matrix matter more than keeping the vectors in the first cache.
+    config["depth"] = kLongestStretch;
     choose_thread_parameters(problem, config);
   }
   return config;

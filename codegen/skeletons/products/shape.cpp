@@ -4,6 +4,7 @@
 
 #include "codegen/fusion/loop_order.h"
 #include "codegen/ir/cone.h"
+#include "codegen/skeletons/products/attention.h"
 #include "codegen/skeletons/skeleton.h"
 
 namespace ks {
@@ -49,7 +50,7 @@ ProductShape::ProductShape(const Problem& problem)
       columns{kernel->product.value().factors[1]},
       depth_axis(static_cast<int>(kernel->shape.size()) - 1),
       depth(kernel->shape.back()),
-      accumulator(kernel->values[kernel->product.value().total].dtype) {
+      accumulator(accumulator_of(*kernel)) {
   const std::vector<bool> left = axes_used(*kernel, rows.factor);
   const std::vector<bool> right = axes_used(*kernel, columns.factor);
   for (int axis = 0; axis < depth_axis; ++axis) {
@@ -97,18 +98,22 @@ Layout ProductShape::results(const FactorLines& outer, const FactorLines& inner,
 
 const SkeletonRules& product_rules(const Problem& problem, Variant variant) {
   const bool cuda = problem.target.is_cuda();
-  if (problem.kernel.product.value().is_attention())
-    return cuda ? kCudaAttentionRules : kCpuAttentionRules;
+  const auto are_few = [&](const Expr& rows) {
+    return (variant == Variant::General ? rows.range().max : rows.evaluate(problem.sizes)) <=
+           kMostVectors;
+  };
+  if (problem.kernel.product.value().is_attention()) {
+    if (cuda) return kCudaAttentionRules;
+    return are_few(AttentionShape(problem).rows()) ? kCpuDecodingRules : kCpuAttentionRules;
+  }
   ProductShape shape(problem);
   shape.put_lesser_first(problem.sizes);
-  const std::int64_t most_rows = shape.rows.count.range().max;
   // With so few results, all the parallel work is along the depth or the batches.
-  if (std::max(most_rows, shape.columns.count.range().max) <= kMostVectors) return kReductionRules;
+  if (std::max(shape.rows.count.range().max, shape.columns.count.range().max) <= kMostVectors)
+    return kReductionRules;
 
-  const std::int64_t rows =
-      variant == Variant::General ? most_rows : shape.rows.count.evaluate(problem.sizes);
-  if (rows <= kMostVectors && shape.columns.along_depth) return kGemvRules;
-  if (rows <= kMostVectors && !cuda) return kColumnGemvRules;
+  if (are_few(shape.rows.count) && shape.columns.along_depth) return kGemvRules;
+  if (are_few(shape.rows.count) && !cuda) return kColumnGemvRules;
   return cuda ? kCudaGemmRules : kCpuGemmRules;
 }
 

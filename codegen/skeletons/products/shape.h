@@ -11,6 +11,10 @@ namespace ks {
 // The most lines that a factor may have, for the product to be a gemv.
 inline constexpr std::int64_t kMostVectors = 8;
 
+inline DType accumulator_of(const Kernel& kernel) {
+  return kernel.values[kernel.product.value().total].dtype;
+}
+
 // A factor as lines of the product's depth, in each batch.
 struct FactorLines {
   Contraction::Factor factor;

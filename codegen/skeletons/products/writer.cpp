@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "codegen/render/functor_writer.h"
 #include "codegen/skeletons/parameters.h"
@@ -86,6 +87,14 @@ void set_phases(Schedule& schedule, std::vector<Launch> launches) {
   for (Launch& launch : launches) launch.scalars = {&launch - launches.data()};
   schedule.launches = std::move(launches);
 }
+
+void guard_vectors(KernelWriter& writer, const Expr& rows) {
+  if (!writer.guards().at_most(rows, kMostVectors)) {
+    throw std::logic_error("a schedule for few rows needs a guard that it cannot have");
+  }
+}
+
+int register_count(const Problem& problem) { return problem.target.register_bytes == 64 ? 32 : 16; }
 
 void add_thread_parameters(const Problem& problem, SearchSpace& space) {
   add_device_parameters(problem, space);

@@ -43,6 +43,11 @@ class ProductWriter {
 // A schedule's launches, which it tells apart by their `phase`.
 void set_phases(Schedule& schedule, std::vector<Launch> launches);
 
+// Sends more than kMostVectors rows to the general variant.
+void guard_vectors(KernelWriter& writer, const Expr& rows);
+
+int register_count(const Problem& problem);  // The CPU's vector registers.
+
 // `tile` and `threads`, with their defaults.
 void add_thread_parameters(const Problem& problem, SearchSpace& space);
 void choose_thread_parameters(const Problem& problem, Config& config);

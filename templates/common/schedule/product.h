@@ -45,6 +45,12 @@ KS_INLINE auto padded(const F& f, const At& at) {
   return f(at.as_whole());
 }
 
+// The same, for a packet of a line whose length is fixed.
+template <int Width, int Length, class F>
+KS_INLINE auto packet_of(const F& f, Index batch, Index line, int packet) {
+  return padded(f, packet_at<Width, Length % Width != 0>(batch, line, packet, Length));
+}
+
 // Lanes [I * Lanes, (I + 1) * Lanes).
 template <int I, int Lanes, class T, int N>
 KS_INLINE Vec<T, Lanes> part(const Vec<T, N>& v) {

@@ -70,21 +70,17 @@ class Attention {
     return Config::kCausal ? least(extents.depth, end) : extents.depth;
   }
 
-  template <int Length, class F>
-  static KS_INLINE Sums read(const F& f, Index batch, Index line, int packet) {
-    return padded(f, packet_at<kLanes, Length % kLanes != 0>(batch, line, packet, Length));
-  }
-
   template <int Length, int Pitch, class F>
   static KS_INLINE void copy_line(const F& f, Index batch, Index line, float32* to) {
     for (int i = 0; i < Pitch; i += kLanes)
-      store(to + i, i < Length ? read<Length>(f, batch, line, i / kLanes) : Sums{});
+      store(to + i, i < Length ? packet_of<kLanes, Length>(f, batch, line, i / kLanes) : Sums{});
   }
 
   KS_INLINE void start(Index batch, Index first, Progress& progress) const {
     for (int i = 0; i < kFeatures; i += kLanes) {
       Panels::fill(elements(progress.queries + i), [&](int row) KS_LAMBDA {
-        return read<kFeatures>(queries, batch, least(first + row, extents.rows - 1), i / kLanes);
+        return packet_of<kLanes, kFeatures>(queries, batch, least(first + row, extents.rows - 1),
+                                            i / kLanes);
       });
     }
     for (int r = 0; r < kRegisters; ++r) {

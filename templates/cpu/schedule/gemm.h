@@ -21,7 +21,7 @@ class Gemm {
   static constexpr int kDepthStride = kAlongDepth ? 1 : kPitch;
 
   using T = ElementOf<Rows, kLanes>;
-  using Panels = Panel<Config, T>;
+  using Panels = Panel<Config, T, Config::kPairs>;
   using Sums = typename Panels::Sums;
   using Totals = typename Panels::Line[kRows / kPanel][kColumns];
 
@@ -140,11 +140,23 @@ class Gemm {
 };
 
 template <class Config, class Rows, class Columns, class Results>
-KS_INLINE void gemm(Tasks tasks, Phase phase, const Extents& extents, const Rows& rows,
-                    const Columns& columns, const Results& results) {
+KS_INLINE void run_gemm(Tasks tasks, Phase phase, const Extents& extents, const Rows& rows,
+                        const Columns& columns, const Results& results) {
   const Gemm<Config, Rows, Columns> work{extents, phase.scratch, rows, columns};
   for (Index task = tasks.begin; task < tasks.end; ++task) {
     phase.number == 0 ? work.stage(task) : work.multiply(task, results);
+  }
+}
+
+template <class Config, class Rows, class Columns, class Results>
+KS_INLINE void gemm(Tasks tasks, Phase phase, const Extents& extents, const Rows& rows,
+                    const Columns& columns, const Results& results) {
+  if constexpr (Config::kPairs) {
+    const Extents halved{extents.batches, extents.rows, extents.columns, extents.depth / 2};
+    run_gemm<Config>(tasks, phase, halved, in_pairs<Config::kRowsAlongDepth>(rows),
+                     in_pairs<Config::kColumnsAlongDepth>(columns), results);
+  } else {
+    run_gemm<Config>(tasks, phase, extents, rows, columns, results);
   }
 }
 

@@ -2,13 +2,11 @@
 // element of depth. The other factor's elements are broadcast one by one, and so may lie any way.
 #pragma once
 
-#include "cpu/schedule/kernel.h"
-
-#include "common/schedule/product.h"
+#include "cpu/schedule/pairs.h"
 
 namespace ks {
 
-template <class Config, class T>
+template <class Config, class T, bool Pairs = false>
 struct Panel {
   static constexpr int kLanes = Config::kLanes, kRegisters = Config::kRegisters;
   static constexpr int kLines = Config::kLines, kRows = kRegisters * kLanes;
@@ -25,12 +23,12 @@ struct Panel {
     for (int i = 0; i < kLanes; ++i) store(to + i * to_pitch, square[i]);
   }
 
-  // Fills kLanes of a panel's depth with `packet_of(row)` for each of its rows.
+  // Fills kLanes of a panel's depth with `packet_in(row)` for each of its rows.
   template <class F>
-  static KS_INLINE void fill(T* panel, F packet_of) {
+  static KS_INLINE void fill(T* panel, F packet_in) {
     for (int first = 0; first < kRows; first += kLanes) {
       T square[kLanes][kLanes];
-      for (int i = 0; i < kLanes; ++i) store(square[i], packet_of(first + i));
+      for (int i = 0; i < kLanes; ++i) store(square[i], packet_in(first + i));
       turn(square[0], kLanes, panel + first, kRows);
     }
   }
@@ -66,8 +64,13 @@ struct Panel {
       for (int i = 0; i < kLines; ++i) {
         const Sums weight = splat<T, kLanes>(lines[i * LineStride + k * DepthStride]);
         KS_UNROLL
-        for (int r = 0; r < kRegisters; ++r)
-          sums[i][r] = multiply_add(inputs[r], weight, sums[i][r]);
+        for (int r = 0; r < kRegisters; ++r) {
+          if constexpr (Pairs) {
+            sums[i][r] = multiply_add_pairs(inputs[r], weight, sums[i][r]);
+          } else {
+            sums[i][r] = multiply_add(inputs[r], weight, sums[i][r]);
+          }
+        }
       }
     }
     KS_UNROLL

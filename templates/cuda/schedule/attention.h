@@ -1,11 +1,13 @@
 // Attention on CUDA. A block takes a tile of queries through the keys, a tile at a time, and each
 // warp has 16 of the queries. Scores never leave the registers: one product's sums are laid out as
 // the next one's left factor. The values load behind the first product, and the next keys behind
-// the second.
+// the second. If there are too few queries to fill the device, several blocks share their keys.
 #pragma once
 
 #include "cuda/schedule/tile_loader.h"
 #include "cuda/schedule/warp_product.h"
+
+#include "common/schedule/key_splits.h"
 
 namespace ks {
 
@@ -53,12 +55,17 @@ struct RunningSoftmax {
     }
   }
 
+  // Over all the columns. The whole warp calls it.
+  KS_INLINE float32 total_of(int half) const {
+    const float32 sum = total[half] + __shfl_xor_sync(~0u, total[half], 1);
+    return sum + __shfl_xor_sync(~0u, sum, 2);
+  }
+
   template <int Outputs>
   KS_INLINE void normalise(Vec<float32, 4> (&outputs)[Outputs]) const {
     KS_UNROLL
     for (int half = 0; half < 2; ++half) {
-      float32 sum = total[half] + __shfl_xor_sync(~0u, total[half], 1);
-      sum += __shfl_xor_sync(~0u, sum, 2);
+      const float32 sum = total_of(half);
       const float32 share = sum == 0 ? 0 : 1 / sum;
       KS_UNROLL
       for (int j = 0; j < 2 * Outputs; ++j) outputs[j / 2].regs[2 * half + j % 2] *= share;
@@ -109,11 +116,25 @@ KS_INLINE void await_tiles() {
   __syncthreads();
 }
 
+// A thread for each packet of the results.
+template <class Config, class Softmax, class Results>
+KS_INLINE void join_splits(Tasks tasks, const PartialSoftmaxes<Config>& partials,
+                           const Results& results) {
+  constexpr int kPackets = PartialSoftmaxes<Config>::kPackets;
+  const Index item = Index(tasks.block) * Config::kBlock + tasks.thread;
+  const Index query = quotient(item, kPackets), rows = partials.extents.rows;
+  if (query >= partials.extents.batches * rows) return;
+  partials.join(
+      quotient(query, rows), residue(query, rows), int(residue(item, kPackets)),
+      [](float32 below) KS_LAMBDA { return Softmax::weight(below); }, results);
+}
+
 template <class Config, class Queries, class Keys, class Values, class Biases, class Scale,
           class Results>
-KS_INLINE void attention(Tasks tasks, Phase, const Extents& extents, const Queries& query_packets,
-                         const Keys& key_packets, const Values& value_packets, const Biases& biases,
-                         const Scale& scale, const Results& results) {
+KS_INLINE void attention(Tasks tasks, Phase phase, const Extents& extents,
+                         const Queries& query_packets, const Keys& key_packets,
+                         const Values& value_packets, const Biases& biases, const Scale& scale,
+                         const Results& results) {
   constexpr int kBlock = Config::kBlock, kWidth = Config::kOperandWidth, kKeys = Config::kKeys;
   constexpr int kFeatures = Config::kFeatures, kDepth = Config::kPaddedFeatures;
   constexpr int kOutputs = Config::kOutputs, kColumns = Config::kPaddedOutputs;
@@ -126,16 +147,23 @@ KS_INLINE void attention(Tasks tasks, Phase, const Extents& extents, const Queri
       TileLoader<kBlock, kColumns, kKeys, false, kWidth,
                  Ragged<kOutputs % kWidth != 0, kOutputs != kColumns, Config::kRaggedKeys>, Values>;
   using T = typename KeyLoader::T;
+  using Softmax = RunningSoftmax<kIsSame<Biases, None>>;
 
+  const PartialSoftmaxes<Config> partials{extents, phase.scratch};
+  if constexpr (Config::kSplits > 1) {
+    if (phase.number > 0) return join_splits<Config, Softmax>(tasks, partials, results);
+  }
   __shared__ __align__(128) char shared[Config::kSharedBytes];
   char* const key_tile = shared + (kIsStorage<T> ? 0 : QueryLoader::Tile::kBytes);
   char* const value_tile = key_tile + KeyLoader::Tile::kBytes;
   // The last queries see the most keys, so they start first.
   const Index tiles = ceil_quotient(extents.rows, Config::kRows);
-  const Index batch = quotient(tasks.block, tiles);
-  const Index top = (tiles - 1 - residue(tasks.block, tiles)) * Config::kRows;
+  const int split = tasks.block % Config::kSplits;
+  const Index batch = quotient(tasks.block / Config::kSplits, tiles);
+  const Index top = (tiles - 1 - residue(tasks.block / Config::kSplits, tiles)) * Config::kRows;
   const int own = tasks.thread / kWarp * 16;
-  const Index end = Config::kCausal ? least(extents.depth, top + Config::kRows) : extents.depth;
+  const KeyRange<Config> range(
+      split, Config::kCausal ? least(extents.depth, top + Config::kRows) : extents.depth);
   QueryLoader query_loader(query_packets, shared, batch, extents.rows, kFeatures);
   KeyLoader key_loader(key_packets, key_tile, batch, extents.depth, kFeatures);
   ValueLoader value_loader(value_packets, value_tile, batch, kOutputs, extents.depth);
@@ -155,10 +183,10 @@ KS_INLINE void attention(Tasks tasks, Phase, const Extents& extents, const Queri
   }
 
   WarpProduct<T, 16, kColumns> outputs;
-  RunningSoftmax<kIsSame<Biases, None>> softmax;
-  if (end > 0) load_tile(key_loader, 0, 0);
+  Softmax softmax;
+  if (range.begin < range.end) load_tile(key_loader, range.begin, 0);
 #pragma unroll 1
-  for (Index begin = 0; begin < end; begin += kKeys) {
+  for (Index begin = range.begin; begin < range.end; begin += kKeys) {
     await_tiles();
     load_tile(value_loader, 0, quotient(begin, kKeys));
     WarpProduct<T, 16, kKeys> scores;
@@ -171,7 +199,7 @@ KS_INLINE void attention(Tasks tasks, Phase, const Extents& extents, const Queri
       scores.add_tiles(queries, keys, 0);
     }
     await_tiles();
-    if (begin + kKeys < end) load_tile(key_loader, begin + kKeys, 0);
+    if (begin + kKeys < range.end) load_tile(key_loader, begin + kKeys, 0);
     finish_scores<Config>(scores.sums[0], lane(scale(Packet<1, true>{}), 0), biases, extents, batch,
                           top + own + tasks.thread % kWarp / 4, begin);
     softmax.add(scores.sums[0], outputs.sums[0]);
@@ -179,10 +207,24 @@ KS_INLINE void attention(Tasks tasks, Phase, const Extents& extents, const Queri
   }
   __syncthreads();
 
-  softmax.normalise(outputs.sums[0]);
+  if constexpr (Config::kSplits > 1) {
+    KS_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const Index row = top + own + tasks.thread % kWarp / 4 + 8 * half;
+      const float32 total = softmax.total_of(half);
+      if (tasks.thread % 4 == 0 && row < extents.rows)
+        partials.put_weights(split, batch, row, softmax.greatest[half], total);
+    }
+  } else {
+    softmax.normalise(outputs.sums[0]);
+  }
   outputs.for_each_packet(shared, [&](int row, int column, const auto& total) KS_LAMBDA {
     if (top + own + row >= extents.rows || column >= kOutputs) return;
-    results(packet_at<4, Config::kTail>(batch, top + own + row, column / 4, kOutputs), total);
+    if constexpr (Config::kSplits > 1) {
+      partials.put_sums(split, batch, top + own + row, column / 4, total);
+    } else {
+      results(packet_at<4, Config::kTail>(batch, top + own + row, column / 4, kOutputs), total);
+    }
   });
 }
 
