@@ -27,6 +27,9 @@ constexpr double kFinalsShare = 0.2;
 constexpr std::size_t kChallengers = 4;
 // A candidate whose quickest of a few runs takes this many times the best is timed no further.
 constexpr double kClearLoser = 1.25;
+// And one whose checked run, though cold, takes this many times the best and a little more.
+constexpr double kHopeless = 4;
+constexpr double kColdRunSeconds = 2e-3;
 constexpr int kFewSamples = 3;
 constexpr int kMoreSamples = 8;
 constexpr double kMostOwedTrials = 16;
@@ -159,7 +162,9 @@ class KernelTuner {
               .outcome = Outcome::Skipped,
               .detail = "it uses fewer threads than the default"};
     }
-    if (trial.passed() && !estimated_) {
+    const bool is_hopeless = trial.passed() && !is_required(number) &&
+                             trial.seconds.front() > kHopeless * best_seconds_ + kColdRunSeconds;
+    if (trial.passed() && !estimated_ && !is_hopeless) {
       trial = worker.time(candidate.config, binary, kFewSamples, watch);
       if (trial.passed() && std::ranges::min(trial.seconds) < kClearLoser * best_seconds_) {
         const std::vector<double> first = std::move(trial.seconds);
@@ -177,7 +182,9 @@ class KernelTuner {
     if (number == 0) report_.baseline = timed;
     if (timed.seconds < best_seconds_) report_.best = timed;
     best_seconds_ = std::min(best_seconds_, timed.seconds);
-    admit(std::move(finalist));
+    // The finals' time goes to those that might win.
+    if (is_required(number) || timed.seconds < kClearLoser * best_seconds_)
+      admit(std::move(finalist));
     return as_measurement(timed);
   }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "codegen/render/legality.h"
 #include "tuner/search/legal_configs.h"
 
 namespace ks {
@@ -15,9 +16,10 @@ constexpr int kNeighbours = 4;
 // Distinct legal configs, each with the number of its first mention.
 class Roster {
  public:
-  explicit Roster(const Problem& problem) : problem_(problem) {}
+  explicit Roster(const Problem& problem) : legality_(problem) {}
 
-  bool is_legal(const Config& config) const { return objection_to(problem_, config).empty(); }
+  const SearchSpace& space() const { return legality_.space(); }
+  bool is_legal(const Config& config) const { return legality_.objection_to(config).empty(); }
   int size() const { return static_cast<int>(configs_.size()); }
 
   int add(const Config& config) {
@@ -29,7 +31,7 @@ class Roster {
   std::vector<Config> take() { return std::move(configs_); }
 
  private:
-  const Problem& problem_;
+  Legality legality_;
   std::vector<Config> configs_;
   std::map<Config, int> numbers_;
 };
@@ -77,7 +79,7 @@ SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& stor
     if (number >= fresh) results.emplace_back(number, measurement.seconds);
   }
   const auto is_legal = [&](const Config& config) { return roster.is_legal(config); };
-  for (const Config& config : legal_configs(search_space(problem), is_legal, seed)) {
+  for (const Config& config : legal_configs(roster.space(), is_legal, seed)) {
     roster.add(config);
   }
 

@@ -19,8 +19,7 @@ constexpr int kRounds = 201;
 constexpr double kMostSpreadPercent = 5;
 
 // Each tuning has its own seed and its own new store, so that none learns from another.
-Program tune_afresh(const Settings& settings, const std::string& descriptor, int seed,
-                    const std::shared_ptr<Device>& device) {
+Config tune_afresh(const Settings& settings, const std::string& descriptor, int seed) {
   const std::string path = fmt::format("{}.tuning{}", settings.store, seed);
   const std::shared_ptr<void> remove(nullptr, [&](void*) { std::remove(path.c_str()); });
   const TuneReport report = tune(descriptor, {.device = settings.device,
@@ -31,7 +30,7 @@ Program tune_afresh(const Settings& settings, const std::string& descriptor, int
   if (!kernel.error.empty()) throw std::runtime_error(kernel.error);
   fmt::print(stderr, "tuning {}: {} of {} timed{}\n", seed + 1, to_string(kernel.best.config),
              kernel.candidates.timed, kernel.was_disturbed ? ", on a busy device" : "");
-  return {descriptor, device, {.force = [&](auto&&...) { return kernel.best.config; }}};
+  return kernel.best.config;
 }
 
 double time_once(const Program& program, const Workload& workload) {
@@ -44,12 +43,19 @@ double time_once(const Program& program, const Workload& workload) {
 void compare_tunings(benchmark::State& state, const Settings& settings, const std::string& text) {
   const std::shared_ptr<Device> device = open_device(settings.device);
   std::vector<Program> programs;
+  programs.emplace_back(text, device);
+  // The default comes first. Equal configs are the same code, and are timed as one.
+  std::vector<Config> configs = {programs[0].report(programs[0].graph().opt_dims())[0].config};
+  std::vector<std::size_t> winning;
   for (int seed = 0; seed < kTunings; ++seed) {
-    programs.push_back(tune_afresh(settings, text, seed, device));
+    const Config winner = tune_afresh(settings, text, seed);
+    winning.push_back(std::ranges::find(configs, winner) - configs.begin());
+    if (winning.back() < configs.size()) continue;
+    configs.push_back(winner);
+    programs.emplace_back(text, device, ProgramOptions{.force = [=](auto&&...) { return winner; }});
   }
-  programs.emplace_back(text, device);  // The default.
 
-  const Workload workload(programs.back().graph(), *device);
+  const Workload workload(programs[0].graph(), *device);
   std::vector<std::vector<double>> seconds(programs.size());
   for ([[maybe_unused]] auto round : state) {
     const std::size_t first = seconds.back().size();
@@ -62,13 +68,13 @@ void compare_tunings(benchmark::State& state, const Settings& settings, const st
   for (const Program& program : programs) {
     const Workload fresh(program.graph(), *device);
     program.run(fresh.call());
-    fresh.check();
+    fresh.spot_check();
   }
 
   std::vector<double> winners;
-  for (int k = 0; k < kTunings; ++k) winners.push_back(median(seconds[k]));
+  for (const std::size_t k : winning) winners.push_back(median(seconds[k]));
   const auto [fastest, slowest] = std::ranges::minmax(winners);
-  const double baseline = median(seconds.back());
+  const double baseline = median(seconds[0]);
   const double spread_percent = 100 * (slowest / fastest - 1);
   state.counters["fastest_us"] = 1e6 * fastest;
   state.counters["slowest_us"] = 1e6 * slowest;
@@ -81,10 +87,12 @@ void compare_tunings(benchmark::State& state, const Settings& settings, const st
 
 void define(const Settings& settings) {
   if (open_device(settings.device)->info().estimated) return;  // Estimates have no noise.
-  add("five_tunings/dequant4",
-      [=](benchmark::State& state) { compare_tunings(state, settings, descriptor("dequant4")); })
-      ->Iterations(kRounds)
-      ->Unit(benchmark::kMicrosecond);
+  for (const std::string name : {"dequant4", "softmax", "linear_int4"}) {
+    add("five_tunings/" + name,
+        [=](benchmark::State& state) { compare_tunings(state, settings, descriptor(name)); })
+        ->Iterations(kRounds)
+        ->Unit(benchmark::kMicrosecond);
+  }
 }
 
 }  // namespace

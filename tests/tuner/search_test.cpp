@@ -91,6 +91,19 @@ TEST(Search, StartsWithSuggestionsThatAreNotAlreadyKnown) {
   EXPECT_EQ(search.ask(), 11);
 }
 
+TEST(Search, TakesItsFirstStepsBesideTheSuggestion) {
+  const std::vector<Config> configs = grid(2, 9);
+  Search search(configs, 0);
+  search.suggest(4 * 9 + 4);
+  EXPECT_EQ(search.ask(), 4 * 9 + 4);
+  for (int step = 0; step < 3; ++step) {
+    const Config& config = configs[search.ask().value()];
+    const std::int64_t product = config.at("a") * config.at("b");
+    EXPECT_TRUE((config.at("a") == 16 || config.at("b") == 16) &&
+                (product == 128 || product == 512));
+  }
+}
+
 // 40 random picks of these 2,401 come within 5% of the optimum about one time in nine.
 TEST(Search, FindsTheOptimumOfALargeSpaceInAFewSteps) {
   const std::vector<Config> configs = grid(4, 7);

@@ -1,6 +1,7 @@
 #include "tuner/search/search.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 #include <utility>
 
@@ -8,6 +9,7 @@ namespace ks {
 namespace {
 
 constexpr std::size_t kRandomStarts = 4;
+constexpr std::size_t kShortSearch = 24;
 // How many deviations of doubt count in a candidate's favour.
 constexpr float kOptimism = 4;
 // Bounds the model's time and memory, however long the search runs.
@@ -42,7 +44,14 @@ Search::Search(std::span<const Config> candidates, std::uint64_t seed)
     : states_(candidates.size(), State::Open),
       seconds_(candidates.size()),
       random_(seed),
-      model_(rank_parameters(candidates), candidates.size()) {}
+      ranks_(rank_parameters(candidates)),
+      model_(ranks_, candidates.size()) {}
+
+void Search::suggest(int candidate) {
+  suggested_.push_back(candidate);
+  if (best_ < 0) best_ = candidate;
+  was_suggested_ = true;
+}
 
 std::optional<int> Search::ask() {
   if (visited_.size() == states_.size()) return std::nullopt;
@@ -60,6 +69,7 @@ void Search::tell(int candidate, std::optional<double> seconds) {
   seconds_[candidate] = std::max(*seconds, std::numeric_limits<double>::min());
   if (best_seconds_ == 0 || seconds_[candidate] < best_seconds_) {
     best_seconds_ = seconds_[candidate];
+    best_ = candidate;
   }
 }
 
@@ -70,7 +80,16 @@ int Search::choose() {
     if (states_[candidate] == State::Open) return candidate;
   }
   const bool has_evidence = visited_.size() >= kRandomStarts && best_seconds_ > 0;
-  return has_evidence ? choose_by_model() : choose_at_random();
+  if (has_evidence) return choose_by_model();
+  return was_suggested_ ? choose_beside_best() : choose_at_random();
+}
+
+int Search::choose_beside_best() {
+  std::vector<int> near;
+  for (int candidate = 0; candidate < std::ssize(states_); ++candidate) {
+    if (states_[candidate] == State::Open && is_beside_best(candidate)) near.push_back(candidate);
+  }
+  return near.empty() ? choose_at_random() : near[random_() % near.size()];
 }
 
 int Search::choose_at_random() {
@@ -86,19 +105,32 @@ int Search::choose_by_model() {
   for (const int candidate : model_.sample()) scores.push_back(score(candidate));
   const GaussianProcess::Prediction prediction = model_.predict(scores);
 
-  // Ties are common, and go to a random candidate so that they favour no corner of the space.
-  int choice = choose_at_random();
   const auto promise = [&](int candidate) {
     return prediction.mean[candidate] + kOptimism * prediction.deviation[candidate];
   };
+  // A short search has no time for all the model's doubts, so it takes every other step nearby.
+  const bool stays_near = visited_.size() % 2 == 0 && visited_.size() < kShortSearch;
+  const auto rank = [&](int candidate) {
+    return std::pair(stays_near && is_beside_best(candidate), promise(candidate));
+  };
+
+  // Ties are common, and go to a random candidate so that they favour no corner of the space.
+  int choice = choose_at_random();
+  auto highest = rank(choice);
   const auto count = static_cast<int>(states_.size());
   for (int step = 1, start = choice; step < count; ++step) {
     const int candidate = (start + step) % count;
-    if (states_[candidate] == State::Open && promise(candidate) > promise(choice)) {
-      choice = candidate;
-    }
+    if (states_[candidate] != State::Open || rank(candidate) <= highest) continue;
+    choice = candidate;
+    highest = rank(choice);
   }
   return choice;
+}
+
+bool Search::is_beside_best(int candidate) const {
+  int steps = 0;
+  for (const auto& places : ranks_) steps += std::abs(places[candidate] - places[best_]);
+  return steps == 1;
 }
 
 // Fitting costs as much as adding every point again, so it is done as the evidence grows by a part.

@@ -12,9 +12,9 @@
 
 namespace ks {
 
-// Decides which candidate to measure next: first those suggested, then a few spread over the space,
-// then those that a model of the results finds promising. None comes twice, so a small space is
-// exhausted. Candidates are named by their place in the list.
+// Decides which candidate to measure next: first those suggested, then a few beside the best of
+// them, or with none a few at random, then those that a model of the results finds promising. None
+// comes twice, so a small space is exhausted. Candidates are named by their place in the list.
 //
 // It does no I/O and reads no clock: the same calls give the same answers. Not thread-safe.
 class Search {
@@ -23,7 +23,7 @@ class Search {
   Search(std::span<const Config> candidates, std::uint64_t seed);
 
   // Queues a candidate that is likely to be good, such as the default or a neighbour's winner.
-  void suggest(int candidate) { suggested_.push_back(candidate); }
+  void suggest(int candidate);
 
   // Gives nothing once all have been asked or told. It need not wait for earlier answers.
   std::optional<int> ask();
@@ -36,7 +36,9 @@ class Search {
 
   int choose();
   int choose_at_random();
+  int choose_beside_best();
   int choose_by_model();
+  bool is_beside_best(int candidate) const;  // One step of one parameter away.
   void update_model();
   std::optional<double> score(int candidate) const;
 
@@ -46,10 +48,13 @@ class Search {
   std::deque<int> suggested_;
   std::mt19937_64 random_;
 
+  Ranks ranks_;
   GaussianProcess model_;
   std::size_t modelled_ = 0;  // How many of visited_ the model has been offered.
   std::size_t next_fit_ = 0;
   double best_seconds_ = 0;  // Zero until one is timed.
+  int best_ = -1;            // Until then, the first suggestion.
+  bool was_suggested_ = false;
 };
 
 }  // namespace ks

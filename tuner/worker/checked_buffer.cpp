@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "codegen/reference/places.h"
 #include "codegen/reference/strided.h"
 
 namespace ks {
@@ -96,6 +97,13 @@ std::optional<std::string> CheckedBuffer::inspect_values(bool is_default) {
   if (memory_.size() == 0) return std::nullopt;
   std::vector<std::byte> image(memory_.size());
   device_->download(image.data(), memory_.data(), image.size());
+  if (strides_ == reference::row_major_strides(shape_)) {
+    HostTensor values{dtype_, shape_, std::move(image)};
+    auto mismatch = expected_->mismatch(values, is_default);
+    if (!mismatch) accepted_ = std::move(values.bytes);
+    return mismatch;
+  }
+
   const HostTensor values = reference::read_strided(image.data(), dtype_, shape_, strides_);
   if (auto mismatch = expected_->mismatch(values, is_default)) return mismatch;
 
