@@ -24,10 +24,10 @@ bool takes_styles(std::FILE* stream) {
   return is_terminal(stream) && !(refusal && *refusal);
 }
 
-std::string escape(std::string_view text) {
+std::string escape(std::string_view text, std::string_view kept = "\n\t") {
   std::string escaped;
   for (const unsigned char c : text) {
-    if ((c < ' ' && c != '\n' && c != '\t') || c == 0x7f) {
+    if ((c < ' ' && kept.find(static_cast<char>(c)) == std::string_view::npos) || c == 0x7f) {
       escaped += fmt::format("\\x{:02x}", c);
     } else {
       escaped += static_cast<char>(c);
@@ -62,7 +62,7 @@ void print_line(std::string_view text, Style style, std::FILE* stream) {
 }
 
 void Table::add(std::vector<std::string> cells, Style style) {
-  for (std::string& cell : cells) cell = escape(cell);
+  for (std::string& cell : cells) cell = escape(cell, "");
   rows_.push_back({std::move(cells), style});
 }
 
@@ -96,7 +96,7 @@ void ProgressBar::show(double fraction, std::string_view status) const {
   constexpr int kCells = 20;
   std::string line = "  ";
   for (int cell = 1; cell <= kCells; ++cell) line += cell <= fraction * kCells ? "█" : "░";
-  line += fmt::format(" {:3.0f}%  {}", fraction * 100, escape(status));
+  line += fmt::format(" {:3.0f}%  {}", fraction * 100, escape(status, ""));
 
   // A line that wrapped could not be erased.
   winsize window{};

@@ -13,6 +13,15 @@ namespace {
 
 constexpr std::string_view kMostUsedFirst = " ORDER BY uses DESC, rowid";
 
+// Damaged dims fit no descriptor, so that job fails and is set aside, and the others get a turn.
+DimValues read_dims(sql::Statement& row) {
+  try {
+    return parse_integers(row.text());
+  } catch (const std::runtime_error&) {
+    return {-1};
+  }
+}
+
 std::vector<Job> read_jobs(sql::Database& database, sql::Statement row) {
   std::map<std::string, std::shared_ptr<const std::string>> descriptors;
   const auto descriptor_of = [&](const std::string& hash) {
@@ -28,7 +37,7 @@ std::vector<Job> read_jobs(sql::Database& database, sql::Statement row) {
   while (row.step()) {
     jobs.push_back({.key = read_key(row),
                     .descriptor = descriptor_of(row.text()),
-                    .dims = parse_integers(row.text()),
+                    .dims = read_dims(row),
                     .device = row.text(),
                     .label = row.text(),
                     .uses = row.integer(),

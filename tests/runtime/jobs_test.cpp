@@ -1,5 +1,6 @@
 #include "runtime/store/jobs.h"
 
+#include "runtime/store/connection.h"
 #include "sandbox.h"
 
 namespace ks::test {
@@ -53,6 +54,14 @@ TEST_F(JobQueueTest, PausesAJobThatFails) {
   EXPECT_EQ(queue.claim("model", 1h)->attempts, 1);
   queue.revive(key("8"));
   EXPECT_EQ(first().state, JobState::Running);
+}
+
+TEST_F(JobQueueTest, ADamagedJobKeepsNoOtherFromItsTurn) {
+  store.put_jobs({{job("8", 9)}});
+  store.connection().write([](sql::Database& db) { db.run("UPDATE jobs SET dims = 'x'"); });
+  store.put_jobs({{job("16", 0)}});
+  EXPECT_EQ(queue.claim("model", 1h).value().dims, DimValues{-1});
+  EXPECT_EQ(queue.claim("model", 1h).value().key, key("16"));
 }
 
 TEST_F(JobQueueTest, SetsAsideAJobWhoseTunersKeepDying) {

@@ -36,7 +36,8 @@ void drain_jobs(Store& store, const DrainOptions& options) {
       const bool is_retried = options.retry && !revived.contains(job.key);
       return device_for(job) != usable.end() && (job.error.empty() || is_retried);
     });
-    if (next == jobs.end()) return;
+    // A store that cannot be read lists no jobs either.
+    if (next == jobs.end()) return queue.require_writable();
     if (options.retry && revived.insert(next->key).second) queue.revive(next->key);
 
     const DeviceInfo& device = *device_for(*next);
