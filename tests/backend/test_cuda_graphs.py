@@ -5,6 +5,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 from kernsmith.backend.decompositions import decompositions
+from kernsmith.backend.graph import divide_work
+from kernsmith.backend.options import Options
 from kernsmith.backend.partition import partition
 from kernsmith.backend.roles import assign_roles
 from torch._subclasses import FakeTensorMode
@@ -14,19 +16,21 @@ aten = torch.ops.aten
 
 
 @pytest.fixture
-def plan(db):
-    def plan_function(function, *specs):
+def plan(db, monkeypatch):
+    monkeypatch.setattr("kernsmith.backend.products.device_name", lambda *_: "sim")
+
+    def plan_function(function, *specs, fallback=True):
         """The ops that PyTorch would run. Every region is compiled for the simulator."""
         with FakeTensorMode():
             inputs = [torch.empty(shape, dtype=dtype, device=on) for shape, dtype, on in specs]
             trace = make_fx(torch.func.functionalize(function), decompositions(), "fake")
             graph = trace(*inputs).graph
-        roles = assign_roles(graph, prefer_libraries=True)
+        roles = divide_work(graph, Options(fallback=fallback, db=str(db)))
         parts = partition(graph, roles)
         for region in parts.regions:
             assert region.device == torch.device("cuda:0")
             kernsmith.compile(region.descriptor, device="sim", db=db)
-        return [fallback.op.split(".")[1] for fallback in roles.fallbacks], parts
+        return [fallback.op.split(".")[1] for fallback in roles.fallbacks()], parts
 
     return plan_function
 
@@ -45,6 +49,29 @@ def test_attention_stays_whole(plan, kernel):
 
     handed, parts = plan(attend, *[half(1, 2, 16, 64)] * 3)
     assert (handed, len(parts.calls)) == ([name], 2)
+    handed, parts = plan(attend, *[half(1, 2, 16, 64)] * 3, fallback=False)
+    assert (handed, len(parts.calls)) == ([], 1)
+
+
+def test_flash_attentions_own_causal_mask_is_left_to_it(plan):
+    def attend(q, k):
+        return aten._scaled_dot_product_flash_attention(q, k, k, 0.0, True)[0]
+
+    with pytest.raises(NotImplementedError, match="aligned with the last key"):
+        plan(attend, half(1, 2, 4, 64), half(1, 2, 16, 64), fallback=False)
+
+
+@pytest.mark.parametrize("kernel", ["efficient", "cudnn"])
+def test_the_gradients_of_cudas_attention_are_eagers(kernel):
+    op = getattr(aten, f"_scaled_dot_product_{kernel}_attention_backward").default
+    shapes = [(2, 3, 5, 8), (2, 3, 7, 8), (2, 3, 7, 8), (2, 3, 5, 7)]
+    inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    result = F.scaled_dot_product_attention(*inputs, scale=0.3)
+    upstream = torch.randn_like(result)
+    given = {"attn_bias": inputs[3], "dropout_p": 0.0, "is_causal": False}
+    arguments = [given.get(each.name) for each in op._schema.arguments[4:-1]]
+    ours = decompositions(fallback=False)[op](upstream, *inputs[:3], *arguments, scale=0.3)
+    torch.testing.assert_close(ours, torch.autograd.grad(result, inputs[: len(ours)], upstream))
 
 
 def test_only_dropouts_random_part_is_handed_over(plan):
@@ -80,7 +107,7 @@ def test_a_number_on_the_host_is_read_before_its_update():
     with FakeTensorMode():
         inputs = torch.empty(9, device="cuda"), torch.empty(2)
         graph = make_fx(step, tracing_mode="fake")(*inputs).graph
-    parts = partition(graph, assign_roles(graph, prefer_libraries=True))
+    parts = partition(graph, assign_roles(graph))
     updates = ['"copy_"' in region.descriptor for region in parts.calls]
     assert updates.index(True) > [region.device.type for region in parts.calls].index("cuda")
 
@@ -102,7 +129,7 @@ def test_a_result_that_is_picked_late_is_computed_once():
         graph = make_fx(function, tracing_mode="fake")(torch.empty(4, 9)).graph
     *_, mean, _, _, _, total, _ = graph.nodes
     total.prepend(mean)  # As in a backward graph.
-    first, second = partition(graph, assign_roles(graph, prefer_libraries=True)).calls
+    first, second = partition(graph, assign_roles(graph)).calls
     assert "var_mean" in first.descriptor
     assert "var_mean" not in second.descriptor
 

@@ -93,7 +93,7 @@ def compile_with(
             bw_compiler=_untraced(compile_backward),
             inference_compiler=functools.partial(compile_forward, is_inference=True),
             partition_fn=split_passes,
-            decompositions=decompositions(),
+            decompositions=decompositions(fallback=options.fallback),
             keep_inference_input_mutations=True,
         )
 

@@ -9,6 +9,7 @@ from torch._decomp import _core_aten_decompositions_post_autograd, get_decomposi
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_any_only
 
+from kernsmith.backend import attention
 from kernsmith.backend.translations import is_known
 
 aten = torch.ops.aten
@@ -26,14 +27,16 @@ _ADDED = """
 
 # One kernel of PyTorch's beats the pieces that these would become.
 _KEPT = """
-    _scaled_dot_product_flash_attention_for_cpu baddbmm mv dot _embedding_bag _trilinear
-    _euclidean_dist avg_pool2d_backward cudnn_batch_norm_backward miopen_batch_norm_backward
-    _fused_moving_avg_obs_fq_helper _lazy_clone view_as_complex isin
+    _embedding_bag _trilinear _euclidean_dist avg_pool2d_backward cudnn_batch_norm_backward
+    miopen_batch_norm_backward _fused_moving_avg_obs_fq_helper _lazy_clone view_as_complex isin
 """
 
 
 @functools.cache
-def decompositions() -> dict[OpOverload, Decomposition]:
+def decompositions(*, fallback: bool = True) -> dict[OpOverload, Decomposition]:
+    if not fallback:
+        own = {op: functools.partial(attention.gradients, op) for op in attention.BACKWARD}
+        return {**decompositions(), **own}
     added = get_decompositions([getattr(aten, name) for name in _ADDED.split()])
     kept = set(_KEPT.split())
     return {

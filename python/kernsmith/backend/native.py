@@ -9,10 +9,17 @@ import torch
 
 from kernsmith.backend.memory import Memory
 
-__all__ = ["Region", "any_overlap", "op_names", "output_types"]
+__all__ = ["Choice", "Region", "any_overlap", "decodes_a_factor", "op_names", "output_types"]
 
 if not TYPE_CHECKING:
-    from kernsmith._core.torch import Region, any_overlap, op_names, output_types
+    from kernsmith._core.torch import (
+        Choice,
+        Region,
+        any_overlap,
+        decodes_a_factor,
+        op_names,
+        output_types,
+    )
 else:
 
     def op_names() -> list[str]: ...
@@ -20,7 +27,25 @@ else:
         """Each output's dtype, and its shape at the opt sizes."""
 
     def any_overlap(arguments: Sequence[Any], written: list[int], /) -> bool:
-        """Whether a tensor at one of those positions shares memory with another argument."""
+        """Whether a tensor at one of those ascending positions shares memory with another."""
+
+    def decodes_a_factor(descriptor: str, /) -> bool:
+        """Whether one of its products works a factor out from low-bit codes."""
+
+    class Choice:
+        """The store's row that says who runs some work faster: we, or PyTorch's library."""
+
+        def __init__(self, signature: str, sizes: list[int], device: str, db: str, /) -> None: ...
+        def is_ours(self) -> bool | None: ...
+        def settle(
+            self,
+            label: str,
+            bytes_moved: int,
+            ours_by_default: bool,
+            our_seconds: list[float],
+            library_seconds: list[float],
+            /,
+        ) -> bool: ...
 
     class Region:
         def __init__(

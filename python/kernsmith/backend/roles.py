@@ -9,7 +9,7 @@ import torch
 from torch._ops import OperatorBase, OpOverload
 from torch.fx import Graph, Node
 
-from kernsmith.backend import native
+from kernsmith.backend import attention, native
 from kernsmith.backend.nodes import (
     first_operand,
     hint,
@@ -28,8 +28,7 @@ from kernsmith.backend.writer import Writer, dtype_name
 
 aten = torch.ops.aten
 
-# PyTorch's libraries have these unless the user forbids it.
-PRODUCTS = (
+_PRODUCTS = (
     aten._int_mm,
     aten.addmm,
     aten.addmv,
@@ -91,15 +90,31 @@ class Roles:
     # The nodes whose values each one needs. Those that only lend it a shape are left out.
     reads: dict[Node, list[Node]] = field(default_factory=dict)
     sources: Sources = field(default_factory=dict)
-    fallbacks: list[Fallback] = field(default_factory=list)
+    reasons: dict[Node, str] = field(default_factory=dict)  # Why PyTorch computes these.
 
     def having(self, *roles: Role) -> set[Node]:
         return {node for node, role in self.of.items() if role in roles}
 
+    def fallbacks(self) -> list[Fallback]:
+        return [Fallback(str(node.target), self.reasons[node]) for node in sorted(self.reasons)]
 
-def assign_roles(graph: Graph, *, prefer_libraries: bool) -> Roles:
+    def hand_over(self, node: Node, reason: str) -> None:
+        """Gives PyTorch an op that we could compute."""
+        self.reasons[node] = reason
+        for part in (node, *filter(is_item, node.users)):
+            self.of[part], self.reads[part] = Role.PYTORCH, part.all_input_nodes
+
+
+def is_product(node: Node) -> bool:
+    """Whether PyTorch has a library for it: a matrix product, or attention."""
+    op = node.target
+    return op in attention.FORWARD or getattr(op, "overloadpacket", None) in _PRODUCTS
+
+
+def assign_roles(graph: Graph) -> Roles:
+    """Everything that we can compute is ours."""
     roles = Roles(has_gpu=any(x.is_cuda for node in graph.nodes for x in traced_tensors(node)))
-    judge = _Judge(graph, roles, prefer_libraries)
+    judge = _Judge(graph, roles)
     for node in graph.nodes:
         roles.reads[node] = node.all_input_nodes
         roles.of[node] = judge.role(node)
@@ -109,9 +124,8 @@ def assign_roles(graph: Graph, *, prefer_libraries: bool) -> Roles:
 
 
 class _Judge:
-    def __init__(self, graph: Graph, roles: Roles, prefer_libraries: bool) -> None:
+    def __init__(self, graph: Graph, roles: Roles) -> None:
         self._roles = roles
-        self._prefer_libraries = prefer_libraries
         self._costs: dict[Node, int] = {}  # The ops that each constant takes.
         self._addresses_memory = any(
             "as_strided" in str(node.target) for node in graph.nodes if node.op == "call_function"
@@ -131,7 +145,7 @@ class _Judge:
             operands = _probe(node, self._roles.sources)
         except UntranslatableError as reason:
             if not is_view(node):
-                self._roles.fallbacks.append(Fallback(str(node.target), str(reason)))
+                self._roles.reasons[node] = str(reason)
             return Role.PYTORCH
         self._roles.reads[node] = operands
         if self._is_cheap_constant(node, operands):
@@ -159,8 +173,6 @@ class _Judge:
             raise UntranslatableError("Kernsmith has no such op")
         if torch.Tag.nondeterministic_seeded in op.tags and "attention" not in str(op):
             raise UntranslatableError("random numbers come from PyTorch's generator")
-        if self._prefer_libraries and op.overloadpacket in PRODUCTS:
-            raise UntranslatableError("dense products go to PyTorch's library")
         if node.meta.get("unbacked_bindings"):
             raise UntranslatableError("its result's size depends on data")
 

@@ -12,8 +12,8 @@ import torch
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import Node
 
-from kernsmith.backend import native
-from kernsmith.backend.nodes import is_tensor, traced
+from kernsmith.backend import attention, native
+from kernsmith.backend.nodes import hint, is_tensor, traced
 from kernsmith.backend.sizes import UntranslatableError
 from kernsmith.backend.writer import Names, Writer
 
@@ -199,6 +199,35 @@ def _cat(writer: Writer, tensors: list[Node], dim: int = 0) -> Names:
     # A tensor of shape [0] may stand among tensors of any rank, and still takes part in promotion.
     parts = [x for x in tensors if traced(x).dim() == writer.result.dim()]
     return writer.op("cast", writer.op("cat", *parts, dim=dim), dtype=writer.result.dtype)
+
+
+# Products.
+
+
+@_rule(aten.bmm.default)
+def _batched_product(writer: Writer, left: Node, right: Node) -> Names:
+    """`matmul` expands a matrix over the batches, which would hide that it is decoded only once."""
+
+    def is_shared(x: Node) -> bool:
+        return hint(traced(x).stride(0)) == 0 and (hint(traced(x).size(0)) or 0) > 1
+
+    if is_shared(right):
+        return writer.op("matmul", left, writer.op("select", right, dim=0, index=0))
+    if is_shared(left):
+        return writer.op("matmul", writer.op("select", left, dim=0, index=0), right)
+    return _by_name(writer)
+
+
+@_rule(*attention.FORWARD)
+def _attention(writer: Writer, *arguments: Any, **keywords: Any) -> Names:
+    op: Any = writer.node.target
+    query, key = map(traced, arguments[:2])
+    settings = attention.read_settings(op, arguments, keywords, query, key)
+    if isinstance(settings, str):
+        raise UntranslatableError(settings)
+    options = {"is_causal": settings.is_causal, "scale": settings.scale}
+    options["enable_gqa"] = not attention.is_same_size(query, key, -3)
+    return [writer.op("scaled_dot_product_attention", *arguments[:3], settings.mask, **options)]
 
 
 # Reductions and norms.

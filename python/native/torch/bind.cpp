@@ -9,13 +9,16 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/descriptor/op_table.h"
+#include "codegen/ir/factors.h"
 #include "python/native/gil.h"
 #include "python/native/torch/exchange.h"
 #include "python/native/torch/region.h"
+#include "tuner/library_choice.h"
 
 namespace nb = nanobind;
 
@@ -34,17 +37,53 @@ std::vector<TensorType> output_types(std::string_view descriptor) {
   return types;
 }
 
+bool decodes_a_factor(std::string_view descriptor) {
+  const Graph graph = parse_descriptor(descriptor);
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    // An outer product of positions is no layer.
+    return node.kind == NodeKind::Matmul && summed_sizes(graph, node)[0] != 1 &&
+           (is_decoded(graph, node.operands[0]) || is_decoded(graph, node.operands[1]));
+  });
+}
+
+struct ChoiceRow {
+  ChoiceRow(std::string signature, std::vector<std::int64_t> sizes, const std::string& name,
+            const std::string& db)
+      : work{std::move(signature), std::move(sizes)},
+        device(open_device(name)->info()),
+        store(Store::open(db)) {}
+
+  SharedWork work;
+  DeviceInfo device;
+  std::shared_ptr<Store> store;
+};
+
+bool settle_row(ChoiceRow& row, std::string label, std::int64_t bytes_moved, bool ours_by_default,
+                std::vector<double> ours, std::vector<double> library) {
+  return settle(
+      *row.store, row.device, row.work,
+      {std::move(label), bytes_moved, ours_by_default, std::move(ours), std::move(library)});
+}
+
 bool any_overlap(const nb::sequence& arguments, const std::vector<std::size_t>& written) {
-  std::vector<std::optional<PlacedFootprint>> tensors;
-  for (const nb::handle argument : arguments) tensors.push_back(locate_torch_tensor(argument));
-  for (const std::size_t i : written) {
-    const std::optional<PlacedFootprint>& target = tensors.at(i);
-    for (const std::optional<PlacedFootprint>& other : tensors) {
-      if (!target || !other || &other == &target) continue;
-      const auto [first, second] = std::minmax(
-          *target, *other, [](const auto& a, const auto& b) { return a.address < b.address; });
-      const auto distance = static_cast<std::int64_t>(second.address - first.address);
-      if (may_overlap(first.footprint, second.footprint, distance)) return true;
+  struct Placed : PlacedFootprint {
+    bool is_written;
+  };
+  std::vector<Placed> tensors;
+  std::size_t position = 0;
+  for (const nb::handle argument : arguments) {
+    const bool is_written = std::ranges::binary_search(written, position++);
+    if (auto placed = locate_torch_tensor(argument)) tensors.push_back({std::move(*placed), is_written});
+  }
+
+  // A model has hundreds of tensors, so only those whose ranges of addresses meet are compared.
+  std::ranges::sort(tensors, {}, &Placed::address);
+  for (auto first = tensors.begin(); first != tensors.end(); ++first) {
+    const std::uintptr_t end = first->address + first->footprint.bytes();
+    for (auto second = first + 1; second != tensors.end() && second->address < end; ++second) {
+      const auto distance = static_cast<std::int64_t>(second->address - first->address);
+      if ((first->is_written || second->is_written) &&
+          may_overlap(first->footprint, second->footprint, distance)) return true;
     }
   }
   return false;
@@ -99,6 +138,14 @@ void bind_torch(nb::module_& module) {
   torch.def("op_names", [] { return descriptor::OpTable::get().names(); });
   torch.def("output_types", output_types);
   torch.def("any_overlap", any_overlap);
+  torch.def("decodes_a_factor", decodes_a_factor);
+  nb::class_<ChoiceRow>(torch, "Choice")
+      .def(nb::init<std::string, std::vector<std::int64_t>, std::string, std::string>(),
+           nb::call_guard<ReleasedGil>())
+      .def(
+          "is_ours", [](ChoiceRow& row) { return is_ours(*row.store, row.device, row.work); },
+          nb::call_guard<ReleasedGil>())
+      .def("settle", settle_row, nb::call_guard<ReleasedGil>());
   nb::class_<TorchRegion>(torch, "Region")
       .def("__init__", construct)
       .def("__call__", call)

@@ -1,0 +1,68 @@
+"""Compiles and tunes a partition's regions, and links them to its host graph."""
+
+import os
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import torch
+from torch.fx import GraphModule
+from torch.fx.graph import _BoxedCodeGen
+
+import kernsmith
+from kernsmith.backend import native
+from kernsmith.backend.memory import Memory
+from kernsmith.backend.options import Options
+from kernsmith.backend.partition import Partition, Region
+
+_SHORTEST_SEARCH = 0.1  # Seconds.
+
+Built = dict[Region, native.Region]
+
+
+def device_name(device: torch.device, options: Options) -> str:
+    return "sim" if options.simulate and device.type == "cpu" else str(device)
+
+
+def build_regions(parts: Partition, options: Options) -> Built:
+    def build(region: Region) -> native.Region:
+        device, frozen = device_name(region.device, options), options.tune == "frozen"
+        memory = Memory(region.device)
+        return native.Region(
+            region.descriptor, device, options.db, frozen, memory, region.output_dtypes
+        )
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return dict(zip(parts.regions, pool.map(build, parts.regions), strict=True))
+
+
+def link(parts: Partition, built: Built, constants: dict[str, Any]) -> GraphModule:
+    """The result's `forward` takes the graph's inputs as a list, and empties it."""
+    parts.host.set_codegen(_BoxedCodeGen())
+    regions = {name: built[region] for region, name in parts.regions.items()}
+    return GraphModule(regions | constants, parts.host)
+
+
+def tune_region(region: Region, options: Options, seconds: float) -> None:
+    device, budget = device_name(region.device, options), max(seconds, _SHORTEST_SEARCH)
+    kernsmith.tune(region.descriptor, device=device, db=options.db or None, budget=budget)
+
+
+def tune_regions(parts: Partition, built: Built, options: Options, deadline: float) -> None:
+    """Shares the time by how many untuned kernels each region launches."""
+    calls = Counter(parts.calls)
+
+    def untuned(region: Region) -> int:
+        built[region].refresh()
+        return calls[region] * sum(not tuned for *_, tuned in built[region].kernels())
+
+    counts = {region: untuned(region) for region in built}
+    left = sorted(built, key=counts.__getitem__, reverse=True)
+    while left := [region for region in left if counts[region]]:
+        share = counts[left[0]] / sum(counts[region] for region in left)
+        region = left.pop(0)
+        tune_region(region, options, share * (deadline - time.monotonic()))
+        built[region].refresh()
+        # Regions may share kernels, so each turn looks again at what is left.
+        counts = {region: untuned(region) for region in left}

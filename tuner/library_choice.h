@@ -1,0 +1,37 @@
+#pragma once
+
+// Whether some work is quicker in our kernels or in a front end's own library. The answer is stored
+// as a winner whose config is `ours=1` or `ours=0`, so it is listed, shared and pinned like any.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/device/device.h"
+#include "runtime/store/store.h"
+
+namespace ks {
+
+struct SharedWork {
+  std::string signature;            // All that may change the answer, but for the device,
+  std::vector<std::int64_t> sizes;  // and these sizes, which vary.
+};
+
+// Times of the same rounds.
+struct LibraryRace {
+  std::string label;
+  std::int64_t bytes_moved = 0;
+  bool ours_by_default = false;
+  std::vector<double> ours;
+  std::vector<double> library;
+};
+
+std::optional<bool> is_ours(Store& store, const DeviceInfo& device, const SharedWork& work);
+
+// The default stays unless the other is clearly ahead. Returns whether ours won.
+bool settle(Store& store, const DeviceInfo& device, const SharedWork& work,
+            const LibraryRace& race);
+
+}  // namespace ks
