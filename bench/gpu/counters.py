@@ -18,11 +18,14 @@ import torch
 from sim_driver import Simulator
 from torch import Tensor
 from torch_jobs import Descriptor, check, job_for, make_inputs
-from triton_jobs import compile_plan, plan_for
+from triton_jobs import Plan, compile_plan, plan_for
+from triton_products import product_plan
 
 MOST_SECTORS = 1.05  # times the least
 MOST_INSTRUCTIONS = 1.25  # times Triton's
 SECTOR_BYTES = 32
+# A product reads its other tensors once for each tile, so they count as broadcast.
+STREAMED_BY_PRODUCTS = {"linear_int4": {"packed"}, "gemm": {"y"}, "prefill": {"query", "y"}}
 
 
 @dataclass
@@ -86,8 +89,7 @@ def run_ours(
         return kernel
 
 
-def run_triton(build: Path, sm: int, name: str, rows: int, tensors: dict[str, Tensor]) -> Figures:
-    plan = plan_for(name, rows)
+def run_triton(build: Path, sm: int, plan: Plan, tensors: dict[str, Tensor]) -> Figures:
     kernel = compile_plan(plan, [str(t.dtype).removeprefix("torch.") for t in tensors.values()], sm)
     arrays = [tensor.view(torch.uint8).numpy() for tensor in tensors.values()]
     no_scratch = (np.uint64(0), np.uint64(0))
@@ -103,23 +105,31 @@ def compare(build: Path, sm: int, rows: int, name: str, descriptor: Descriptor) 
     outputs = tuple(torch.zeros_like(tensor) for tensor in expected)
     names = [declared["name"] for declared in descriptor["inputs"]] + descriptor["outputs"]
     tensors = dict(zip(names, [*inputs, *outputs], strict=True))
-    triton = run_triton(build, sm, name, rows, tensors)
-    check(outputs, expected)
-
     kernel = run_ours(build, sm, descriptor, inputs, expected)
     counted = kernel["counters"]
+
+    job = name.partition("/")[0]
+    if job in STREAMED_BY_PRODUCTS:
+        plan = product_plan(job, [tuple(x.shape) for x in inputs], kernel["config"])
+        broadcast = tensors.keys() - STREAMED_BY_PRODUCTS[job]
+    else:
+        plan = plan_for(name, rows)
+        broadcast = {buffer["name"] for buffer in counted["buffers"] if buffer["broadcast"]}
+    triton = run_triton(build, sm, plan, tensors)
+    check(outputs, expected)
+
     ours = Figures({}, without_moves(counted["instructions"]), counted["bank_conflicts"])
     for buffer in counted["buffers"]:
         ours.sectors[buffer["name"]] = ours.sectors.get(buffer["name"], 0) + buffer["sectors"]
     least = {key: -(-tensor.nbytes // SECTOR_BYTES) for key, tensor in tensors.items()}
-    broadcast = {buffer["name"] for buffer in counted["buffers"] if buffer["broadcast"]}
     return Comparison(name, ours, triton, least, broadcast, kernel["spill_bytes"])
 
 
 def compare_all(build: Path, sm: int, rows: int, pattern: str = "") -> Iterator[Comparison]:
     suite = run_json(build / "bin/bench_goals", "--list", f"--rows={rows}", f"--filter={pattern}")
     for name, descriptor in suite.items():
-        yield compare(build, sm, rows, name, descriptor)
+        if name != "decode":  # Triton's would be two kernels. tests/products has its counters.
+            yield compare(build, sm, rows, name, descriptor)
 
 
 def describe(c: Comparison) -> str:
@@ -142,11 +152,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--sm", type=int, default=80)
-    parser.add_argument("--rows", type=int, default=4096, help="of 4,096 values; a multiple of 64")
+    parser.add_argument("--rows", type=int, default=1024, help="of 4,096 values; a multiple of 256")
     parser.add_argument("--filter", default="", help="a regular expression for the jobs' names")
     arguments = parser.parse_args()
-    if arguments.rows <= 0 or arguments.rows % 64 != 0:
-        parser.error("--rows must be a positive multiple of 64")
+    if arguments.rows <= 0 or arguments.rows % 256 != 0:
+        parser.error("--rows must be a positive multiple of 256")
     print(
         f"{'ours / Triton':26}  {'streamed':>13}  {'broadcast':>11}  scratch"
         f"  {'warp instructions':>19}  ratio  {'bank conflicts':>15}  spills"

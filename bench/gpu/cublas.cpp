@@ -16,8 +16,16 @@ namespace {
 
 constexpr int kAsItIs = 0;
 constexpr int kTransposed = 1;
+constexpr int kSumsInFloat32 = 68;  // CUBLAS_COMPUTE_32F
+constexpr int kNoNarrowSums = 16;   // CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION
+constexpr int kAnyAlgorithm = -1;
 constexpr float kZero = 0;
 constexpr float kOne = 1;
+
+// As a cudaDataType.
+int type_code(DType dtype) {
+  return dtype == DType::Float16 ? 2 : dtype == DType::BFloat16 ? 14 : 0;
+}
 
 SharedLibrary find_cublas(const std::string& place) {
   if (is_file(place)) return SharedLibrary::open(place);
@@ -52,6 +60,7 @@ class Cublas::Session {
   Session(const DeviceInfo& device, const std::string& place)
       : context_(context_of(device)), library_(find_cublas(place)) {
     invoke("cublasCreate_v2", &handle_);
+    call("cublasSetMathMode", kNoNarrowSums);
   }
 
   // The arguments must have exactly the parameters' types.
@@ -88,6 +97,16 @@ Rival Cublas::rival_for(std::string_view subject) const {
       return [=] {
         session->call("cublasSgeam", kTransposed, kAsItIs, rows, columns, &kOne, x.data, columns,
                       &kZero, y, rows, y, rows);
+      };
+    }
+    if (name.starts_with("gemm/")) {
+      void* const weight = call.inputs[1].data;
+      const auto outputs = static_cast<int>(call.inputs[1].shape.front());
+      const int type = type_code(x.dtype);
+      return [=] {
+        session->call("cublasGemmEx", kTransposed, kAsItIs, outputs, rows, columns, &kOne, weight,
+                      type, columns, x.data, type, columns, &kZero, y, type, outputs,
+                      kSumsInFloat32, kAnyAlgorithm);
       };
     }
     if (name == "column_sum/float32") {

@@ -17,13 +17,11 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr double kLeastShareOfCopy = 0.85;
-
 constexpr const char* kUsage = R"(Prints one JSON object.
   --device=NAME, --db=PATH
   --budget=SECONDS   the most for tuning one kernel
   --seconds=N        the time for everything, which shortens or skips tuning
-  --rows=N           of 4,096 values, in each kernel
+  --rows=N           of 4,096 values, in each kernel. Products shrink with it
   --filter=REGEX     which kernels
   --peers=FILE       what time_torch.py printed
   --cublas=PATH      that library, or its folder
@@ -74,14 +72,24 @@ void read_option(const std::string& flag, Options& options) {
 
 std::vector<Subject> chosen_subjects(const Options& options) {
   std::vector<Subject> subjects = suite(options.rows);
+  std::ranges::move(product_suite(options.rows), std::back_inserter(subjects));
   const std::regex filter(options.filter);
   std::erase_if(subjects, [&](const Subject& s) { return !std::regex_search(s.name, filter); });
   if (subjects.empty()) throw std::invalid_argument("--filter matches no kernel");
   return subjects;
 }
 
+// The subject's goals on this device, each as yet unknown.
+Json goals_of(const Subject& subject, const Target& target) {
+  Json goals = Json::object();
+  if (subject.share_of_copy) goals = {{"bandwidth", nullptr}, {"inductor", nullptr}};
+  // Later GPUs have instructions for cuBLAS that our gemm does not use.
+  if (subject.share_of_cublas && target.sm >= 80 && target.sm <= 89) goals["cublas"] = nullptr;
+  return goals;
+}
+
 // `peers` has "pytorch_seconds", "inductor_seconds" and "peer_problem", where they are known.
-Json judge(const Standing& standing, const Json& peers) {
+Json judge(const Subject& subject, const Standing& standing, const Json& peers, Json goals) {
   const double share = standing.copy_seconds / standing.seconds;
   Json json = {{"bytes", standing.traffic},
                {"config", standing.config},
@@ -92,9 +100,13 @@ Json judge(const Standing& standing, const Json& peers) {
   json.update(peers);
   if (standing.rival_seconds) json["cublas_seconds"] = *standing.rival_seconds;
   if (!standing.rival_problem.empty()) json["cublas_problem"] = standing.rival_problem;
-  json["goals"] = {{"bandwidth", share >= kLeastShareOfCopy}, {"inductor", nullptr}};
-  if (peers.contains("inductor_seconds"))
-    json["goals"]["inductor"] = standing.seconds <= peers["inductor_seconds"].get<double>();
+
+  if (subject.share_of_copy) goals["bandwidth"] = share >= *subject.share_of_copy;
+  if (goals.contains("inductor") && peers.contains("inductor_seconds"))
+    goals["inductor"] = standing.seconds <= peers["inductor_seconds"].get<double>();
+  if (goals.contains("cublas") && subject.share_of_cublas && standing.rival_seconds)
+    goals["cublas"] = *standing.rival_seconds / standing.seconds >= *subject.share_of_cublas;
+  json["goals"] = std::move(goals);
   return json;
 }
 
@@ -128,7 +140,7 @@ Json run_suite(const Options& options) {
   const Json peers = options.peers.value("kernels", Json::object());
   Json kernels = Json::array();
   for (const Subject& subject : subjects) {
-    Json kernel = {{"name", subject.name}};
+    Json kernel = {{"name", subject.name}, {"goals", goals_of(subject, device.target)}};
     // The other half of a kernel's share goes to the reference, and to the final timing.
     const double share = (options.seconds - stopwatch.seconds()) /
                          static_cast<double>(subjects.size() - kernels.size());
@@ -137,11 +149,10 @@ Json run_suite(const Options& options) {
     try {
       if (share <= 0) throw std::runtime_error("the time ran out");
       const Rival rival = cublas ? cublas->rival_for(subject.name) : nullptr;
-      kernel.update(judge(hold_contest(settings, subject.descriptor, rival),
-                          peers.value(subject.name, Json::object())));
+      kernel.update(judge(subject, hold_contest(settings, subject.descriptor, rival),
+                          peers.value(subject.name, Json::object()), kernel["goals"]));
     } catch (const std::runtime_error& error) {
       kernel["error"] = error.what();
-      kernel["goals"] = {{"bandwidth", nullptr}, {"inductor", nullptr}};
     }
     fmt::print(stderr, "{}\n", kernel.dump());
     kernels.push_back(std::move(kernel));

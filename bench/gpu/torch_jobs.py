@@ -31,6 +31,18 @@ def residual_rms_norm(x: Tensor, residual: Tensor, weight: Tensor) -> tuple[Tens
     return stream, F.rms_norm(stream, (COLUMNS,), weight, 1e-6)
 
 
+def linear_int4(x: Tensor, packed: Tensor, scale: Tensor, zero: Tensor) -> tuple[Tensor, ...]:
+    codes = torch.stack((packed & 15, packed >> 4), -1).flatten(-2)
+    return (F.linear(x, ((codes.to(x.dtype) - 8) * scale + zero).flatten(-2)),)
+
+
+def attention(*operands: Tensor, is_causal: bool) -> tuple[Tensor, ...]:
+    query, key, value = operands
+    return (
+        F.scaled_dot_product_attention(query, key, value, is_causal=is_causal, enable_gqa=True),
+    )
+
+
 JOBS: dict[str, Job] = {
     "dequant4": dequant4,
     "bias_gelu": lambda x, bias: (F.gelu(x + bias),),
@@ -40,6 +52,10 @@ JOBS: dict[str, Job] = {
     "residual_rms_norm": residual_rms_norm,
     "column_sum": lambda x: (x.sum(0),),
     "transpose": lambda x: (x.t().contiguous(),),
+    "linear_int4": linear_int4,
+    "gemm": lambda x, weight: (F.linear(x, weight),),
+    "prefill": partial(attention, is_causal=True),
+    "decode": partial(attention, is_causal=False),
 }
 
 

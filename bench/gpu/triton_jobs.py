@@ -109,6 +109,7 @@ class Plan:
     grid: tuple[int, ...]
     warps: int = 4
     constants: dict[str, int] = field(default_factory=dict)
+    stages: int = 3
 
 
 def plan_for(name: str, rows: int) -> Plan:
@@ -133,5 +134,5 @@ def compile_plan(plan: Plan, dtypes: list[str], sm: int) -> Any:
     hints = {(k,): [["tt.divisibility", 16]] for k in range(len(dtypes))}
     source = triton.compiler.ASTSource(plan.function, signature, plan.constants, hints)
     target = triton.backends.compiler.GPUTarget("cuda", sm, 32)
-    options = {"num_warps": plan.warps, "enable_fp_fusion": True}
+    options = {"num_warps": plan.warps, "num_stages": plan.stages, "enable_fp_fusion": True}
     return triton.compile(source, target=target, options=options)

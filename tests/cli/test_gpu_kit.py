@@ -70,10 +70,13 @@ def test_it_runs_on_the_simulator(kit, tmp_path, env):
     suite = steps["suite"]["result"]
     assert suite["estimated"]
     assert "simulator" in suite["pytorch_problem"]
-    assert suite["goals"]["unknown"] == len(suite["kernels"]) == (1 if env is SAMPLE else 23)
+    counts = (len(suite["kernels"]), suite["goals"]["unknown"])
+    assert counts == ((1, 1) if env is SAMPLE else (30, 28))
     for kernel in suite["kernels"]:
         assert kernel["candidates"] > 0
-        assert kernel["goals"]["bandwidth"] == (kernel["seconds"] * 0.85 <= kernel["copy_seconds"])
+        least = 0.8 if kernel["name"].startswith("linear") else 0.85
+        is_met = kernel["seconds"] * least <= kernel["copy_seconds"]
+        assert kernel["goals"].get("bandwidth", is_met) == is_met
     if env is WHOLE:
         checked = steps["check crop"]["result"]
         assert (checked["check"], checked["tuned"]) == ("passed", 1)
@@ -91,6 +94,15 @@ def test_kernels_are_held_against_inductor_and_timed_beside_cublas(kit, build_di
     for kernel in kernels.values():
         assert kernel.get("cublas_problem") is None
         assert "cublas_seconds" in kernel
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sm", [80, 90])
+def test_gemm_is_held_against_cublas_up_to_sm_89(kit, build_dir, sm):
+    flags = ["--filter=gemm/float32", f"--cublas={build_dir}/mocks/libmock_cublas.so"]
+    (kernel,) = goals(kit, *flags, device=f"sim:sm_{sm}")[1].values()
+    is_met = kernel["cublas_seconds"] >= 0.9 * kernel["seconds"]
+    assert kernel["goals"] == ({"cublas": is_met} if sm == 80 else {})
 
 
 @pytest.mark.slow

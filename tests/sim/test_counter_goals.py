@@ -17,13 +17,15 @@ def comparisons(build_dir):
 def test_every_goal_is_met(comparisons):
     assert {name.split("/")[0] for name in comparisons} >= {
         *("unpack", "dequant4", "bias_gelu", "softmax", "layer_norm", "residual_rms_norm"),
-        *("column_sum", "transpose"),
+        *("column_sum", "transpose", "linear_int4", "gemm", "prefill"),
     }
     assert [counters.describe(each) for each in comparisons.values() if each.missed_goals()] == []
 
 
 def test_only_the_small_operands_count_as_broadcast(comparisons):
-    broadcast = set().union(*(each.broadcast for each in comparisons.values()))
+    products = tuple(counters.STREAMED_BY_PRODUCTS)
+    others = [each for name, each in comparisons.items() if not name.startswith(products)]
+    broadcast = set().union(*(each.broadcast for each in others))
     assert broadcast == {"scale", "bias", "weight"}
 
 

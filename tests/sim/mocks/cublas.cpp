@@ -43,6 +43,26 @@ extern "C" {
 
 int cublasCreate_v2(void** /*handle*/) { return cuCtxSynchronize(); }
 
+int cublasSetMathMode(void* /*handle*/, int /*mode*/) { return 0; }
+
+// For float32, which is type 0.
+int cublasGemmEx(void* /*handle*/, int transa, int transb, int m, int n, int k, const float* alpha,
+                 CuPointer a, int a_type, int lda, CuPointer b, int b_type, int ldb,
+                 const float* beta, CuPointer c, int c_type, int ldc, int /*compute_type*/,
+                 int /*algorithm*/) {
+  if ((a_type | b_type | c_type) != 0 || *beta != 0) return kInvalidValue;
+  Matrix left(a, transa, m, k, lda);
+  Matrix right(b, transb, k, n, ldb);
+  Matrix to(c, 0, m, n, ldc);
+  if (!left.is_valid || !right.is_valid || !to.is_valid) return kInvalidValue;
+  for (int i = 0; i < m * n; ++i) {
+    double sum = 0;
+    for (int j = 0; j < k; ++j) sum += double{left(i % m, j)} * right(j, i / m);
+    to(i % m, i / m) = static_cast<float>(*alpha * sum);
+  }
+  return to.store(c);
+}
+
 int cublasSgeam(void* /*handle*/, int transa, int /*transb*/, int m, int n, const float* alpha,
                 CuPointer a, int lda, const float* beta, CuPointer /*b*/, int /*ldb*/, CuPointer c,
                 int ldc) {
