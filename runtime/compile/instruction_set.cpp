@@ -13,7 +13,7 @@ namespace {
 
 // Features are spelled out, because -march=native would make a binary depend on more than its key,
 // and older compilers do not know -march=x86-64-v3.
-constexpr std::array<InstructionSet, 3> kInstructionSets = {{
+constexpr std::array<InstructionSet, 5> kInstructionSets = {{
 #ifdef __x86_64__
     {"portable", "x86_64", 16, "-march=x86-64"},
 #elif defined(__aarch64__)
@@ -24,6 +24,12 @@ constexpr std::array<InstructionSet, 3> kInstructionSets = {{
     {"avx2", "avx2", 32, "-march=x86-64 -mavx2 -mfma -mf16c -mbmi -mbmi2"},
     {"avx512", "avx512", 64,
      "-march=x86-64 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mavx512f -mavx512bw -mavx512dq -mavx512vl"},
+    {"avx512vnni", "avx512vnni", 64,
+     "-march=x86-64 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mavx512f -mavx512bw -mavx512dq -mavx512vl "
+     "-mavx512vnni"},
+    {"avx512bf16", "avx512bf16", 64,
+     "-march=x86-64 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mavx512f -mavx512bw -mavx512dq -mavx512vl "
+     "-mavx512vnni -mavx512bf16"},
 }};
 
 int best_level() {
@@ -33,7 +39,9 @@ int best_level() {
       __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2")) {
     const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    return wide ? 2 : 1;
+    if (!wide) return 1;
+    if (!__builtin_cpu_supports("avx512vnni")) return 2;
+    return __builtin_cpu_supports("avx512bf16") ? 4 : 3;
   }
 #endif
   return 0;
@@ -55,8 +63,9 @@ const InstructionSet& host_instruction_set() {
   if (name.empty()) return *best;
   const auto named = std::ranges::find(kInstructionSets, name, &InstructionSet::name);
   if (named == kInstructionSets.end()) {
-    throw std::invalid_argument(
-        fmt::format("KERNSMITH_CPU_ISA is '{}', but must be avx512, avx2 or portable", name));
+    throw std::invalid_argument(fmt::format(
+        "KERNSMITH_CPU_ISA is '{}', but must be avx512bf16, avx512vnni, avx512, avx2 or portable",
+        name));
   }
   return *std::min(best, named);
 }

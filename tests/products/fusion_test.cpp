@@ -7,6 +7,7 @@
 #include "codegen/reference/inputs.h"
 #include "codegen/reference/interpreter.h"
 #include "programs.h"
+#include "runtime/compile/instruction_set.h"
 #include "support/harness.h"
 
 namespace ks::test {
@@ -206,6 +207,23 @@ TEST(SlowPairs, GiveTheSameProductsHoweverTheFactorsLie) {
     EXPECT_EQ(harness.program().report({})[0].config.at("pairs"), 1);
     EXPECT_TRUE(harness.check()) << script;
     EXPECT_TRUE(harness.check({.special_values = true})) << script;
+  }
+}
+
+TEST(SlowPairs, CompileToTheirOwnInstructions) {
+  const std::span<const InstructionSet> sets = instruction_sets();
+  if (sets.size() == 1) GTEST_SKIP() << "they are x86's";
+  for (const auto& [dtype, name] : {std::pair("int8", "avx512vnni"), {"bfloat16", "avx512bf16"}}) {
+    const Pipeline pipeline =
+        fuse(parse_descriptor(from_script(linear_layer("dense", {"40", 50, 64, dtype}))));
+    const Problem problem{*pipeline.steps[0].kernel, {.register_bytes = 64}, {}};
+    Config config = default_config(problem);
+    config.at("pairs") = 1;
+    const auto with_it = std::ranges::find(sets, name, &InstructionSet::name);
+    const auto code_for = [source = render(problem, config).source](const InstructionSet& set) {
+      return host_compiler(set)->compile(source).code;
+    };
+    EXPECT_TRUE(code_for(with_it[0]) != code_for(with_it[-1])) << name;
   }
 }
 
