@@ -1,6 +1,8 @@
 """The database under real commands: its keys, its faults, `db verify` and `db prune`."""
 
+import ctypes
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -8,10 +10,26 @@ from contextlib import closing
 
 import pytest
 
+# Preloaded, it makes SQLite's writes fail. Nothing else here uses pwrite64.
+FULL_DISK = """
+#include <errno.h>
+long pwrite64(int file, const void* bytes, unsigned long count, long offset) {
+  errno = ENOSPC;
+  return -1;
+}
+"""
+
 
 def sql(db, script):
     with closing(sqlite3.connect(db)) as connection:
         connection.executescript(script)
+
+
+def obey_permissions():
+    """For a child, since root may otherwise write anywhere."""
+    drop_capability, override_permissions = 24, 1  # PR_CAPBSET_DROP and CAP_DAC_OVERRIDE.
+    if os.geteuid() == 0:
+        assert ctypes.CDLL(None).prctl(drop_capability, override_permissions, 0, 0, 0) == 0
 
 
 @pytest.fixture
@@ -45,10 +63,73 @@ def test_each_fault_gives_the_right_result_and_one_warning(fresh, run):
     assert len(list(fresh.folder.glob("fresh.db.damaged-*"))) == 2
 
 
-@pytest.mark.parametrize("home", ["", "/dev/null"])
-@pytest.mark.parametrize("device", ["cpu"])
-def test_no_home_is_needed(run, home):
-    assert len(run(env={"HOME": home, "XDG_CACHE_HOME": "", "KERNSMITH_DB": ""})["warnings"]) == 1
+class TestOutOfReach:
+    """`run` checks each result against the reference."""
+
+    @pytest.fixture
+    def device(self):
+        return "cpu"
+
+    @staticmethod
+    def expect(report, phrase, *, compiled):
+        (warning,) = report["warnings"]
+        assert phrase in warning
+        assert (report["check"], report["compiles"] > 0) == ("passed", compiled)
+
+    @pytest.mark.parametrize(
+        ("home", "phrase"),
+        [("", "no home"), ("/dev/null", "Not a directory"), ("{}/missing", "Permission denied")],
+    )
+    def test_no_home(self, fresh, run, home, phrase):
+        (homes := fresh.folder / "homes").mkdir(0o555)
+        env = {"HOME": home.format(homes), "XDG_CACHE_HOME": "", "KERNSMITH_DB": ""}
+        self.expect(run(env=env, preexec_fn=obey_permissions), phrase, compiled=True)
+
+    def test_a_read_only_home(self, fresh, run):
+        (home := fresh.folder / "home").mkdir()
+        env = {"HOME": str(home), "XDG_CACHE_HOME": "", "KERNSMITH_DB": ""}
+        run(env=env)
+        db = home / ".cache/kernsmith/kernels.db"
+        sql(db, "DELETE FROM jobs")  # So that the next run has something to write.
+        db.chmod(0o400)
+        db.parent.chmod(0o500)
+        self.expect(run(env=env, preexec_fn=obey_permissions), "readonly", compiled=False)
+
+    def test_a_full_disk(self, fresh, run, tuning):
+        library = fresh.folder / "full_disk.so"
+        command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", library]
+        subprocess.run(command, input=FULL_DISK, text=True, check=True)
+        fresh.merge(tuning)
+        before = fresh.db.read_bytes()
+        self.expect(run(env={"LD_PRELOAD": str(library)}), "disk is full", compiled=True)
+        assert fresh.db.read_bytes() == before
+        assert run()["warnings"] == []
+
+    @pytest.mark.slow
+    @pytest.mark.parametrize("lock", ["EXCLUSIVE", "IMMEDIATE"])
+    def test_a_locked_file(self, fresh, run, lock):
+        run()
+        sql(fresh.db, "DELETE FROM jobs")
+        with closing(sqlite3.connect(fresh.db)) as holder:
+            holder.execute(f"BEGIN {lock}")
+            self.expect(run(), "locked", compiled=lock == "EXCLUSIVE")
+        after = run()
+        assert (after["warnings"], after["compiles"]) == ([], 0)
+
+
+def test_a_changed_template_misses(fresh, run, source_dir):
+    """Templates are embedded as text, so editing the program is like building it from others."""
+    line = b"using int16 = short;"
+    assert line in (source_dir / "templates/common/types.h").read_bytes()
+    run()
+    original = fresh.program
+    simulator = original.parent.parent / "lib/libkernsmith-sim.so"
+    fresh.program = fresh.folder / "kernsmith"
+    shutil.copy(original, fresh.program)
+    env = {"KERNSMITH_SIM": str(simulator)}
+    assert run(env=env)["compiles"] == 0
+    fresh.program.write_bytes(original.read_bytes().replace(line, b"typedef short int16;"))
+    assert run(env=env)["cache_hits"] == 0
 
 
 def test_a_moved_installation_hits_and_another_target_misses(fresh, run, build_dir, device):
