@@ -23,12 +23,16 @@ from kernsmith.backend.nodes import (
     traced,
     traced_tensors,
 )
-from kernsmith.backend.roles import Role, Roles
+from kernsmith.backend.roles import Role, Roles, is_product
 from kernsmith.backend.sizes import Source
 from kernsmith.backend.translations import translate
 from kernsmith.backend.writer import Writer, tensor_dtype
 
 aten = torch.ops.aten
+
+# Nodes that keep a region within a descriptor's limits. An end just after a product costs least.
+_LARGE_REGION = 3_000
+_LARGEST_REGION = 8_000
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,8 @@ class _Scheduler:
                 # A backward graph may pick a result long after the op's region has run.
                 items = (user for user in node.users if is_item(user) and is_tensor(user))
                 self._waiting.update(dict.fromkeys([node, *items]))
+                if len(self._waiting) > (_LARGE_REGION if is_product(node) else _LARGEST_REGION):
+                    self._require([], everything=True)
 
     def _run_in_pytorch(self, node: Node) -> Node:
         copy = self.host.node_copy(node, self._value)
