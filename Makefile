@@ -12,8 +12,8 @@ FUZZERS ?= descriptor npy safetensors import bundle ptx
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error --progress
 
-.PHONY: all demo test test-full test-asan test-tsan fuzz fuzzers conformance lint format gpu-kit clean \
-  configure test-tools head-start
+.PHONY: all demo test test-full test-asan test-tsan fuzz fuzzers bench conformance lint format \
+  gpu-kit clean configure test-tools head-start
 .NOTPARALLEL:
 
 all: configure
@@ -48,6 +48,9 @@ fuzzers: configure
 	  -DKERNSMITH_SANITIZE=address,undefined,fuzzer-no-link
 	cmake --build $(BUILD)/fuzz --parallel $(JOBS) --target $(FUZZERS:%=fuzz_%)
 	python3 tests/fuzz/seeds.py $(BUILD)/bin/kernsmith $(BUILD)/fuzz/inputs $(FUZZERS)
+
+bench: test-tools all
+	PYTHONPATH=$(BUILD)/python $(KERNSMITH_VENV)/bin/python bench/peers/run.py --build $(BUILD) $(ARGS)
 
 conformance: test-tools configure
 	$(COMPILE) --target _core

@@ -1,25 +1,18 @@
-"""Tuned products and attention beside PyTorch's, in one run, with every result checked.
+"""Tuned products and attention, as descriptors, beside PyTorch's."""
 
-    PYTHONPATH=build/python python bench/torch_products.py [--device cuda] [--budget 20] [NAME...]
-
-A NAME keeps the cases whose names contain it. A ratio above 1 means that ours is faster.
-"""
-
-import argparse
 import json
-import statistics
-import tempfile
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import kernsmith
 import torch
 import torch.nn.functional as F
+from contest import EAGER, INDUCTOR, OURS, Cases, Settings, Standing, check_norm
+from timing import take_turns
 from torch import Tensor
+from torch_jobs import Descriptor
 
 COLUMNS, DEPTH, GROUP = 3584, 4608, 128
 # Rows, columns and depth: GPT-2's layers at two lengths, and two of a billion-parameter model's.
@@ -33,8 +26,6 @@ TRANSFORMER_SHAPES = [
 ]
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
-Descriptor = dict[str, Any]
-
 
 @dataclass
 class Contest:
@@ -47,7 +38,7 @@ class Contest:
 
 def describe(stem: str, inputs: list[Tensor]) -> Descriptor:
     """A file of descriptors/, with the dtypes and shapes of these inputs."""
-    path = Path(__file__).parent / "descriptors" / f"{stem}.json"
+    path = Path(__file__).parents[1] / "descriptors" / f"{stem}.json"
     descriptor: Descriptor = json.loads(path.read_text())
     for entry, tensor in zip(descriptor["inputs"], inputs, strict=True):
         entry.update(dtype=str(tensor.dtype), shape=list(tensor.shape))
@@ -96,16 +87,15 @@ def quantised(bits: int, rows: int, with_table: bool = False) -> Contest:
         affine = torch.cat([scale, zero], -1).transpose(0, 1).contiguous()
         special = partial(torch.ops.aten._weight_int4pack_mm_for_cpu, x, theirs, GROUP, affine)
         return Contest(descriptor, inputs, "int4pack", special, exact)
-    torch.compiler.reset()
     layer = torch.compile(lambda x, *weights: F.linear(x, decode(*weights)), dynamic=False)
-    return Contest(descriptor, inputs, "Inductor", partial(layer, *inputs), exact)
+    return Contest(descriptor, inputs, INDUCTOR, partial(layer, *inputs), exact)
 
 
 def gemm(dtype: torch.dtype, rows: int, columns: int, depth: int) -> Contest:
     x, weight = torch.randn(rows, depth, dtype=dtype), torch.randn(columns, depth, dtype=dtype)
     exact = x.double() @ weight.double().T
     return Contest(
-        describe("gemm", [x, weight]), [x, weight], "eager", partial(F.linear, x, weight), exact
+        describe("gemm", [x, weight]), [x, weight], EAGER, partial(F.linear, x, weight), exact
     )
 
 
@@ -118,11 +108,10 @@ def attention(dtype: torch.dtype, queries: int, keys: int) -> Contest:
     attend = partial(F.scaled_dot_product_attention, is_causal=queries > 1, enable_gqa=True)
     query, key, value = inputs
     exact = attend(query.double(), key.double(), value.double())
-    return Contest(descriptor, inputs, "eager", partial(attend, query, key, value), exact)
+    return Contest(descriptor, inputs, EAGER, partial(attend, query, key, value), exact)
 
 
 def contests() -> Iterator[tuple[str, Callable[[], Contest]]]:
-    """Those whose names share their first part are summed up in one geometric mean."""
     for rows in (1, 4):
         yield f"int4/{rows}", partial(quantised, 4, rows)
     for bits in (2, 3, 8):
@@ -130,64 +119,22 @@ def contests() -> Iterator[tuple[str, Callable[[], Contest]]]:
     yield "nf4/1", partial(quantised, 4, 1, with_table=True)
     for name, dtype in DTYPES.items():
         for shape in TRANSFORMER_SHAPES:
-            yield f"gemm-{name}/{'x'.join(map(str, shape))}", partial(gemm, dtype, *shape)
-        yield f"prefill-{name}/1024", partial(attention, dtype, 1024, 1024)
-        yield f"decode-{name}/2048", partial(attention, dtype, 1, 2048)
+            yield f"gemm/{name}/{'x'.join(map(str, shape))}", partial(gemm, dtype, *shape)
+        yield f"prefill/{name}/1024", partial(attention, dtype, 1024, 1024)
+        yield f"decode/{name}/2048", partial(attention, dtype, 1, 2048)
 
 
-def check(who: str, result: Tensor, exact: Tensor) -> None:
-    error = float((result.double() - exact).norm() / exact.norm())
-    if not error < (1e-5 if result.dtype == torch.float32 else 1e-2):
-        raise SystemExit(f"{who} is wrong: its relative error is {error:.3g}")
+def race(make: Callable[[], Contest], settings: Settings) -> Standing:
+    contest = make()
+    device = str(torch.get_default_device())
+    program = kernsmith.compile(contest.descriptor, device=device, db=settings.stores / "tuned")
+    kernsmith.tune(program, budget=2 * settings.budget)  # Products compile slowly.
+    works = {OURS: partial(program, *contest.inputs), contest.peer: contest.theirs}
+    for name, work in works.items():
+        check_norm(name, work(), contest.exact)
+    return Standing(take_turns(works))
 
 
-def seconds(work: Callable[[], Tensor], calls: int) -> float:
-    """For one of several calls in a row, after a first that has warmed the caches."""
-    wait: Callable[[], None] = (lambda: None) if work().is_cpu else torch.cuda.synchronize
-    wait()
-    start = time.perf_counter()
-    for _ in range(calls):
-        work()
-    wait()
-    return (time.perf_counter() - start) / calls
-
-
-def race(contest: Contest, device: str, budget: float, db: Path) -> tuple[float, float]:
-    """The median seconds of ours and of theirs, which take turns."""
-    program = kernsmith.compile(contest.descriptor, device=device, db=db)
-    if budget > 0:
-        kernsmith.tune(program, budget=budget)
-    ours, theirs = partial(program, *contest.inputs), contest.theirs
-    check("Kernsmith", ours(), contest.exact)
-    check(contest.peer, theirs(), contest.exact)
-    calls = [max(1, int(0.02 / seconds(work, 1))) for work in (ours, theirs)]
-    rounds = [(seconds(ours, calls[0]), seconds(theirs, calls[1])) for _ in range(9)]
-    return statistics.median(a for a, _ in rounds), statistics.median(b for _, b in rounds)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", default=[""])
-    parser.add_argument("--device", default="cpu", help="cpu or cuda[:N]")
-    parser.add_argument("--budget", type=float, default=20, help="seconds to tune each; 0 for none")
-    arguments = parser.parse_args()
-    torch.manual_seed(0)
-    torch.set_default_device(arguments.device)
-
-    ratios: dict[str, list[float]] = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for name, make in contests():
-            if not any(wanted in name for wanted in arguments.names):
-                continue
-            contest = make()
-            ours, theirs = race(contest, arguments.device, arguments.budget, Path(folder, "db"))
-            ratios.setdefault(name.split("/")[0], []).append(theirs / ours)
-            times = f"{1e3 * ours:9.3f} ms  {contest.peer:>9} {1e3 * theirs:9.3f} ms"
-            print(f"{name:32}{times}  {theirs / ours:6.2f}x", flush=True)
-    for family, each in ratios.items():
-        if len(each) > 2:
-            print(f"{family}: {statistics.geometric_mean(each):.2f}x in the geometric mean")
-
-
-if __name__ == "__main__":
-    main()
+def cases() -> Cases:
+    for name, make in contests():
+        yield f"products/{name}", partial(race, make)

@@ -13,11 +13,12 @@ import sys
 import tempfile
 import time
 import timeit
-import types
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from contest import with_own_code
+from timing import require_vectorised_inductor
 
 Work = tuple[Callable[..., Any], tuple[torch.Tensor, ...]]
 BACKENDS = ("kernsmith", "inductor", "aot_eager")
@@ -42,13 +43,6 @@ def gpt2() -> Work:
 WORKS = {"fused op": fused_op, "GPT-2": gpt2}
 
 
-def require_vectorised_inductor() -> None:
-    from torch._inductor.cpu_vec_isa import pick_vec_isa
-
-    if not pick_vec_isa():
-        sys.exit("Inductor has fallen back to scalar code, so it is no fair peer")
-
-
 @torch.no_grad()
 def time_first_result(work: str, backend: str) -> float:
     function, arguments = WORKS[work]()
@@ -67,8 +61,7 @@ def time_small_calls() -> dict[str, float]:
     arguments = torch.randn(16), torch.randn(16)
     calls = {}
     for backend in ("kernsmith", "inductor", "eager"):
-        # Code of its own, so that no backend's guards are tried on another's calls.
-        function = types.FunctionType(bias_gelu.__code__.replace(), globals())
+        function = with_own_code(bias_gelu)
         calls[backend] = compiled = torch.compile(function, backend=backend, fullgraph=True)
         torch.testing.assert_close(compiled(*arguments), bias_gelu(*arguments))
     require_vectorised_inductor()

@@ -19,16 +19,16 @@ def dequant4(packed: Tensor, scale: Tensor) -> tuple[Tensor, ...]:
     return ((codes.half() - 8) * scale,)
 
 
-def unpack(bits: int, packed: Tensor) -> tuple[Tensor, ...]:
+def unpack(bits: int, packed: Tensor, columns: int = COLUMNS) -> tuple[Tensor, ...]:
     positions = torch.arange(8, dtype=torch.uint8, device=packed.device)
-    digits = (packed.unsqueeze(-1) & (1 << positions) > 0).reshape(-1, COLUMNS, bits)
+    digits = (packed.unsqueeze(-1) & (1 << positions) > 0).reshape(-1, columns, bits)
     weights = 1 << positions[:bits].flip(0)
     return ((weights * digits).sum(-1).to(torch.uint8),)
 
 
 def residual_rms_norm(x: Tensor, residual: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
     stream = x + residual
-    return stream, F.rms_norm(stream, (COLUMNS,), weight, 1e-6)
+    return stream, F.rms_norm(stream, x.shape[-1:], weight, 1e-6)
 
 
 def linear_int4(x: Tensor, packed: Tensor, scale: Tensor, zero: Tensor) -> tuple[Tensor, ...]:
@@ -48,7 +48,7 @@ JOBS: dict[str, Job] = {
     "bias_gelu": lambda x, bias: (F.gelu(x + bias),),
     "swiglu": lambda gate, up: (F.silu(gate) * up,),
     "softmax": lambda x: (x.softmax(-1),),
-    "layer_norm": lambda x, weight, bias: (F.layer_norm(x, (COLUMNS,), weight, bias),),
+    "layer_norm": lambda x, weight, bias: (F.layer_norm(x, x.shape[-1:], weight, bias),),
     "residual_rms_norm": residual_rms_norm,
     "column_sum": lambda x: (x.sum(0),),
     "transpose": lambda x: (x.t().contiguous(),),

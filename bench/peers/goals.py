@@ -1,0 +1,108 @@
+"""The goals of the suites that run beside PyTorch, and the figure that each is judged by."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from contest import EAGER, INDUCTOR, OURS, UNTUNED, Standing
+
+
+@dataclass
+class Goal:
+    work: str
+    prefixes: tuple[str, ...]  # Of its cases' names.
+    meaning: str
+    ratio: Callable[[Standing], float]
+    at_least: float = 0  # In the geometric mean, as is the next.
+    at_most: float = float("inf")
+    each_at_least: float = 0
+    each_at_most: float = float("inf")
+
+    def __str__(self) -> str:
+        bounds = [
+            (self.at_least, "at least {}"),
+            (self.at_most, "at most {}"),
+            (self.each_at_least, "none below {}"),
+            (self.each_at_most, "none above {}"),
+        ]
+        return "; ".join(text.format(bound) for bound, text in bounds if 0 < bound < float("inf"))
+
+
+@dataclass
+class Outcome:
+    goal: Goal
+    ratios: list[float]
+
+    @property
+    def mean(self) -> float:
+        return geometric_mean(self.ratios)
+
+    @property
+    def is_met(self) -> bool:
+        goal = self.goal
+        each_is = all(goal.each_at_least <= ratio <= goal.each_at_most for ratio in self.ratios)
+        return each_is and goal.at_least <= self.mean <= goal.at_most
+
+
+def over(*peers: str) -> Callable[[Standing], float]:
+    return lambda standing: standing.speed_up(*peers)
+
+
+def in_time(a: str, b: str) -> Callable[[Standing], float]:
+    return lambda standing: standing.seconds[a] / standing.seconds[b]
+
+
+def in_memory(a: str, b: str) -> Callable[[Standing], float]:
+    return lambda standing: standing.memory[a] / standing.memory[b]
+
+
+VS_INDUCTOR = "Speed over Inductor's", over(INDUCTOR)
+VS_EAGER = "Speed over eager's", over(EAGER)
+OTHER_WIDTHS = ("products/int2/", "products/int3/", "products/int8/", "products/nf4/")
+
+GOALS = [
+    Goal("Unpacking 16M fields of 2 to 8 bits", ("unpack/",), *VS_INDUCTOR, at_least=15),
+    Goal(
+        "Fused ops at 4,096 x 4,096",
+        ("large/",),
+        "Speed over the faster of eager and Inductor",
+        over(EAGER, INDUCTOR),
+        at_least=1.4,
+        each_at_least=1,
+    ),
+    Goal("Fused ops at 64 x 1,024", ("small/",), *VS_INDUCTOR, at_least=1.5),
+    Goal("GPT-2, BERT, ViT, Llama", ("models/",), *VS_INDUCTOR, at_least=1.1, each_at_least=1),
+    Goal(
+        "Default configs",
+        ("unpack/", "large/", "small/"),
+        "Time over tuned",
+        in_time(UNTUNED, OURS),
+        at_most=1.3,
+    ),
+    Goal(
+        "The models' peak memory",
+        ("models/",),
+        "Over Inductor's",
+        in_memory(OURS, INDUCTOR),
+        each_at_most=1.1,
+    ),
+    Goal("Ten times the rows", ("growth/",), "Time", in_time("10x", "1x"), at_most=12),
+    Goal("Ten times the rows", ("growth/",), "Memory", in_memory("10x", "1x"), at_most=12),
+    Goal(
+        "4-bit layer, batches 1 and 4",
+        ("products/int4/",),
+        "Speed over PyTorch's 4-bit kernel",
+        over(),
+        each_at_least=1.25,
+    ),
+    Goal("2-, 3-, 8-bit and NF4 layers", OTHER_WIDTHS, *VS_INDUCTOR, each_at_least=10),
+    Goal("float32 gemm", ("products/gemm/float32/",), *VS_EAGER, at_least=0.9),
+    Goal("bfloat16 gemm", ("products/gemm/bfloat16/",), *VS_EAGER, at_least=0.9),
+]
+
+
+def judge(standings: Mapping[str, Standing], goals: Iterable[Goal] = GOALS) -> Iterator[Outcome]:
+    for goal in goals:
+        cases = [each for name, each in standings.items() if name.startswith(goal.prefixes)]
+        if cases:
+            yield Outcome(goal, [goal.ratio(each) for each in cases])

@@ -1,0 +1,78 @@
+"""Measures contenders fairly: in turns, on one warmed allocator."""
+
+import ctypes
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import torch
+
+Work = Callable[[], object]
+
+ROUNDS = 15
+SHORTEST_SAMPLE = 5e-3  # Seconds.
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # From <malloc.h>.
+
+
+def keep_freed_memory() -> None:
+    """Otherwise page faults in each fresh output take longer than the kernel that fills it."""
+    libc = ctypes.CDLL(None)
+    if not (libc.mallopt(M_MMAP_MAX, 0) and libc.mallopt(M_TRIM_THRESHOLD, -1)):
+        sys.exit("this C library's allocator cannot be kept warm")
+
+
+def require_vectorised_inductor() -> None:
+    from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+    if not pick_vec_isa():
+        sys.exit("Inductor has fallen back to scalar code, so it is no fair peer")
+
+
+def _is_on_gpu() -> bool:
+    return torch.get_default_device().type == "cuda"
+
+
+def _seconds(work: Work, calls: int) -> float:
+    """For one of several calls in a row, after a first that has warmed the caches."""
+    wait: Work = torch.cuda.synchronize if _is_on_gpu() else lambda: None
+    work()
+    wait()
+    start = time.perf_counter()
+    for _ in range(calls):
+        work()
+    wait()
+    return (time.perf_counter() - start) / calls
+
+
+def take_turns(works: Mapping[str, Work]) -> dict[str, float]:
+    """The median seconds of each. One that takes very long runs in fewer of the rounds."""
+    first = {name: _seconds(work, 1) for name, work in works.items()}
+    patience = max(0.1, 10 * min(first.values()))
+    samples: dict[str, list[float]] = {name: [] for name in works}
+    for turn in range(ROUNDS):
+        for name, work in works.items():
+            if first[name] < patience or turn % 5 == 0:
+                samples[name].append(_seconds(work, 1 + int(SHORTEST_SAMPLE / first[name])))
+    return {name: statistics.median(seconds) for name, seconds in samples.items()}
+
+
+def _status_bytes(field: str) -> int:
+    (kibibytes,) = re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return int(kibibytes) << 10
+
+
+def memory_growth(work: Work) -> int:
+    """The most bytes that a call holds, beyond what the process held before it."""
+    if _is_on_gpu():
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        work()
+        return torch.cuda.max_memory_allocated() - before
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = _status_bytes("VmRSS")
+    work()
+    return _status_bytes("VmHWM") - before
