@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <set>
 #include <stdexcept>
 
 #include "codegen/ir/value_range.h"
@@ -106,6 +107,22 @@ void FunctorWriter::write(const Effects& effects) {
   code_.append(stores);
 }
 
+void FunctorWriter::prefetch(std::int64_t lines) {
+  std::set<std::string> calls;
+  for (const Access& access : kernel_.accesses()) {
+    if (access.load == kNoValue || facts_[access.load].pattern != Pattern::Contiguous) continue;
+    const Expr first = first_lane(facts_[access.load].spread.value());
+    if (first.uses(AtomKind::Indirect)) continue;
+    const std::string ahead = writer_.print(first, [&](const Atom& variable) {
+      const std::string name = loop_variable(variable);
+      return variable.id == kLine ? fmt::format("({} + {})", name, lines) : name;
+    });
+    if (ahead != scalar(first))
+      calls.insert(fmt::format("prefetch<{}>(b{} + ({}));", lanes_, access.buffer, ahead));
+  }
+  for (const std::string& call : calls) code_.line(call);
+}
+
 std::string FunctorWriter::store(const Write& store) {
   const std::string data = packet(store.value);
   const Expr offset = facts_.place(store.offset);
@@ -124,10 +141,16 @@ std::string FunctorWriter::store(const Write& store) {
   // What is read again at once, or is too little to fill a cache line, should stay in the cache.
   const bool streams =
       streaming_ && !store.once_per_reduction && !kernel_.buffers[store.buffer].read;
-  const std::string function =
-      combines ? fmt::format("combine_run<{}>", combiner_name(store.op))
-               : fmt::format("write_run<{}, {}>",
-                             writer_.alignment(store.buffer, first, spread->width), streams);
+  std::string function;
+  if (combines) {
+    function = fmt::format("combine_run<{}>", combiner_name(store.op));
+  } else if (streams && !writer_.problem().target.is_cuda() &&
+             kernel_.skeleton != Skeleton::Column) {
+    function = writer_.outlet_for(store, lanes_) + ".write";
+  } else {
+    const int alignment = writer_.alignment(store.buffer, first, spread->width);
+    function = fmt::format("write_run<{}, {}>", alignment, streams);
+  }
   const std::string condition =
       unmasked ? "" : fmt::format("if (any({})) ", value(store.mask).name);
   const std::string place = address(store.buffer, first);

@@ -88,6 +88,12 @@ void KernelWriter::note_read(int buffer, std::int64_t count) {
   read_counts_[buffer] = std::max(read_counts_[buffer], count);
 }
 
+std::string KernelWriter::outlet_for(const Write& store, int lanes) {
+  const std::ptrdiff_t place = &store - kernel().stores.data();
+  outlet_bytes_[place] = lanes * size_of(kernel().buffers[store.buffer].dtype);
+  return fmt::format("outlet{}", place);
+}
+
 void KernelWriter::note_magnitude(const Expr& index) {
   if (!problem_.target.is_cuda() || is_plainly_small(index)) return;
   if (std::count(large_magnitudes_.begin(), large_magnitudes_.end(), index) == 0) {
@@ -170,6 +176,8 @@ RenderedKernel KernelWriter::finish(Schedule schedule, const Code& body) {
     args.line(fmt::format("{} b{};", type, i));
     locals.line(fmt::format("{0} __restrict__ const b{1} = args.b{1};", type, i));
   }
+  for (const auto& [store, bytes] : outlet_bytes_)
+    locals.line(fmt::format("Outlet<{}> outlet{};", bytes, store));
   args.line("void* scratch;");
   args.line("int32* fault_word;");
   args.line("int64 first_fault;");

@@ -26,7 +26,8 @@ class PassWriter {
         outer_(writer, outer_facts_, false),
         streaming_(config.at("stream") != 0),
         resident_(value_of(config, "resident") != 0),
-        split_(reduction.splits != 1) {}
+        split_(reduction.splits != 1),
+        prefetching_pass_(value_of(config, "prefetch")) {}
 
   Code write() {
     for (const Pass& pass : plan_.passes) {
@@ -97,6 +98,7 @@ class PassWriter {
   void write_pass(const Pass& pass) {
     const int width = facts_.layout().width;
     FunctorWriter functor = begin_pass();
+    if (prefetching_pass_ > 0 && &pass == &plan_.passes[prefetching_pass_]) functor.prefetch(1);
     if (resident_) {
       for (const ValueId id : pass.reuses) functor.define(id, fmt::format("kept{}[at]", id), width);
       for (const ValueId id : pass.keeps) {
@@ -134,6 +136,7 @@ class PassWriter {
   bool streaming_;
   bool resident_;
   bool split_;
+  std::int64_t prefetching_pass_;
   int accumulators_ = 0;
   int reducing_passes_ = 0;
 };

@@ -16,6 +16,7 @@ namespace {
 // Either limit stands for some seconds of simulation.
 constexpr double kMostBytes = 512 << 20;
 constexpr double kMostPoints = 2e9;
+constexpr double kPointsOfAProductInOne = 8;  // Each costs a multiply-add at most.
 
 void check_size(const Pipeline& pipeline, const DimValues& dims) {
   double bytes = 0;
@@ -25,8 +26,10 @@ void check_size(const Pipeline& pipeline, const DimValues& dims) {
     const std::vector<std::int64_t> strides = evaluate(buffer.strides, dims);
     bytes += static_cast<double>(Footprint{size_of(buffer.dtype), shape, strides}.bytes());
   }
-  for (const Step& step : pipeline.steps)
-    points += static_cast<double>(element_count(step.kernel->shape).evaluate(dims));
+  for (const Step& step : pipeline.steps) {
+    const auto count = static_cast<double>(element_count(step.kernel->shape).evaluate(dims));
+    points += step.kernel->product ? count / kPointsOfAProductInOne : count;
+  }
   if (bytes > kMostBytes || points > kMostPoints)
     throw std::runtime_error("these sizes are too large to simulate");
 }

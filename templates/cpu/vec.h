@@ -4,7 +4,7 @@
 // plain scalar code. Operations carry PyTorch's names and results, and are defined for every input.
 //
 //   Making       splat, broadcast, vec_of, iota, generate, lane
-//   Reading      load, load_prefix, load_lanes, gather, look_up (CPU only)
+//   Reading      load, load_prefix, load_lanes, gather, and on the CPU look_up and prefetch
 //   Writing      store, store_first, store_streaming, scatter
 //   Converting   cast, round_to, bitcast
 //   Rearranging  shuffle, low_half, high_half, join, reverse_bits, transpose (CPU only)

@@ -44,6 +44,7 @@ KS_INLINE R power_of_two(R rounded) {
 // they are zeros, which spares exp(-inf) the slow path that an underflow takes on some processors.
 template <class R>
 KS_INLINE R scale(R x, R rounded) {
+  if constexpr (x86::kMasks && x86::kFits<R>) return x86::scale(x, rounded - (kRounder + 254));
   const auto half = as<uint32>(rounded) >> 1 << 23;
   return x * (R)half * (R)((as<uint32>(rounded) << 23) - half);
 }

@@ -6,6 +6,9 @@
 #include "common/lanes.h"
 
 namespace ks {
+
+constexpr int kCacheLine = 64;
+
 namespace detail {
 
 template <class Word>
@@ -66,6 +69,8 @@ template <int N, class T>
 KS_INLINE Vec<T, N> load_part(const T* p, int count) {
   if constexpr (N == 1) {
     return Vec<T, 1>{};
+  } else if constexpr (x86::kMasks && !Vec<T, N>::kSplit) {
+    return {x86::load_bytes<RegisterOf<T, N>>(p, (count & N - 1) * sizeof(T))};
   } else {
     const auto rest = load_part<N / 2>(p + (count & N / 2), count);
     return count & N / 2 ? join(load<N / 2>(p), rest) : join(rest, Vec<T, N / 2>{});
@@ -107,7 +112,9 @@ namespace detail {
 // The first count % N lanes, with one store for each set bit of the count.
 template <class T, int N>
 KS_INLINE void store_part(T* p, const Vec<T, N>& v, int count) {
-  if constexpr (N > 1) {
+  if constexpr (x86::kMasks && N > 1 && !Vec<T, N>::kSplit) {
+    x86::store_bytes(p, v.reg(), (count & N - 1) * sizeof(T));
+  } else if constexpr (N > 1) {
     auto rest = low_half(v);
     if (count & N / 2) {
       store(p, rest);
@@ -139,14 +146,30 @@ KS_INLINE void store_first(T* p, const Vec<V, N>& v, int count) {
   }
 }
 
-// Bypasses the caches where it can. Call stream_fence() before another thread may read the data.
-template <int Align = 1, class T, class V, int N>
-KS_INLINE void store_streaming(T* p, const Vec<V, N>& v) {
+// Bypasses the caches, or else does nothing and returns false. Call stream_fence() before another
+// thread may read the data.
+template <class T, class V, int N>
+KS_INLINE bool try_streaming(T* p, const Vec<V, N>& v) {
   if constexpr (x86::kBytes > 0 && N * sizeof(T) >= 16) {
     constexpr int kNeeded = Vec<T, N>::kSplit ? kRegisterBytes : N * sizeof(T);
-    if (reinterpret_cast<uint64>(p) % kNeeded == 0) return detail::stream(p, cast<T>(v));
+    if (reinterpret_cast<uint64>(p) % kNeeded != 0) return false;
+    detail::stream(p, cast<T>(v));
+    return true;
   }
-  store(p, v);
+  return false;
+}
+
+template <int Align = 1, class T, class V, int N>
+KS_INLINE void store_streaming(T* p, const Vec<V, N>& v) {
+  if (!try_streaming(p, v)) store(p, v);
+}
+
+// Starts to bring `Count` elements into L2. Any address will do.
+template <int Count, class T>
+KS_INLINE void prefetch(const T* p) {
+  KS_UNROLL
+  for (int byte = 0; byte < Count * int(sizeof(T)); byte += kCacheLine)
+    __builtin_prefetch(reinterpret_cast<const char*>(p) + byte, 0, 2);
 }
 
 KS_INLINE void stream_fence() {

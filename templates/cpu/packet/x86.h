@@ -36,6 +36,7 @@
 namespace ks::x86 {
 
 constexpr int kBytes = KS_X86_BYTES;
+constexpr bool kMasks = kBytes == 64;
 
 // Whether R can be an operand.
 template <class R>
@@ -174,6 +175,30 @@ KS_INLINE R look_up(R a, R b) {
     return reg::concat(look_up(reg::half<0>(a), reg::half<0>(b)),
                        look_up(reg::half<1>(a), reg::half<1>(b)));
   }
+}
+
+// The next two need kMasks, and touch only the first `count` bytes, which are fewer than 64.
+
+template <class R>
+KS_INLINE R load_bytes(const void* p, int count) {
+  R out;
+  KS_X86("vmovdqu8 %1, %0%{%2%}%{z%}" : "=v"(out) : "m"(*static_cast<const char (*)[sizeof(R)]>(p)),
+         "Yk"((1ULL << count) - 1));
+  return out;
+}
+
+template <class R>
+KS_INLINE void store_bytes(void* p, R a, int count) {
+  KS_X86("vmovdqu8 %1, %0%{%2%}" : "+m"(*static_cast<char (*)[sizeof(R)]>(p)) : "v"(a),
+         "Yk"((1ULL << count) - 1));
+}
+
+// a * 2^b, rounded once. It needs kMasks too.
+template <class R>
+KS_INLINE R scale(R a, R b) {
+  R out;
+  KS_X86_BINARY("vscalefps");
+  return out;
 }
 
 // p must be aligned to the size of R.
