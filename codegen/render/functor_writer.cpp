@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <set>
 #include <stdexcept>
 
 #include "codegen/ir/value_range.h"
@@ -46,6 +45,11 @@ DType narrowest_for(const Expr& index) {
 }
 
 Expr first_lane(const Spread& spread) { return spread.base + spread.offsets[0]; }
+
+bool writes_long_runs_on_cpu(const Problem& problem) {
+  const Skeleton skeleton = problem.kernel.skeleton;
+  return !problem.target.is_cuda() && (skeleton == Skeleton::Map || skeleton == Skeleton::Row);
+}
 
 }  // namespace
 
@@ -107,22 +111,6 @@ void FunctorWriter::write(const Effects& effects) {
   code_.append(stores);
 }
 
-void FunctorWriter::prefetch(std::int64_t lines) {
-  std::set<std::string> calls;
-  for (const Access& access : kernel_.accesses()) {
-    if (access.load == kNoValue || facts_[access.load].pattern != Pattern::Contiguous) continue;
-    const Expr first = first_lane(facts_[access.load].spread.value());
-    if (first.uses(AtomKind::Indirect)) continue;
-    const std::string ahead = writer_.print(first, [&](const Atom& variable) {
-      const std::string name = loop_variable(variable);
-      return variable.id == kLine ? fmt::format("({} + {})", name, lines) : name;
-    });
-    if (ahead != scalar(first))
-      calls.insert(fmt::format("prefetch<{}>(b{} + ({}));", lanes_, access.buffer, ahead));
-  }
-  for (const std::string& call : calls) code_.line(call);
-}
-
 std::string FunctorWriter::store(const Write& store) {
   const std::string data = packet(store.value);
   const Expr offset = facts_.place(store.offset);
@@ -144,8 +132,7 @@ std::string FunctorWriter::store(const Write& store) {
   std::string function;
   if (combines) {
     function = fmt::format("combine_run<{}>", combiner_name(store.op));
-  } else if (streams && !writer_.problem().target.is_cuda() &&
-             kernel_.skeleton != Skeleton::Column) {
+  } else if (streams && writes_long_runs_on_cpu(writer_.problem())) {
     function = writer_.outlet_for(store, lanes_) + ".write";
   } else {
     const int alignment = writer_.alignment(store.buffer, first, spread->width);

@@ -39,8 +39,6 @@ class FunctorWriter {
   std::optional<std::string> address_of(ValueId id, int alignment);
   // Every read comes before every write, since a buffer may be updated in place.
   void write(const Effects& effects);
-  // Asks the CPU for the runs that this packet will read so many lines later.
-  void prefetch(std::int64_t lines);
 
   Code& code() { return code_; }
 

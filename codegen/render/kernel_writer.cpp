@@ -176,8 +176,10 @@ RenderedKernel KernelWriter::finish(Schedule schedule, const Code& body) {
     args.line(fmt::format("{} b{};", type, i));
     locals.line(fmt::format("{0} __restrict__ const b{1} = args.b{1};", type, i));
   }
-  for (const auto& [store, bytes] : outlet_bytes_)
-    locals.line(fmt::format("Outlet<{}> outlet{};", bytes, store));
+  for (const auto& [store, bytes] : outlet_bytes_) {
+    locals.line(fmt::format("Outlet<{}>::Buffer held{};", bytes, store));
+    locals.line(fmt::format("Outlet<{0}> outlet{1}(held{1});", bytes, store));
+  }
   args.line("void* scratch;");
   args.line("int32* fault_word;");
   args.line("int64 first_fault;");

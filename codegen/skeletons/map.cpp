@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "codegen/render/functor_writer.h"
+#include "codegen/render/prefetch.h"
 #include "codegen/skeletons/parameters.h"
 #include "codegen/skeletons/skeleton.h"
 
@@ -43,6 +44,7 @@ SearchSpace space_of(const Problem& problem) {
   add_odd_widths(problem.kernel, space[0].values);
   space.push_back({"unroll", powers_of_two(1, cuda ? 8 : 4)});
   if (cuda) space.push_back({"block", powers_of_two(64, 1024)});
+  add_prefetching(problem, 1, space);
   add_device_parameters(problem, space);
   return space;
 }
@@ -71,6 +73,7 @@ std::int64_t cuda_unroll(const Problem& problem, std::int64_t width, std::int64_
 Config default_of(const Problem& problem, Variant variant) {
   Config config{{"unroll", 1}};
   choose_packing(problem, variant, natural_width(problem, 2), space_of(problem), config);
+  choose_prefetching(problem, 1, config);
   choose_device_parameters(problem, config);
   if (problem.target.is_cuda()) {
     const std::int64_t waves = element_count(problem.kernel.shape).evaluate(problem.sizes) /
@@ -154,6 +157,8 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   const bool streaming = config.at("stream") != 0;
   const LaneFacts facts(writer.kernel(), layout);
   Code functor;
+  if (value_of(config, "prefetch") != 0)
+    functor = prefetches(writer, facts, lead_along_line(layout), streaming);
   const Interior interior = find_interior(writer, facts);
   if (!interior.outcomes.empty()) {
     Code fast =

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "codegen/fusion/loop_order.h"
 #include "codegen/render/lane_facts.h"
@@ -181,6 +182,18 @@ void choose_device_parameters(const Problem& problem, Config& config) {
   std::int64_t tile = kLargestTile;
   while (tile > kSmallestTile && tile * cost > 2 * kWorkInATile) tile /= 4;
   config["tile"] = tile;
+}
+
+void add_prefetching(const Problem& problem, std::int64_t passes, SearchSpace& space) {
+  if (problem.target.is_cuda()) return;
+  std::vector<std::int64_t> choices(passes + 1);
+  std::iota(choices.begin(), choices.end(), 0);
+  space.push_back({"prefetch", std::move(choices)});
+}
+
+void choose_prefetching(const Problem& problem, std::int64_t pass, Config& config) {
+  if (problem.target.is_cuda()) return;
+  config["prefetch"] = bytes_moved(problem) > problem.target.cache_bytes / 2 ? pass : 0;
 }
 
 Launch cpu_launch(const Config& config, const Expr& tasks, const Expr& elements) {

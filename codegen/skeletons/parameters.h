@@ -6,6 +6,7 @@
 //   flat     CUDA: packets run on across the ends of rows, which keeps odd sizes aligned
 //   unroll   packets in a thread's straight-line code
 //   stream   results bypass the caches
+//   prefetch CPU: the pass, counted from 1, that asks ahead for memory. 0 for none
 //   block    CUDA: threads in a block
 //   tile     CPU: elements that a thread takes at a time
 //   threads  CPU: the most threads to use
@@ -38,6 +39,9 @@ Layout layout_for(const Kernel& kernel, const Config& config);
 // `stream`, and on the CPU `tile` and `threads`.
 void add_device_parameters(const Problem& problem, SearchSpace& space);
 void choose_device_parameters(const Problem& problem, Config& config);
+// On the CPU, `prefetch` up to `passes`, and `pass` for it if the data is unlikely to be near.
+void add_prefetching(const Problem& problem, std::int64_t passes, SearchSpace& space);
+void choose_prefetching(const Problem& problem, std::int64_t pass, Config& config);
 // A launch on the CPU of `tasks`, each of `elements`.
 Launch cpu_launch(const Config& config, const Expr& tasks, const Expr& elements);
 

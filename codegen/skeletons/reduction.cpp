@@ -6,6 +6,8 @@
 
 #include <stdexcept>
 
+#include "codegen/render/prefetch.h"
+
 namespace ks {
 namespace {
 
@@ -98,7 +100,11 @@ class PassWriter {
   void write_pass(const Pass& pass) {
     const int width = facts_.layout().width;
     FunctorWriter functor = begin_pass();
-    if (prefetching_pass_ > 0 && &pass == &plan_.passes[prefetching_pass_]) functor.prefetch(1);
+    if (&pass - plan_.passes.data() + 1 == prefetching_pass_) {
+      const bool has_read_its_row = kernel_.skeleton == Skeleton::Row && prefetching_pass_ > 1;
+      const Lead lead = has_read_its_row ? Lead{kLine, 1} : lead_along_line(facts_.layout());
+      functor.code().append(prefetches(writer_, facts_, lead, streaming_));
+    }
     if (resident_) {
       for (const ValueId id : pass.reuses) functor.define(id, fmt::format("kept{}[at]", id), width);
       for (const ValueId id : pass.keeps) {
@@ -136,7 +142,7 @@ class PassWriter {
   bool streaming_;
   bool resident_;
   bool split_;
-  std::int64_t prefetching_pass_;
+  std::int64_t prefetching_pass_;  // Counted from 1.
   int accumulators_ = 0;
   int reducing_passes_ = 0;
 };

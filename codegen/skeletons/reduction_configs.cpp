@@ -1,7 +1,6 @@
 // The search space of reductions, and which configs are legal.
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "codegen/skeletons/reduction.h"
@@ -34,12 +33,7 @@ SearchSpace space_of(const Problem& problem) {
   }
   space.push_back({"splits", powers_of_two(1, largest_split(problem))});
   if (passes.kept_bytes > 0) space.push_back({"resident", {0, 1}});
-  // Only the first pass reads memory, so a later one can fetch the next row. 0 stands for none.
-  if (!cuda && by_rows && passes.passes.size() > 1) {
-    std::vector<std::int64_t> choices(passes.passes.size());
-    std::iota(choices.begin(), choices.end(), 0);
-    space.push_back({"prefetch", std::move(choices)});
-  }
+  add_prefetching(problem, by_rows ? std::ssize(passes.passes) : 1, space);
   add_device_parameters(problem, space);
   return space;
 }

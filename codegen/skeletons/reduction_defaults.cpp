@@ -113,10 +113,8 @@ void choose_for_cpu(const Problem& problem, const Passes& passes, Config& config
     wanted = std::max(wanted, steps / kLinesInAPart);
   }
   config["splits"] = useful_splits(problem, passes, wanted, steps);
-  if (reduction.by_rows && passes.passes.size() > 1) {
-    const bool pays = config["splits"] == 1 && bytes_moved(problem) > threads * kCachedBytes;
-    config["prefetch"] = pays ? std::ssize(passes.passes) - 1 : 0;
-  }
+  const bool is_whole_row = reduction.by_rows && config["splits"] == 1;
+  choose_prefetching(problem, is_whole_row ? std::ssize(passes.passes) : 1, config);
 }
 
 }  // namespace

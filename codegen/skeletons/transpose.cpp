@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "codegen/render/functor_writer.h"
+#include "codegen/render/prefetch.h"
 #include "codegen/skeletons/parameters.h"
 #include "codegen/skeletons/skeleton.h"
 
@@ -13,6 +14,7 @@ namespace ks {
 namespace {
 
 constexpr std::int64_t kMostLanes = 16;
+constexpr std::int64_t kCacheLine = 64;
 constexpr std::int64_t kSharedBytes = 48 << 10;
 constexpr std::int64_t kStackBytes = 128 << 10;
 
@@ -29,6 +31,7 @@ SearchSpace space_of(const Problem& problem) {
                                                                : kMostLanes)},
                     {"side", powers_of_two(cuda ? 32 : 16, cuda ? 64 : 128)}};
   if (cuda) space.push_back({"block", powers_of_two(64, 512)});
+  add_prefetching(problem, 1, space);
   add_device_parameters(problem, space);
   return space;
 }
@@ -88,8 +91,13 @@ Config default_of(const Problem& problem, Variant variant) {
     config["block"] = config["width"] < kMostLanes ? 256 : 128;
   } else {
     config["width"] = std::min<std::int64_t>(problem.target.register_bytes / widest, kMostLanes);
+    choose_prefetching(problem, 1, config);
+    if (config["prefetch"] != 0) config["side"] = 128;
+    // A tile's short lines can stream only if they start on a cache line.
+    const Expr columns = orient(problem.kernel, 1).writing.columns;
+    if (columns.evaluate(problem.sizes) * widest % kCacheLine != 0) config["stream"] = 0;
   }
-  if (!objection(problem, config).empty()) config["side"] = 32;
+  while (config["side"] > 32 && !objection(problem, config).empty()) config["side"] /= 2;
   while (!objection(problem, config).empty()) config.at("block") /= 2;
   return config;
 }
@@ -97,6 +105,7 @@ Config default_of(const Problem& problem, Variant variant) {
 Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   const Kernel& kernel = writer.kernel();
   const auto width = static_cast<int>(config.at("width"));
+  const std::int64_t side = config.at("side");
   const bool streaming = config.at("stream") != 0;
   const auto [writing, staging] = orient(kernel, width);
   const LaneFacts writing_facts(kernel, writing);
@@ -115,13 +124,18 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
     functor.define(load, fmt::format("staged{}[at]", i), width);
   }
   functor.write(all_effects(kernel));
+  if (value_of(config, "prefetch") != 0) {  // For the next tile, a packet on each side at a time.
+    Code& code = functor.code();
+    code.append(prefetches(writer, writing_facts, {kPacket, side / width}, streaming));
+    code.block("tile.mirror(at, [&](auto at) KS_LAMBDA {",
+               prefetches(writer, staging_facts, {kLine, side}, true), "});");
+  }
   tile.block("for_each_packet(tile, [&](auto at) KS_LAMBDA {", functor.code(), "});");
   body.block(
       fmt::format("for_each_tile<Config>(tasks, {}, {}, [&](const Tile<Config>& tile) KS_LAMBDA {{",
                   writer.print(writing.lines), writer.print(writing.columns)),
       tile, "});");
 
-  const std::int64_t side = config.at("side");
   const Expr tiles =
       writing.segments * ceil_div(writing.lines, side) * ceil_div(writing.columns, side);
   Schedule schedule{

@@ -16,7 +16,8 @@ namespace {
 
 constexpr std::string_view kFlags =
     "-O2 -std=c++17 -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv "
-    "-fno-strict-aliasing -fno-stack-protector -Wno-psabi -nostdlib -shared -fPIC -pipe";
+    "-fno-strict-aliasing -fno-stack-protector -Wno-psabi -nostdlib -shared -fPIC -pipe "
+    "-fvisibility-inlines-hidden";
 
 void append_words(std::vector<std::string>& words, std::string_view text) {
   while (!text.empty()) {

@@ -45,6 +45,12 @@ def float8(packed, scale):
     return (codes.float() * scale).flatten(-2)
 
 
+def nf4_in_stacked_halves(packed, scale):
+    table = torch.linspace(-1, 1, 16)
+    halves = [table[(packed >> 4).long()], table[(packed & 15).long()]]
+    return (torch.stack(halves, -1).flatten(-2) * scale).flatten(-2)
+
+
 def layer(decode):
     return lambda x, packed, scale, bias: F.linear(x, decode(packed, scale), bias).relu() + 1
 
@@ -60,7 +66,10 @@ def run_watched(backend, function, *arguments, dynamic=False):
     return [kernel.skeleton for kernel in seen.kernels], [each.op for each in seen.fallbacks]
 
 
-OTHERS = [pytest.param(f, marks=pytest.mark.slow) for f in (nf4, int2_in_words, int3, int8, float8)]
+OTHERS = [
+    pytest.param(decode, marks=pytest.mark.slow)
+    for decode in (nf4, nf4_in_stacked_halves, int2_in_words, int3, int8, float8)
+]
 
 
 @pytest.mark.parametrize("decode", [int4, *OTHERS])
@@ -82,6 +91,19 @@ def test_a_low_bit_layer_serves_any_count_of_rows(backend):
     for rows in (3, 5, 40):
         backend.check(layer(int4), *operands(rows), compiled=compiled, close=LOOSE)
     assert (len(seen.kernels), seen.fallbacks) == (2, [])
+
+
+@pytest.mark.slow
+def test_training_decodes_again_and_saves_no_matrix(cpu):
+    def function(x, packed, scale, _):
+        return F.linear(x, int4(packed, scale))
+
+    compiled, seen = cpu.compile_watched(function)
+    x, *rest = operands(2)
+    x.requires_grad_()
+    ours, eagers = (torch.autograd.grad(f(x, *rest).sum(), x) for f in (compiled, function))
+    torch.testing.assert_close(ours, eagers, **LOOSE)
+    assert ([kernel.skeleton for kernel in seen.kernels], seen.fallbacks) == (["product"] * 2, [])
 
 
 def attend(query, key, value, mask=None):

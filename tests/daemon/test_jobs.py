@@ -137,10 +137,11 @@ def test_pending_takes_the_most_used_first_and_only_its_devices_jobs(machine):
         assert "--pending" in machine.run("kernsmith", "tune", *usage, status=2)
 
 
-def test_pending_does_not_wait_for_a_job_that_cannot_be_taken(machine):
+def test_pending_sets_a_damaged_job_aside(machine):
     machine.leave_job("cpu")
     machine.sql("UPDATE jobs SET dims = 'many'")
-    assert "a row is damaged" in machine.kernsmith("tune", "--pending", status=1)["error"]
+    machine.kernsmith("tune", "--pending", status=1)
+    assert machine.sql("SELECT count(*) FROM jobs WHERE error != ''") == [(1,)]
 
 
 def test_timing_is_put_off_while_other_work_keeps_the_cpu_busy(machine):

@@ -21,7 +21,19 @@ aten = torch.ops.aten
 
 _MOST_NODES = 256
 # Beside views and pointwise ops.
-_MOVES = (aten._to_copy, aten.cat, aten.embedding, aten.gather, aten.index, aten.index_select)
+_MOVES = (
+    aten._to_copy,
+    aten.cat,
+    aten.embedding,
+    aten.flip,
+    aten.gather,
+    aten.index,
+    aten.index_select,
+    aten.repeat,
+    aten.roll,
+    aten.stack,
+    aten.take,
+)
 _REPEATED = (Role.VIEW, Role.CONSTANT)
 
 

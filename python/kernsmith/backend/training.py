@@ -5,19 +5,29 @@ from typing import Any
 
 import torch
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._ops import OpOverload
 from torch.fx import Graph, GraphModule, Node
+from torch.utils.checkpoint import CheckpointPolicy
 
-from kernsmith.backend.nodes import input_updates, is_tensor, traced, with_views
+from kernsmith.backend.nodes import hint, input_updates, is_tensor, traced, with_views
+from kernsmith.backend.roles import is_product
+from kernsmith.backend.translations import is_known
 
 aten = torch.ops.aten
 
 Boxed = Callable[[list[Any]], Any]
+
+_LONGEST_DECODING = 64  # Nodes.
 
 
 def split_passes(
     joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **rest: Any
 ) -> tuple[GraphModule, GraphModule]:
     """PyTorch's split may save an input to recompute from, though the forward pass updates it."""
+    for product in filter(is_product, joint.graph.nodes):
+        for step in (x for factor in product.all_input_nodes for x in _decoding(factor)):
+            step.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
+            step.meta.setdefault("ac_graph_id", 0)
     forward, backward = min_cut_rematerialization_partition(
         joint, inputs, num_fwd_outputs=num_fwd_outputs, **rest
     )
@@ -32,6 +42,42 @@ def split_passes(
     output.args = ((*results[:num_fwd_outputs], *saved),)
     forward.recompile()
     return forward, backward
+
+
+def _decoding(factor: Node) -> set[Node]:
+    """The ops that widen packed inputs into it, if that is all it is. Saving it would store it."""
+    steps: set[Node] = set()
+    stored: set[Node] = set()
+    waiting = [factor]
+    while waiting:
+        node = waiting.pop()
+        if node in steps or isinstance(traced(node), torch.SymInt):
+            continue
+        if node.op != "call_function" and is_tensor(node) and not _is_tangent(node):
+            stored.add(node)
+        elif _is_repeatable(node) and len(steps) < _LONGEST_DECODING:
+            steps.add(node)
+            waiting += node.all_input_nodes
+        else:
+            return set()
+    is_packed = any(not x.is_floating_point() or x.itemsize == 1 for x in map(traced, stored))
+    return steps if is_packed and sum(map(_bytes, stored)) < _bytes(factor) else set()
+
+
+def _is_repeatable(node: Node) -> bool:
+    op = node.target
+    if not isinstance(op, OpOverload) or torch.Tag.nondeterministic_seeded in op.tags:
+        return False
+    return is_tensor(node) and is_known(op) and not is_product(node)
+
+
+def _is_tangent(node: Node) -> bool:
+    return node.name.startswith("tangents")
+
+
+def _bytes(node: Node) -> int:
+    tensor: torch.Tensor = traced(node)
+    return (hint(tensor.numel()) or 0) * tensor.itemsize
 
 
 def _updated(graph: Graph) -> list[Any]:
@@ -54,7 +100,7 @@ def with_plain_gradients(graph: Graph, backward: Boxed) -> Boxed:
     Dynamo's guards keep such tensors from a forward graph, but a backward graph has none.
     """
     inputs = graph.find_nodes(op="placeholder")
-    positions = [index for index, node in enumerate(inputs) if node.name.startswith("tangents")]
+    positions = [index for index, node in enumerate(inputs) if _is_tangent(node)]
 
     def run(arguments: list[Any]) -> Any:
         for index in positions:

@@ -35,6 +35,12 @@ struct Tile {
     return {first_line + line, segment, quotient(first_column + column, kWidth), count,
             line * kSide + column};
   }
+
+  // Calls f on the packet that has the same place in the transposed tile, which may lie outside.
+  template <class At, class F>
+  KS_INLINE void mirror(const At& place, F f) const {
+    f(transposed().at(uint32(place.slot) / kSide, uint32(place.slot) % kSide));
+  }
 };
 
 }  // namespace ks

@@ -65,9 +65,28 @@ KS_INLINE Vec<float32, N> from_storage(const Vec<From, N>& v) {
   }
 }
 
+// Whether one instruction rounds this packet, which it does wrongly only for subnormals.
+template <class To, int N>
+constexpr bool kRoundsInOne =
+    x86::kBfloat16 && kIsSame<To, bfloat16> && N == 32 && kRegisterBytes == 64;
+
+// Each half of the codes as float32, by putting zeros between them.
+template <class R, int... I>
+KS_INLINE Vec<float32, 32> spread_bfloat16(R codes, Sequence<I...>) {
+  using Floats = reg::Register<float32, sizeof(R)>;
+  return {{(Floats)__builtin_shufflevector(codes, R{}, (I % 2 ? I / 2 : 32)...)},
+          {(Floats)__builtin_shufflevector(codes, R{}, (I % 2 ? 16 + I / 2 : 32)...)}};
+}
+
 template <class To, int N>
 KS_INLINE Vec<To, N> to_storage(const Vec<float32, N>& v) {
-  if constexpr (kIsSame<To, bfloat16>) {
+  if constexpr (Vec<To, N>::kSplit) {
+    return {to_storage<To>(v.low), to_storage<To>(v.high)};
+  } else if constexpr (kIsSame<To, bfloat16>) {
+    if constexpr (kRoundsInOne<To, N>) {
+      if (__builtin_expect(!x86::has_subnormal(v.low.reg(), v.high.reg()), 1))
+        return {x86::floats_to_bfloat16(v.low.reg(), v.high.reg())};
+    }
     const auto codes =
         bitwise_right_shift(bitcast<uint32>(encode_bfloat16(v)), splat<uint32, N>(16));
     return bitcast<To>(resize<uint16, true>(codes));
@@ -114,7 +133,9 @@ KS_INLINE Vec<To, N> cast(const Vec<From, N>& v) {
 // cast<float32>(cast<Storage>(v)), without packing the lanes in between.
 template <class Storage, int N>
 KS_INLINE Vec<float32, N> round_to(const Vec<float32, N>& v) {
-  if constexpr (Vec<float32, N>::kSplit) {
+  if constexpr (detail::kRoundsInOne<Storage, N>) {
+    return detail::spread_bfloat16(detail::to_storage<Storage>(v).reg(), Indices<N>{});
+  } else if constexpr (Vec<float32, N>::kSplit) {
     return {round_to<Storage>(v.low), round_to<Storage>(v.high)};
   } else if constexpr (kIsSame<Storage, bfloat16>) {
     return {(RegisterOf<float32, N>)(detail::encode_bfloat16(v).reg() & ~0xffff)};

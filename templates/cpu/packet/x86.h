@@ -117,6 +117,31 @@ KS_INLINE Out float_to_half(R a) {
   return out;
 }
 
+#if defined(__AVX512BF16__) && KS_X86_BYTES == 64
+constexpr bool kBfloat16 = true;
+#else
+constexpr bool kBfloat16 = false;
+#endif
+
+// The next two need kBfloat16.
+
+template <class R>
+KS_INLINE bool has_subnormal(R a, R b) {
+  uint16 in_a, in_b;
+  bool found;
+  KS_X86("vfpclassps $32, %3, %1; vfpclassps $32, %4, %2; kortestw %1, %2"
+         : "=@ccnz"(found), "=k"(in_a), "=k"(in_b) : "v"(a), "v"(b));
+  return found;
+}
+
+// b's lanes and then a's. Subnormals become zeros.
+template <class R>
+KS_INLINE auto floats_to_bfloat16(R b, R a) {
+  reg::Register<uint16, sizeof(R)> out;
+  KS_X86_BINARY("vcvtne2ps2bf16");
+  return out;
+}
+
 // From float32 or int32.
 template <class Out, class R>
 KS_INLINE Out to_float64(R a) {
