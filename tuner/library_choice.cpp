@@ -2,7 +2,6 @@
 
 #include <stdexcept>
 
-#include "runtime/program/tuning_key.h"
 #include "runtime/support/digest.h"
 #include "tuner/measure/statistics.h"
 
@@ -11,9 +10,8 @@ namespace {
 
 constexpr const char* kChoice = "choice";
 
-TuningKey key_for(const DeviceInfo& device, const SharedWork& work) {
-  return {.kernel = digest({kChoice, work.signature}),
-          .bucket = bucket_of(work.sizes),
+TuningKey key_for(const DeviceInfo& device, std::string_view work) {
+  return {.kernel = digest({kChoice, work}),
           .device = device.model,
           .threads = device.target.is_cuda() ? 0 : device.target.processors};
 }
@@ -22,12 +20,12 @@ Config config_for(bool ours) { return {{"ours", ours}}; }
 
 }  // namespace
 
-std::optional<bool> is_ours(Store& store, const DeviceInfo& device, const SharedWork& work) {
+std::optional<bool> is_ours(Store& store, const DeviceInfo& device, std::string_view work) {
   const std::optional<Winner> winner = store.find_winner(key_for(device, work));
   return winner ? std::optional(winner->config == config_for(true)) : std::nullopt;
 }
 
-bool settle(Store& store, const DeviceInfo& device, const SharedWork& work,
+bool settle(Store& store, const DeviceInfo& device, std::string_view work,
             const LibraryRace& race) {
   if (race.ours.empty() || race.library.empty()) throw std::invalid_argument("a race needs times");
   const auto times = [&](bool ours) -> const auto& { return ours ? race.ours : race.library; };
@@ -45,7 +43,6 @@ bool settle(Store& store, const DeviceInfo& device, const SharedWork& work,
   const Measurement best = measured(ours);
   store.put_winner({.key = key,
                     .config = best.config,
-                    .sizes = work.sizes,
                     .seconds = best.seconds,
                     .default_seconds = measured(usual).seconds,
                     .spread = best.spread,

@@ -5,19 +5,14 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/device/device.h"
 #include "runtime/store/store.h"
 
 namespace ks {
-
-struct SharedWork {
-  std::string signature;            // All that may change the answer, but for the device,
-  std::vector<std::int64_t> sizes;  // and these sizes, which vary.
-};
 
 // Times of the same rounds.
 struct LibraryRace {
@@ -28,10 +23,10 @@ struct LibraryRace {
   std::vector<double> library;
 };
 
-std::optional<bool> is_ours(Store& store, const DeviceInfo& device, const SharedWork& work);
+// `work` holds all that may change the answer, but for the device.
+std::optional<bool> is_ours(Store& store, const DeviceInfo& device, std::string_view work);
 
 // The default stays unless the other is clearly ahead. Returns whether ours won.
-bool settle(Store& store, const DeviceInfo& device, const SharedWork& work,
-            const LibraryRace& race);
+bool settle(Store& store, const DeviceInfo& device, std::string_view work, const LibraryRace& race);
 
 }  // namespace ks

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import kernels
+import fused
 import models
 import page
 import products
@@ -69,7 +69,7 @@ def main() -> None:
 
     record = arguments.build / f"bench-{arguments.device}.json"
     results = json.loads(record.read_text()) if record.exists() else {}
-    cases = dict([*kernels.cases(), *models.cases(), *products.cases()])
+    cases = dict([*fused.cases(), *models.cases(), *products.cases()])
     names = [*(f"bench_{program}" for program in PROGRAMS), *cases]
     chosen = [name for name in names if re.search(arguments.cases, name)]
     if not chosen:

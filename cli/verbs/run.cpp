@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <filesystem>
 #include <fstream>
 #include <list>
 #include <nlohmann/json.hpp>
@@ -75,8 +76,18 @@ std::vector<Result> plan_results(const Graph& graph, const Assignments& files) {
     if (input.updated != kNoNode) results.push_back({input.name, input.updated, k});
   }
   for (const auto& [index, file] : resolve("--output", files, names_of(results))) {
-    if (std::ranges::count(results, file, &Result::file) > 0) {
+    const auto is_the_same =
+        [place = std::filesystem::absolute(file).lexically_normal()](const Result& other) {
+          return !other.file.empty() &&
+                 std::filesystem::absolute(other.file).lexically_normal() == place;
+        };
+    if (std::ranges::any_of(results, is_the_same)) {
       throw std::invalid_argument(fmt::format("--output: {} is given for two results", file));
+    }
+    // It may be the checkpoint that the inputs came from.
+    if ((file + ':').find(".safetensors:") != std::string::npos) {
+      throw std::invalid_argument(
+          fmt::format("--output: {} names a checkpoint, and only .npy is written", file));
     }
     results[index].file = file;
   }

@@ -11,7 +11,7 @@
 namespace ks {
 namespace {
 
-constexpr std::int64_t kElementsAhead = 1024;
+constexpr std::int64_t kElementsAhead = 2048;
 // An operand with less of the traffic, such as a bias, is most likely in the cache.
 constexpr double kLeastShare = 1.0 / 32;
 
@@ -38,9 +38,9 @@ Code prefetches(KernelWriter& writer, const LaneFacts& facts, Lead lead, bool st
 
   Code code;
   std::set<std::string> written;
-  for (const Access& access : problem.kernel.accesses()) {
+  for (const Access& access : facts.kernel().accesses()) {
     if (streaming && access.load == kNoValue) continue;
-    if (problem.kernel.footprint(access, problem.sizes) < least_bytes) continue;
+    if (facts.kernel().footprint(access, problem.sizes) < least_bytes) continue;
     const std::optional<Window> window = window_of(facts, access);
     if (!window || window->base.uses(AtomKind::Indirect)) continue;
     std::string call = fmt::format("prefetch<{}>(b{} + ({}));", window->count, access.buffer,

@@ -30,9 +30,10 @@ std::vector<std::string> architectures_that_run_on(const DeviceInfo& device) {
     return names;
   }
   for (const InstructionSet& set : instruction_sets()) {
-    if (set.register_bytes <= target.register_bytes) names.emplace(names.begin(), set.architecture);
+    names.emplace(names.begin(), set.architecture);
+    if (set.architecture == device.instruction_set) return names;
   }
-  return names;
+  throw std::logic_error("a CPU has no instruction set");
 }
 
 Destination Destination::of(const std::shared_ptr<Device>& device) {
@@ -53,7 +54,8 @@ Destination Destination::typical(std::string_view architecture) {
     if (architecture != set.architecture && architecture != set.name) continue;
     Target target = open_device("cpu")->target();
     target.register_bytes = set.register_bytes;
-    return {{.target = target}, host_compiler(set)};
+    return {{.target = target, .instruction_set = std::string(set.architecture)},
+            host_compiler(set)};
   }
   throw std::invalid_argument(
       fmt::format("expected a device, {}or sm_75 or later, such as sm_90", known));

@@ -1,7 +1,9 @@
 #include <fmt/core.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <cstdlib>
 #include <stdexcept>
 #include <vector>
@@ -69,11 +71,20 @@ std::string find_compiler() {
       chosen.empty() ? "on PATH" : "at KERNSMITH_CXX=" + chosen));
 }
 
+bool has_room(const std::string& folder) {
+  constexpr std::uint64_t kEnough = 16 << 20;
+  struct statvfs status{};
+  return statvfs(folder.c_str(), &status) == 0 && status.f_bavail * status.f_frsize >= kEnough;
+}
+
 // A name for the linker's output, in a folder that is private and is removed with it.
 class OutputFile {
  public:
   OutputFile() {
-    for (const std::string& parent : {environment("TMPDIR"), std::string("/tmp")}) {
+    // /dev/shm serves where the disk is full or read-only.
+    std::vector<std::string> parents = {environment("TMPDIR"), "/tmp", "/dev/shm"};
+    std::ranges::stable_partition(parents, has_room);
+    for (const std::string& parent : parents) {
       folder_ = parent + "/kernsmith-XXXXXX";
       if (!parent.empty() && mkdtemp(folder_.data())) return;
     }
@@ -86,6 +97,7 @@ class OutputFile {
     rmdir(folder_.c_str());
   }
 
+  const std::string& folder() const { return folder_; }
   std::string path() const { return folder_ + "/kernel.so"; }
 
  private:
@@ -113,7 +125,7 @@ class HostCompiler final : public Compiler {
     append_words(command, flags_);
     // libgcc holds what the compiler may call for an operation that has no instruction.
     command.insert(command.end(), {"-o", output.path(), "-x", "c++", "-", "-lgcc"});
-    CommandResult result = run_command(command, source);
+    CommandResult result = run_command(command, source, "TMPDIR=" + output.folder());
     if (!result.succeeded || !is_file(output.path())) {
       throw std::runtime_error(
           fmt::format("{} could not compile a kernel:\n{}", path(), result.output));

@@ -54,7 +54,8 @@ struct DeviceInfo {
   std::string name;   // As open_device() takes it: "cpu", "cuda:0", "sim:sm_80".
   std::string model;  // Devices of one model share winners.
   Target target;
-  bool estimated = false;  // Its times come from a model, and are not measurements.
+  bool estimated = false;            // Its times come from a model, and are not measurements.
+  std::string instruction_set = {};  // A CPU's InstructionSet::architecture.
 };
 
 struct TimingOptions {

@@ -18,7 +18,7 @@ std::int64_t parse_integer(std::string_view text) {
   std::int64_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc() || end != text.data() + text.size()) {
-    throw std::runtime_error("a row is damaged");
+    throw std::runtime_error("a row is damaged; `kernsmith db prune` removes it");
   }
   return value;
 }

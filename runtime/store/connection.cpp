@@ -20,16 +20,31 @@ constexpr int kImpatientMilliseconds = 5;
 // Each connection's data_version starts afresh, and never gets this far.
 constexpr std::int64_t kRevisionsPerOpening = std::int64_t{1} << 32;
 
-// As many as can be read.
-std::vector<Winner> rescue_winners(sql::Database& damaged) {
-  std::vector<Winner> winners;
-  try {
-    // Or SQLite would refuse the whole of a file that is shorter than its header says.
-    damaged.run_script("PRAGMA writable_schema = ON");
-    for (sql::Statement row = damaged.query("SELECT * FROM winners"); row.step();) {
+void rescue_range(sql::Statement row, std::vector<Winner>& winners) {
+  while (row.step()) {
+    try {
       winners.push_back(read_winner(row));
+    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): only this one is lost.
     }
-  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the rest are lost.
+  }
+}
+
+// A scan ends at the first damaged page, so the kernels' hashes are scanned in many ranges.
+std::vector<Winner> rescue_winners(sql::Database& damaged) {
+  constexpr int kRanges = 256;
+  std::vector<Winner> winners;
+  for (int range = 0; range < kRanges; ++range) {
+    const std::string from = range == 0 ? "" : fmt::format("{:02x}", range);
+    const std::string to = range + 1 == kRanges ? "~" : fmt::format("{:02x}", range + 1);
+    try {
+      // Or SQLite would refuse the whole of a file that is shorter than its header says.
+      damaged.run_script("PRAGMA writable_schema = ON");
+      rescue_range(
+          damaged.query("SELECT * FROM winners WHERE kernel >= ? AND kernel < ?", from, to),
+          winners);
+    } catch (const sql::Error& error) {
+      if (!error.is_damage()) break;
+    }
   }
   return winners;
 }

@@ -14,7 +14,7 @@ constexpr std::array<std::string_view, 6> kOutcomes = {"timed", "skipped", "comp
 
 Measurement::Outcome parse_outcome(std::string_view text) {
   const std::optional<Measurement::Outcome> outcome = find_outcome(text);
-  if (!outcome) throw std::runtime_error("a row is damaged");
+  if (!outcome) throw std::runtime_error("a row is damaged; `kernsmith db prune` removes it");
   return *outcome;
 }
 

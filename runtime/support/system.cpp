@@ -132,13 +132,21 @@ std::string fingerprint(const std::string& path) {
                  file.read(std::max<std::int64_t>(file.size() - kSample, 0))});
 }
 
-CommandResult run_command(const std::vector<std::string>& arguments, std::string_view input) {
+CommandResult run_command(const std::vector<std::string>& arguments, std::string_view input,
+                          std::string variable) {
   // Files and not pipes: nothing can block, and a process forked meanwhile holds no end open.
   const File in = File::in_memory(input);
   const File out = File::in_memory();
   std::vector<char*> argv;
   for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
   argv.push_back(nullptr);
+  const std::string replaced = variable.substr(0, variable.find('=')) + '=';
+  std::vector<char*> variables;
+  for (char** entry = environ; entry && *entry; ++entry) {
+    if (!std::string_view(*entry).starts_with(replaced)) variables.push_back(*entry);
+  }
+  if (!variable.empty()) variables.push_back(variable.data());
+  variables.push_back(nullptr);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -146,7 +154,7 @@ CommandResult run_command(const std::vector<std::string>& arguments, std::string
   posix_spawn_file_actions_adddup2(&actions, out.descriptor(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, out.descriptor(), STDERR_FILENO);
   pid_t child = 0;
-  const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
+  const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), variables.data());
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
     throw std::system_error(error, std::generic_category(), "cannot run " + arguments[0]);

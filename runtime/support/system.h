@@ -56,7 +56,9 @@ struct CommandResult {
   std::string output;  // stdout and stderr.
 };
 
-// Runs the program at arguments[0], with no shell, and waits for it.
-CommandResult run_command(const std::vector<std::string>& arguments, std::string_view input = {});
+// Runs the program at arguments[0], with no shell, and waits for it. `variable` is a NAME=VALUE
+// for its environment.
+CommandResult run_command(const std::vector<std::string>& arguments, std::string_view input = {},
+                          std::string variable = {});
 
 }  // namespace ks

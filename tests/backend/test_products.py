@@ -173,8 +173,14 @@ def test_only_a_clear_win_changes_sides(cpu, monkeypatch, tmp_path, is_low_bit, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dynamic", [False, True])
-def test_a_race_is_stored_and_can_be_pinned_and_shared(cpu, build_dir, tmp_path, dynamic):
+def test_sizes_that_vary_keep_the_default(cpu, tmp_path):
+    options = {"fallback": True, "tune": "now", "budget": 0.2, "db": tmp_path / "db"}
+    cpu.check(F.linear, torch.randn(3, 64), torch.randn(8, 64), dynamic=True, **options)
+    assert not (tmp_path / "db").exists() or choices(tmp_path / "db") == []
+
+
+@pytest.mark.slow
+def test_a_race_is_stored_and_can_be_pinned_and_shared(cpu, build_dir, tmp_path):
     def function(x, packed, scale, bias, *heads):
         return layer(int4)(x, packed, scale, bias), attend(*heads)
 
@@ -189,7 +195,7 @@ def test_a_race_is_stored_and_can_be_pinned_and_shared(cpu, build_dir, tmp_path,
     arguments, first, second = (*operands(3), *sequences(5)), tmp_path / "a", tmp_path / "b"
     state = torch.get_rng_state()
     options = {"fallback": True, "tune": "now", "budget": 1, "db": first}
-    cpu.check(function, *arguments, close=LOOSE, dynamic=dynamic, **options)
+    cpu.check(function, *arguments, close=LOOSE, **options)
     assert torch.equal(torch.get_rng_state(), state)
     assert len(choices(first)) == 2
 
@@ -201,7 +207,7 @@ def test_a_race_is_stored_and_can_be_pinned_and_shared(cpu, build_dir, tmp_path,
     command("db", "import", tmp_path / "winners.json", db=second)
     torch.compiler.reset()
     cpu.options["db"] = second
-    assert len(run_watched(cpu, function, *arguments, dynamic=dynamic)[1]) == 2
+    assert len(run_watched(cpu, function, *arguments)[1]) == 2
 
 
 @pytest.mark.slow

@@ -98,8 +98,8 @@ TEST(BundleCode, IsChosenBestFirst) {
   EXPECT_THAT(gpu(86, false), Not(Contains("sim:sm_86")));
   EXPECT_THAT(std::vector({gpu(86, true)[0], gpu(86, true)[1]}), ElementsAre("sim:sm_86", "sm_86"));
 #ifdef __x86_64__
-  EXPECT_THAT(architectures_that_run_on({.target = {.register_bytes = 32}}),
-              ElementsAre("avx2", "x86_64"));
+  EXPECT_THAT(architectures_that_run_on(Destination::typical("avx512").device),
+              ElementsAre("avx512", "avx2", "x86_64"));
 #endif
 }
 

@@ -83,6 +83,17 @@ def test_version_1_runs(kernsmith, source_dir, bare, device, rng):
     assert "columns = 3" in run(np.zeros((2, 3), np.int32), 1, status=2)[1]["error"]
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86's")
+def test_the_kinds_of_avx512_are_told_apart(kernsmith, affine):
+    kinds = ["avx512", "avx512vnni", "avx512bf16"]
+    descriptor = kernsmith.save(affine)
+    report = kernsmith.json("export", descriptor, *(f"--arch={kind}" for kind in kinds))
+    assert [code["arch"] for code in report["architectures"]] == kinds
+    kernsmith("export", descriptor, "--arch=avx512vnni")
+    older = {"KERNSMITH_CPU_ISA": "avx512"}
+    kernsmith.refuses("run", "program.ksb", "--device=cpu", saying=["no code"], env=older)
+
+
 def test_winners_go_where_they_belong(fresh, affine):
     descriptor = fresh.save(affine)
     fresh("tune", descriptor, "--device=sim", "--budget=100ms")

@@ -45,6 +45,14 @@ def test_a_tensor_is_chosen_by_name_and_sets_dims(kernsmith, tmp_path):
     assert report["dims"] == {"n": 5}
 
 
+def test_a_checkpoint_is_never_an_output(kernsmith, tmp_path):
+    safetensors.numpy.save_file({"x": SAMPLE}, tmp_path / "m.safetensors")
+    before = (tmp_path / "m.safetensors").read_bytes()
+    for output in ("x_out=m.safetensors", "x_out=m.safetensors:x"):
+        kernsmith.refuses("run", kernsmith.save(COPY), "--output", output, saying=["only .npy"])
+    assert (tmp_path / "m.safetensors").read_bytes() == before
+
+
 def encode(header, data=b""):
     text = header if isinstance(header, bytes) else json.dumps(header).encode()
     return len(text).to_bytes(8, "little") + text + data

@@ -105,6 +105,16 @@ class TestOutOfReach:
         assert fresh.db.read_bytes() == before
         assert run()["warnings"] == []
 
+    def test_the_compilers_disk_is_full_too(self, fresh, affine):
+        (disk := fresh.folder / "disk").mkdir()
+        fill = f"mount -t tmpfs -o size=4k none {disk} && echo > {disk}/filler"
+        unshare = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+        if subprocess.run([*unshare, fill], capture_output=True).returncode != 0:
+            pytest.skip("no file system can be mounted here")
+        command = [fresh.program, "run", fresh.save(affine), "--device=cpu", "--check"]
+        script = f'{fill} && TMPDIR={disk} "$0" "$@" --db {disk}/kernels.db'
+        subprocess.run([*unshare, script, *command], cwd=fresh.folder, check=True)
+
     @pytest.mark.slow
     @pytest.mark.parametrize("lock", ["EXCLUSIVE", "IMMEDIATE"])
     def test_a_locked_file(self, fresh, run, lock):

@@ -106,6 +106,16 @@ TEST_F(StoreFaults, SetsATruncatedFileAsideAndKeepsItsWinners) {
   EXPECT_THAT(warnings.messages(), ElementsAre(HasSubstr(files_set_aside()[0])));
 }
 
+TEST_F(StoreFaults, KeepsTheWinnersBeyondADamagedPageOrRow) {
+  store.put_winner({.key = key("8")});
+  run_sql(path, R"(
+    WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 1999)
+    INSERT INTO winners (kernel, bucket, device, threads, config)
+      SELECT printf('%08x', i * 2654435761 % 4294967296), '', '', 0, iif(i, 'a=1', 'a=x') FROM n)");
+  fs::resize_file(path, fs::file_size(path) - 4096);
+  EXPECT_GT(Store(path).winners().size(), 1800);
+}
+
 TEST_F(StoreFaults, SetsAsideAnythingThatOverwritesTheDefaultFile) {
   const ScopedVariable chosen("KERNSMITH_DB", "");
   const ScopedVariable cache("XDG_CACHE_HOME", folder / "cache");

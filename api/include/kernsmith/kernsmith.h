@@ -48,6 +48,7 @@ using Stream = void*;
 
 // Refers to the caller's tensor, and owns nothing. `data` is on the program's device, except that a
 // shape tensor's is on the host. A tensor declared as uint8x4 of shape S is UInt8 of shape S + [4].
+// Only outputs and the inputs that a descriptor updates are written, so others may be read-only.
 struct TensorView {
   void* data = nullptr;
   DType dtype = DType::Float32;

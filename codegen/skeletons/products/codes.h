@@ -12,6 +12,10 @@ struct ScaledCodes {
   ScaledCodes(const ProductShape& shape, const FactorLines& lines, std::int64_t least_group);
 
   DType code_type() const { return values[codes].dtype; }
+  bool has_codes_below(std::int64_t limit) const {
+    const std::optional<Range>& range = values[codes].integers;
+    return code_type() == DType::UInt8 && range && range->max < limit;
+  }
 
   ValueDag values;           // The kernel's, and more.
   ValueId codes;             // In the narrowest type that holds them.

@@ -41,6 +41,7 @@ void plan_for_cpu(const ProductShape& shape, const GemvPacking& packing, const C
       schedule.constants.end(),
       {{"kLanes", packing.lanes},
        {"kDeal", packing.deal},
+       {"kPairs", value_of(config, "pairs")},
        {"kPanel", kLinesInATask},
        {"kCachedSteps", std::max<std::int64_t>(config.at("depth") / packing.step, 1)}});
   const Expr blocks = shape.batches() * ceil_div(shape.rows.count, vectors);
@@ -121,7 +122,7 @@ Schedule write_gemv(KernelWriter& writer, const Config& config, Code& body) {
                   shape.along(shape.rows, vector_width), shape.rows.factor.checks);
   product.packets("codes", matrix.codes,
                   interleaved(shape.along(shape.columns, packing.width), shape, packing.interleave),
-                  shape.columns.factor.checks);
+                  shape.columns.factor.checks, value_of(config, "prefetch") != 0);
   const Layout steps = by_steps(shape.along(shape.columns, packing.lanes), shape, packing);
   product.packets_or_none("scales", matrix.scale, steps);
   product.packets_or_none("offsets", matrix.offset, steps);

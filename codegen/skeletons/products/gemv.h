@@ -9,6 +9,8 @@
 //   lines       of the matrix, and
 //   vectors     that a thread multiplies at once
 //   depth       CPU: how much of the vectors stays in the first cache
+//   pairs       CPU: a lane multiplies two bfloat16 elements at once
+//   prefetch    CPU: it asks ahead for the matrix
 //   team        CUDA: threads that share a line
 //   splits      CUDA: blocks that share a line, at the cost of a second launch
 

@@ -17,6 +17,7 @@ constexpr std::int64_t kMostLanesOnCuda = 64;
 constexpr std::int64_t kMostPacketsInAStep = 8;
 constexpr std::int64_t kLongestStretch = 8192;
 constexpr std::int64_t kMostSplits = 32;
+constexpr std::int64_t kEntriesInARegister = 32;
 // Beyond these a kernel compiles slowly.
 constexpr std::int64_t kMostUnrolledCodes = 512;
 constexpr std::int64_t kMostUnrolledProducts = 2048;
@@ -44,6 +45,14 @@ std::int64_t longest_step(const Problem& problem, const ProductShape& shape) {
   return std::min(std::max(matrix.group, with_a_scale_for_each_lane), kMostLanes);
 }
 
+// The codes become bfloat16 through a table that fills one register of AVX-512.
+bool can_pair(const Problem& problem, const ProductShape& shape) {
+  const ScaledCodes matrix(shape, shape.columns, 2);
+  return problem.target.register_bytes == 64 && !problem.target.is_cuda() &&
+         shape.kernel->values[shape.rows.factor.value].dtype == DType::BFloat16 &&
+         matrix.has_codes_below(kEntriesInARegister);
+}
+
 SearchSpace space_of(const Problem& problem) {
   const ProductShape shape = gemv_shape(problem);
   const bool cuda = problem.target.is_cuda();
@@ -69,6 +78,8 @@ SearchSpace space_of(const Problem& problem) {
         {"splits", powers_of_two(1, std::min(kMostSplits, shape.depth.range().max / 64))});
   } else {
     space.push_back({"depth", powers_of_two(512, kLongestStretch)});
+    if (can_pair(problem, shape)) space.push_back({"pairs", {0, 1}});
+    add_prefetching(problem, 1, space);
     add_thread_parameters(problem, space);
   }
   return space;
@@ -103,7 +114,11 @@ std::string objection(const Problem& problem, const Config& config) {
   }
   if (decoded > kMostUnrolledCodes || decoded * config.at("vectors") > kMostUnrolledProducts)
     return "it would compile too slowly";
-  return objection_to_packing(problem, config, Variant::Guarded);
+  const std::string objection = objection_to_packing(problem, config, Variant::Guarded);
+  if (!objection.empty() || value_of(config, "pairs") == 0) return objection;
+  const GemvPacking packing(problem, gemv_shape(problem), config);
+  const bool pairs = packing.deal == 4 && packing.matrix.has_codes_below(kEntriesInARegister);
+  return pairs ? "" : "pairs need whole registers of small codes";
 }
 
 // The widest packets, and then the longest steps, that keep the scales out of the inner loop.
@@ -174,9 +189,12 @@ Config default_of(const Problem& problem, Variant variant) {
     config.insert({{"unroll", 1}, {"block", 128}, {"team", 32}, {"splits", 1}});
     choose_for_cuda(problem, shape, config);
   } else {
-    config["lines"] = vectors <= 2 ? 4 : 2;
+    config["lines"] = 8 * vectors <= register_count(problem) ? 4 : 2;
     // Long streams of the matrix matter more than keeping the vectors in the first cache.
     config["depth"] = kLongestStretch;
+    config["prefetch"] = 1;
+    // As in the gemm, the tuner decides.
+    if (can_pair(problem, shape)) config["pairs"] = 0;
     choose_thread_parameters(problem, config);
   }
   return config;

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "codegen/render/functor_writer.h"
+#include "codegen/render/prefetch.h"
 #include "codegen/skeletons/parameters.h"
 
 namespace ks {
@@ -25,10 +26,11 @@ void ProductWriter::narrow_scope(ValueId value, const std::vector<int>& checks) 
 }
 
 void ProductWriter::packets(std::string_view name, ValueId value, const Layout& layout,
-                            const std::vector<int>& checks) {
+                            const std::vector<int>& checks, bool prefetching) {
   narrow_scope(value, checks);
   const LaneFacts facts(scope_, layout);
   FunctorWriter functor(writer_, facts, false);
+  if (prefetching) functor.code() = prefetches(writer_, facts, lead_along_line(layout), true);
   functor.write({.checks = checks});
   functor.code().line(fmt::format("return {};", functor.packet(value)));
   define(name, "auto at", functor.code());

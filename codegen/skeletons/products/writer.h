@@ -19,7 +19,7 @@ class ProductWriter {
 
   // (at) -> a packet of `value`, with these checks made.
   void packets(std::string_view name, ValueId value, const Layout& layout,
-               const std::vector<int>& checks = {});
+               const std::vector<int>& checks = {}, bool prefetching = false);
   // The same, or the templates' None for kNoValue.
   void packets_or_none(std::string_view name, ValueId value, const Layout& layout);
   // The same, but it gives only the address of a packet that can be copied 16 bytes at a time.

@@ -44,20 +44,18 @@ class _Choice:
     def __init__(self, work: Surroundings, roles: Roles, options: Options) -> None:
         self._work, self._roles, self._options = work, roles, options
         self._device = device_name(_device(work.product), options)
-        self._sizes = [hint(size) for size in work.sizes]
         # These decide which of its kernels the library runs.
         library = f"{torch.__version__} {torch.backends.cuda.matmul.fp32_precision}"
-        sizes = [max(size or 0, 0) for size in self._sizes]
-        self._row = native.Choice(f"{library}\n{work.signature}", sizes, self._device, options.db)
+        self._row = native.Choice(f"{library}\n{work.signature}", self._device, options.db)
         self.stored = self._row.is_ours()
 
     def is_ours(self) -> bool:
         return self._is_low_bit() if self.stored is None else self.stored
 
     def can_race(self) -> bool:
-        """The simulator's times are no match for a clock's."""
+        """The simulator's times are no match for a clock's, nor are one size's for another's."""
         is_timed = self._options.tune == "now" and self._device != "sim"
-        return is_timed and self.stored is None and None not in self._sizes
+        return is_timed and self.stored is None and not self._work.varies()
 
     def settle(self, seconds: float) -> None:
         if times := race(self._work, self._options, seconds):

@@ -35,7 +35,7 @@ def race(work: Surroundings, options: Options, seconds: float) -> list[list[floa
     device = traced(work.product.all_input_nodes[0]).device
     with _disable_current_modes(), torch.no_grad(), torch.autocast(device.type, enabled=False):
         try:
-            inputs = [_made_up(value) for value in (*work.sizes, *map(traced, work.inputs))]
+            inputs = [_made_up(traced(node)) for node in work.inputs]
             timers = [_timer(side, inputs, device) for side in sides]
         except (RuntimeError, IndexError):  # Such as a divisor of zero, or too little memory.
             return None

@@ -58,19 +58,14 @@ class Surroundings:
             lines.append(f"{node.target}{map_arg((node.args, node.kwargs), numbers.__getitem__)}")
         return "\n".join([*lines, *(numbers[node] for node in self._outputs())])
 
-    @functools.cached_property
-    def sizes(self) -> list[torch.SymInt]:
-        """One for each symbol."""
+    def varies(self) -> bool:
         values = [x for node in (*self.inputs, *self.members) for x in _symbolic_parts(node)]
-        symbols = sorted(free_symbols(values) & self._roles.sources.keys(), key=str)
-        return [self._roles.sources[symbol].traced() for symbol in symbols]
+        return bool(free_symbols(values))
 
     def graph(self) -> tuple[Graph, Node]:
-        """With the copy of the product. It takes `sizes`, and then the inputs."""
+        """With the copy of the product. It takes the inputs."""
         graph = Graph()
         copies: dict[Node, Node] = {}
-        for size in self.sizes:
-            graph.placeholder(f"size{len(graph.nodes)}").meta["val"] = size
         for node in self.inputs:
             copies[node] = graph.placeholder(f"input{len(graph.nodes)}")
             copies[node].meta["val"] = traced(node)

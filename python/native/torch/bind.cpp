@@ -47,13 +47,10 @@ bool decodes_a_factor(std::string_view descriptor) {
 }
 
 struct ChoiceRow {
-  ChoiceRow(std::string signature, std::vector<std::int64_t> sizes, const std::string& name,
-            const std::string& db)
-      : work{std::move(signature), std::move(sizes)},
-        device(open_device(name)->info()),
-        store(Store::open(db)) {}
+  ChoiceRow(std::string signature, const std::string& name, const std::string& db)
+      : work(std::move(signature)), device(open_device(name)->info()), store(Store::open(db)) {}
 
-  SharedWork work;
+  std::string work;
   DeviceInfo device;
   std::shared_ptr<Store> store;
 };
@@ -73,7 +70,8 @@ bool any_overlap(const nb::sequence& arguments, const std::vector<std::size_t>& 
   std::size_t position = 0;
   for (const nb::handle argument : arguments) {
     const bool is_written = std::ranges::binary_search(written, position++);
-    if (auto placed = locate_torch_tensor(argument)) tensors.push_back({std::move(*placed), is_written});
+    if (auto placed = locate_torch_tensor(argument))
+      tensors.push_back({std::move(*placed), is_written});
   }
 
   // A model has hundreds of tensors, so only those whose ranges of addresses meet are compared.
@@ -83,7 +81,8 @@ bool any_overlap(const nb::sequence& arguments, const std::vector<std::size_t>& 
     for (auto second = first + 1; second != tensors.end() && second->address < end; ++second) {
       const auto distance = static_cast<std::int64_t>(second->address - first->address);
       if ((first->is_written || second->is_written) &&
-          may_overlap(first->footprint, second->footprint, distance)) return true;
+          may_overlap(first->footprint, second->footprint, distance))
+        return true;
     }
   }
   return false;
@@ -140,8 +139,7 @@ void bind_torch(nb::module_& module) {
   torch.def("any_overlap", any_overlap);
   torch.def("decodes_a_factor", decodes_a_factor);
   nb::class_<ChoiceRow>(torch, "Choice")
-      .def(nb::init<std::string, std::vector<std::int64_t>, std::string, std::string>(),
-           nb::call_guard<ReleasedGil>())
+      .def(nb::init<std::string, std::string, std::string>(), nb::call_guard<ReleasedGil>())
       .def(
           "is_ours", [](ChoiceRow& row) { return is_ours(*row.store, row.device, row.work); },
           nb::call_guard<ReleasedGil>())

@@ -129,8 +129,8 @@ template <class R>
 KS_INLINE bool has_subnormal(R a, R b) {
   uint16 in_a, in_b;
   bool found;
-  KS_X86("vfpclassps $32, %3, %1; vfpclassps $32, %4, %2; kortestw %1, %2"
-         : "=@ccnz"(found), "=k"(in_a), "=k"(in_b) : "v"(a), "v"(b));
+  KS_X86("vfpclassps $32, %3, %1; vfpclassps $32, %4, %2; kortestw %1, %2" : "=@ccnz"(found),
+         "=k"(in_a), "=k"(in_b) : "v"(a), "v"(b));
   return found;
 }
 
@@ -200,6 +200,14 @@ KS_INLINE R look_up(R a, R b) {
     return reg::concat(look_up(reg::half<0>(a), reg::half<0>(b)),
                        look_up(reg::half<1>(a), reg::half<1>(b)));
   }
+}
+
+// Lane i is the 16-bit lane of b that the low bits of a[i] name. It needs kMasks.
+template <class R>
+KS_INLINE R look_up_words(R a, R b) {
+  R out;
+  KS_X86_BINARY("vpermw");
+  return out;
 }
 
 // The next two need kMasks, and touch only the first `count` bytes, which are fewer than 64.

@@ -5,9 +5,7 @@
 // is a panel of lines.
 #pragma once
 
-#include "cpu/schedule/kernel.h"
-
-#include "common/schedule/product.h"
+#include "cpu/schedule/pairs.h"
 
 namespace ks {
 
@@ -33,15 +31,25 @@ KS_INLINE auto from_each_word(const Vec<T, N>& v) {
   }
 }
 
+// Bytes `Place` and `Place + 2` of each word, which are below 32, as a pair of bfloat16.
+template <int Place>
+KS_INLINE Vec<float32, 16> pair_from_each_word(const Vec<uint8, 64>& v) {
+  const auto table = generate<uint16, 32>(
+      [](int code) KS_LAMBDA { return uint16(__builtin_bit_cast(uint32, float32(code)) >> 16); });
+  const auto codes = bitcast<uint16>(v).reg() >> 8 * Place;
+  return bitcast<float32>(Vec<uint16, 32>{x86::look_up_words(codes, table.reg())});
+}
+
 template <class Config, class Vectors, class Codes, class Scales, class Offsets>
 class Gemv {
   static constexpr int kWidth = Config::kWidth, kLanes = Config::kLanes, kDeal = Config::kDeal;
   static constexpr int kLines = Config::kLines, kVectors = Config::kVectors;
   static constexpr int kStep = kWidth * Config::kUnroll;
-  static constexpr int kSlices = kWidth / kLanes;  // Registers of sums that a packet feeds.
+  static constexpr int kInALane = Config::kPairs ? 2 : 1;
+  static constexpr int kSlices = kWidth / kLanes / kInALane;  // Registers that a packet fills.
   static constexpr bool kScaled = !kIsSame<Scales, None>, kOffset = !kIsSame<Offsets, None>;
   // For a step: each slice of each vector and then, for the offsets, their sums.
-  static constexpr int kStagedStep = (kStep + (kOffset ? kLanes : 0)) * kVectors;
+  static constexpr int kStagedStep = (kStep / kInALane + (kOffset ? kLanes : 0)) * kVectors;
 
   using T = ElementOf<Vectors, kLanes>;
   using Sums = Vec<T, kLanes>;
@@ -102,11 +110,13 @@ class Gemv {
     return static_cast<T*>(scratch) + (block * steps() + step) * kStagedStep;
   }
 
-  // Where in a step lane 0 of a slice lies. Each lane lies kDeal * kInterleave beyond the last.
-  static constexpr int start_of(int slice) {
+  // Element `place` of each word in one of a step's runs of words, from the plain order.
+  static KS_INLINE Sums deal(const T* plain, int run, int place) {
     constexpr int kRun = kWidth / Config::kInterleave;
-    const int lane = slice % kSlices / kDeal * kLanes * kDeal + slice % kDeal;
-    return slice / kSlices * kWidth + lane % kRun * Config::kInterleave + lane / kRun;
+    const int first = run * kLanes * kDeal + place, lane = first % kWidth;
+    const T* const from = plain + (first - lane) + lane % kRun * Config::kInterleave + lane / kRun;
+    return generate<T, kLanes>([&](int i)
+                                   KS_LAMBDA { return from[i * kDeal * Config::kInterleave]; });
   }
 
   KS_INLINE void stage(Index batch, Index row, Index step, T* to) const {
@@ -117,20 +127,27 @@ class Gemv {
       store(plain + i * kLanes, at.count > 0 ? padded(vectors, at) : Sums{});
     }
     Sums sum{};
-    for (int slice = 0; slice < kStep / kLanes; ++slice, to += kVectors * kLanes) {
-      const T* const from = plain + start_of(slice);
-      const auto lanes = generate<T, kLanes>(
-          [&](int i) KS_LAMBDA { return from[i * kDeal * Config::kInterleave]; });
-      store(to, lanes);
+    constexpr int kPlaces = kDeal / kInALane;
+    for (int slice = 0; slice < kSlices * Config::kUnroll; ++slice, to += kVectors * kLanes) {
+      Sums lanes = deal(plain, slice / kPlaces, slice % kPlaces);
       sum = add(sum, lanes);
+      if constexpr (Config::kPairs) {
+        const Sums seconds = deal(plain, slice / kPlaces, slice % kPlaces + 2);
+        sum = add(sum, seconds);
+        lanes = {(RegisterOf<T, kLanes>)(reg::as<uint32>(lanes.reg()) >> 16 |
+                                         reg::as<uint32>(seconds.reg()))};
+      }
+      store(to, lanes);
     }
     if constexpr (kOffset) store(to, sum);
   }
 
   template <int Slice, class Packed>
   static KS_INLINE Sums slice_of(const Packed& packet) {
-    const auto whole_words = part<Slice / kDeal, kLanes * kDeal>(packet);
-    if constexpr (kDeal == 1) {
+    const auto whole_words = part<Slice * kInALane / kDeal, kLanes * kDeal>(packet);
+    if constexpr (Config::kPairs) {
+      return pair_from_each_word<Slice % 2>(whole_words);
+    } else if constexpr (kDeal == 1) {
       return cast<T>(whole_words);
     } else {
       return cast<T>(from_each_word<Slice % kDeal>(whole_words));
@@ -159,9 +176,13 @@ class Gemv {
           for (int v = 0; v < kVectors; ++v) {
             const Sums inputs =
                 load<kLanes>(x + ((kPacket * kSlices + kSlice) * kVectors + v) * kLanes);
-            sums[r][v] = Starts && kPacket + kSlice == 0
-                             ? mul(weights, inputs)
-                             : multiply_add(weights, inputs, sums[r][v]);
+            constexpr bool kFirst = Starts && kPacket + kSlice == 0;
+            Sums& sum = sums[r][v];
+            if constexpr (Config::kPairs) {
+              sum = multiply_add_pairs(weights, inputs, kFirst ? Sums{} : sum);
+            } else {
+              sum = kFirst ? mul(weights, inputs) : multiply_add(weights, inputs, sum);
+            }
           }
         }
       });
@@ -183,7 +204,7 @@ class Gemv {
         for (int v = 0; v < kVectors; ++v) {
           totals[r][v] = multiply_add(sums[r][v], scales(at), totals[r][v]);
           if constexpr (kOffset) {
-            const Sums inputs = load<kLanes>(x + kStep * kVectors + v * kLanes);
+            const Sums inputs = load<kLanes>(x + kStep / kInALane * kVectors + v * kLanes);
             totals[r][v] = multiply_add(inputs, offsets(at), totals[r][v]);
           }
         }
