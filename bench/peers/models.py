@@ -42,10 +42,10 @@ def llama_decoding() -> Model:
     model = hf.LlamaForCausalLM(hf.LlamaConfig(num_hidden_layers=30, **heads, **sizes))
     prompt, token = (torch.randint(model.config.vocab_size, (1, n)) for n in (200, 1))
     cache = hf.StaticCache(config=model.config, max_cache_len=256)
-    model(prompt, past_key_values=cache)
+    model(prompt, cache=cache)
 
     def step() -> Tensor:
-        logits: Tensor = model(token, past_key_values=cache).logits
+        logits: Tensor = model(token, cache=cache).logits
         for layer in cache.layers:
             layer.cumulative_length.sub_(1)
         return logits

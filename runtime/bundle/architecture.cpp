@@ -54,6 +54,7 @@ Destination Destination::typical(std::string_view architecture) {
     if (architecture != set.architecture && architecture != set.name) continue;
     Target target = open_device("cpu")->target();
     target.register_bytes = set.register_bytes;
+    target.multiplies_bfloat16 = set.multiplies_bfloat16;
     return {{.target = target, .instruction_set = std::string(set.architecture)},
             host_compiler(set)};
   }

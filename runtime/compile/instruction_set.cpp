@@ -29,7 +29,8 @@ constexpr std::array<InstructionSet, 5> kInstructionSets = {{
      "-mavx512vnni"},
     {"avx512bf16", "avx512bf16", 64,
      "-march=x86-64 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mavx512f -mavx512bw -mavx512dq -mavx512vl "
-     "-mavx512vnni -mavx512bf16"},
+     "-mavx512vnni -mavx512bf16",
+     true},
 }};
 
 int best_level() {

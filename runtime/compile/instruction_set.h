@@ -13,6 +13,7 @@ struct InstructionSet {
   std::string_view architecture;  // The same, but "portable" is "x86_64" or "aarch64".
   int register_bytes;
   std::string_view flags;  // For the host compiler, separated by spaces.
+  bool multiplies_bfloat16 = false;
 };
 
 // Those of this kind of machine. Each includes the ones before it.

@@ -114,7 +114,8 @@ class CpuDevice final : public Device {
              .target = {.kind = Target::Kind::Cpu,
                         .register_bytes = instructions.register_bytes,
                         .processors = threads > 0 ? threads : available_threads(),
-                        .cache_bytes = cache_bytes},
+                        .cache_bytes = cache_bytes,
+                        .multiplies_bfloat16 = instructions.multiplies_bfloat16},
              .instruction_set = std::string(instructions.architecture)};
   }
 

@@ -46,6 +46,23 @@ TEST_P(Templates, RunAtEveryWidth) {
 
 TEST_P(Templates, RunInASampleOfTheirSearchSpace) { check_random_configs(0, 3); }
 
+// Longer than an Outlet's buffer, and cut by the threads' tiles, so that runs start anywhere.
+TEST(Streaming, WritesRowsThatStartAnywhere) {
+  for (const std::string op : {"add(x, bias)", "softmax(x, dim=-1)"}) {
+    const std::string script = R"(
+        n = dim(min=0, opt=4099, max=5000)
+        x = input(dtype=bfloat16, shape=[9, n])
+        bias = input(dtype=bfloat16, shape=[n])
+        y = )" + op + "\noutput(y)";
+    const Harness harness(from_script(script), "cpu",
+                          forcing({{"stream", 1}, {"prefetch", 1}, {"tile", 4096}}));
+    for (const std::int64_t n : {1, 31, 64, 161, 2048, 4099}) {
+      for (const std::int64_t offset : {0, 5})
+        EXPECT_TRUE(harness.check({.dims = {{"n", n}}, .offset = offset})) << op << ", " << n;
+    }
+  }
+}
+
 using SlowTemplates = Templates;
 TEST_P(SlowTemplates, RunInALargeSampleOfTheirSearchSpace) { check_random_configs(3, 30); }
 

@@ -210,6 +210,17 @@ TEST(SlowPairs, GiveTheSameProductsHoweverTheFactorsLie) {
   }
 }
 
+TEST(SlowPairs, ServeAGemvOfSmallCodesByDefault) {
+  if (!host_instruction_set().multiplies_bfloat16) GTEST_SKIP() << "this CPU has none";
+  for (const char* format : {"int4", "int4_with_zeros"}) {
+    for (const char* rows : {"1", "3", "8"}) {
+      const Harness harness(from_script(linear_layer(format, {rows, 43, 384, "bfloat16"})), "cpu");
+      EXPECT_EQ(harness.program().report({})[0].config.at("pairs"), 1);
+      EXPECT_TRUE(harness.check()) << format << ", " << rows;
+    }
+  }
+}
+
 TEST(SlowPairs, CompileToTheirOwnInstructions) {
   const std::span<const InstructionSet> sets = instruction_sets();
   if (sets.size() == 1) GTEST_SKIP() << "they are x86's";

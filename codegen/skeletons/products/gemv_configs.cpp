@@ -48,9 +48,14 @@ std::int64_t longest_step(const Problem& problem, const ProductShape& shape) {
 // The codes become bfloat16 through a table that fills one register of AVX-512.
 bool can_pair(const Problem& problem, const ProductShape& shape) {
   const ScaledCodes matrix(shape, shape.columns, 2);
-  return problem.target.register_bytes == 64 && !problem.target.is_cuda() &&
+  return problem.target.multiplies_bfloat16 &&
          shape.kernel->values[shape.rows.factor.value].dtype == DType::BFloat16 &&
          matrix.has_codes_below(kEntriesInARegister);
+}
+
+bool packs_pairs(const Problem& problem, const ProductShape& shape, const Config& config) {
+  const GemvPacking packing(problem, shape, config);
+  return packing.deal == 4 && packing.matrix.has_codes_below(kEntriesInARegister);
 }
 
 SearchSpace space_of(const Problem& problem) {
@@ -116,9 +121,9 @@ std::string objection(const Problem& problem, const Config& config) {
     return "it would compile too slowly";
   const std::string objection = objection_to_packing(problem, config, Variant::Guarded);
   if (!objection.empty() || value_of(config, "pairs") == 0) return objection;
-  const GemvPacking packing(problem, gemv_shape(problem), config);
-  const bool pairs = packing.deal == 4 && packing.matrix.has_codes_below(kEntriesInARegister);
-  return pairs ? "" : "pairs need whole registers of small codes";
+  return packs_pairs(problem, gemv_shape(problem), config)
+             ? ""
+             : "pairs need whole registers of small codes";
 }
 
 // The widest packets, and then the longest steps, that keep the scales out of the inner loop.
@@ -193,8 +198,7 @@ Config default_of(const Problem& problem, Variant variant) {
     // Long streams of the matrix matter more than keeping the vectors in the first cache.
     config["depth"] = kLongestStretch;
     config["prefetch"] = 1;
-    // As in the gemm, the tuner decides.
-    if (can_pair(problem, shape)) config["pairs"] = 0;
+    if (can_pair(problem, shape)) config["pairs"] = packs_pairs(problem, shape, config) ? 1 : 0;
     choose_thread_parameters(problem, config);
   }
   return config;

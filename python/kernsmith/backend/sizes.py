@@ -36,10 +36,6 @@ class Source:
     axis: int = 0
     is_size: bool = False  # Of some tensor, which need not be this node.
 
-    def traced(self) -> torch.SymInt:
-        value = traced(self.node)
-        return cast(torch.SymInt, getattr(value, self.method)(self.axis) if self.method else value)
-
 
 Sources = dict[sympy.Expr, Source]
 
