@@ -23,7 +23,7 @@ class Linear4(nn.Module):
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        groups = linear.weight.detach().unflatten(1, (-1, GROUP))
+        groups = linear.weight.detach().reshape(linear.out_features, -1, GROUP)
         least, most = groups.aminmax(dim=-1, keepdim=True)
         scale = ((most - least) / 15).clamp(min=1e-6)
         codes = ((groups.float() - least) / scale).round().clamp(0, 15).to(torch.uint8)
@@ -54,12 +54,12 @@ class Generator:
         self.compiled_step = torch.compile(self.step, fullgraph=True, dynamic=False, **compiler)
 
     def step(self, tokens: Tensor) -> Tensor:
-        logits: Tensor = self.model(tokens, past_key_values=self.cache, logits_to_keep=1).logits
+        logits: Tensor = self.model(tokens, cache=self.cache, logits_to_keep=1).logits
         return logits.argmax(-1)
 
     def run(self) -> tuple[list[int], float]:
         """The tokens, and how many the compiled step gave in a second."""
-        self.cache.reset()  # type: ignore[no-untyped-call]
+        self.cache.reset()
         token = self.step(self.prompt)
         tokens, start = [int(token)], time.perf_counter()
         while len(tokens) < self.count:

@@ -129,7 +129,10 @@ def race(make: Callable[[], Contest], settings: Settings) -> Standing:
     device = str(torch.get_default_device())
     program = kernsmith.compile(contest.descriptor, device=device, db=settings.stores / "tuned")
     kernsmith.tune(program, budget=2 * settings.budget)  # Products compile slowly.
-    works = {OURS: partial(program, *contest.inputs), contest.peer: contest.theirs}
+    works: dict[str, Callable[[], Tensor]] = {
+        OURS: partial(program, *contest.inputs),
+        contest.peer: contest.theirs,
+    }
     for name, work in works.items():
         check_norm(name, work(), contest.exact)
     return Standing(take_turns(works))

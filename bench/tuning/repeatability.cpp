@@ -48,7 +48,7 @@ void compare_tunings(benchmark::State& state, const Settings& settings, const st
   std::vector<Config> configs = {programs[0].report(programs[0].graph().opt_dims())[0].config};
   std::vector<std::size_t> winning;
   for (int seed = 0; seed < kTunings; ++seed) {
-    const Config winner = tune_afresh(settings, text, seed);
+    Config winner = tune_afresh(settings, text, seed);
     winning.push_back(std::ranges::find(configs, winner) - configs.begin());
     if (winning.back() < configs.size()) continue;
     configs.push_back(winner);

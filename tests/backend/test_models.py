@@ -123,7 +123,7 @@ def test_llama_prefill_and_cached_decoding(backend, cache):
             else hf.StaticCache(config=model.config, max_cache_len=16)
         )
         pieces = [piece.clone() for piece in text.split([6, 1, 1, 1], dim=1)]
-        logits.append([candidate(piece, past_key_values=past).logits for piece in pieces])
+        logits.append([candidate(piece, cache=past).logits for piece in pieces])
     assert_close(*logits, rtol=1e-4, atol=1e-4)
     assert_only_library_ops(explanation)
 

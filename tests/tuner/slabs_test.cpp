@@ -62,8 +62,8 @@ TEST(Slabs, AreThePartsOfTheWholeResult) {
            "a = unpack_bits(p, bits=3)\nb = mul(a, w)\ny = linear(w, b)",
            "a = reshape(x, shape=[n, 6, 8])\nb = select(a, dim=0, index=0)\ny = linear(a, b)",
            "a = linear(x, x)\ny = scaled_dot_product_attention(x, x, x, a)",
-           "a = reshape(x, shape=[n, 6, 8])\ny = scaled_dot_product_attention(a, a, a, "
-           "is_causal=true)",
+           ("a = reshape(x, shape=[n, 6, 8])\n"
+            "y = scaled_dot_product_attention(a, a, a, is_causal=true)"),
        }) {
     SCOPED_TRACE(ops);
     const Subject subject(ops);

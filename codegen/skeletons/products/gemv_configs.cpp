@@ -119,7 +119,7 @@ std::string objection(const Problem& problem, const Config& config) {
   }
   if (decoded > kMostUnrolledCodes || decoded * config.at("vectors") > kMostUnrolledProducts)
     return "it would compile too slowly";
-  const std::string objection = objection_to_packing(problem, config, Variant::Guarded);
+  std::string objection = objection_to_packing(problem, config, Variant::Guarded);
   if (!objection.empty() || value_of(config, "pairs") == 0) return objection;
   return packs_pairs(problem, gemv_shape(problem), config)
              ? ""

@@ -55,7 +55,8 @@ class Outlet {
     return (begin | (kCacheLine - 1)) + 1;
   }
 
-  __attribute__((noinline)) static void drain(const uint8* held, uint8* origin, int64 begin, int64 end) {
+  __attribute__((noinline)) static void drain(const uint8* held, uint8* origin, int64 begin,
+                                              int64 end) {
     while ((begin | (kCacheLine - 1)) < end) begin = send_line(held, origin, begin);
     store_first(origin + begin, load<kCacheLine>(held + begin), int(end - begin));
   }
