@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "codegen/descriptor/assembly.h"
 #include "codegen/descriptor/promotion.h"
 
 namespace ks::descriptor {
@@ -106,7 +107,8 @@ Value Tensor::storage_after_writing(Value value) const {
                            earlier.limits.empty() && earlier.index == index_ &&
                            lowering.graph()[earlier.operands[1]].shape == shape();
   if (overwritten) base = earlier.operands[0];
-  return value.with_node(lowering.builder().scatter(Op::Copy, base, value.node(), index_));
+  return assembled(
+      value.with_node(lowering.builder().scatter(Op::Copy, base, value.node(), index_)));
 }
 
 Tensor Tensor::alias(Layout layout, const Index& index) const {

@@ -20,32 +20,35 @@ constexpr int kImpatientMilliseconds = 5;
 // Each connection's data_version starts afresh, and never gets this far.
 constexpr std::int64_t kRevisionsPerOpening = std::int64_t{1} << 32;
 
-void rescue_range(sql::Statement row, std::vector<Winner>& winners) {
-  while (row.step()) {
-    try {
-      winners.push_back(read_winner(row));
-    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): only this one is lost.
-    }
+// Whether it ran to its end.
+template <class Work>
+bool survives(Work work) {
+  try {
+    work();
+    return true;
+  } catch (const std::runtime_error&) {
+    return false;
   }
 }
 
-// A scan ends at the first damaged page, so the kernels' hashes are scanned in many ranges.
+// A scan ends at the first damaged page, so the kernels' hashes are scanned in many ranges. They
+// share one transaction, since each new one could take a successor's journal for this file's.
 std::vector<Winner> rescue_winners(sql::Database& damaged) {
   constexpr int kRanges = 256;
   std::vector<Winner> winners;
-  for (int range = 0; range < kRanges; ++range) {
+  // Without the pragma, SQLite refuses the whole of a file that is shorter than its header says.
+  const bool is_readable = survives(
+      [&] { damaged.run_script("PRAGMA writable_schema = ON; BEGIN; PRAGMA schema_version"); });
+  for (int range = 0; is_readable && range < kRanges; ++range) {
     const std::string from = range == 0 ? "" : fmt::format("{:02x}", range);
     const std::string to = range + 1 == kRanges ? "~" : fmt::format("{:02x}", range + 1);
-    try {
-      // Or SQLite would refuse the whole of a file that is shorter than its header says.
-      damaged.run_script("PRAGMA writable_schema = ON");
-      rescue_range(
-          damaged.query("SELECT * FROM winners WHERE kernel >= ? AND kernel < ?", from, to),
-          winners);
-    } catch (const sql::Error& error) {
-      if (!error.is_damage()) break;
-    }
+    survives([&] {
+      sql::Statement row =
+          damaged.query("SELECT * FROM winners WHERE kernel >= ? AND kernel < ?", from, to);
+      while (row.step()) survives([&] { winners.push_back(read_winner(row)); });
+    });
   }
+  survives([&] { damaged.run_script("ROLLBACK"); });
   return winners;
 }
 
@@ -150,16 +153,23 @@ bool Connection::attempt(const Work& work) {
   return false;
 }
 
+bool Connection::is_replaced() const {
+  bool is_the_same = false;
+  survives([&] { is_the_same = find_file(path_).inode == file_.inode; });
+  return !is_the_same;
+}
+
 // If another process gets there first, that one gives the warning.
 std::string Connection::repair() {
-  if (!database_) return "";
+  if (!database_ || is_replaced()) return "";
   const FileOrigin origin = origin_of(database_->header());
   // Anywhere but in our own folder, a file that bears no mark of ours may be a mistyped path.
   if (origin == FileOrigin::Foreign || (origin == FileOrigin::Unknown && path_ != cache_path()))
     return "";
 
   const std::vector<Winner> winners = rescue_winners(*database_);
-  const std::string moved_to = stop_writers(*database_) ? set_aside(path_, file_.inode) : "";
+  const std::string moved_to =
+      !is_replaced() && stop_writers(*database_) ? set_aside(path_, file_.inode) : "";
   database_.reset();
   if (moved_to.empty()) return "";
 

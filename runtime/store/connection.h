@@ -53,7 +53,8 @@ class Connection {
   sql::Database& database();
   void abandon_if_inherited();
   bool attempt(const Work& work);
-  std::string repair();  // Says what it did, if anything.
+  bool is_replaced() const;  // Whether the path no longer leads to the file that is open.
+  std::string repair();      // Says what it did, if anything.
 
   const std::string path_;
   const Mode mode_;

@@ -51,6 +51,20 @@ def nf4_in_stacked_halves(packed, scale):
     return (torch.stack(halves, -1).flatten(-2) * scale).flatten(-2)
 
 
+def int4_in_slices(packed, scale):
+    codes = packed.new_empty(*packed.shape[:-1], 32)
+    codes[..., 0::2] = packed & 15
+    codes[..., 1::2] = packed >> 4
+    return (codes * scale).flatten(-2)
+
+
+def int4_in_halves(packed, scale):
+    codes = scale.new_zeros(*packed.shape[:-1], 32)
+    codes[..., 16:] = packed & 15
+    codes[..., :16] = packed >> 4
+    return (codes * scale).flatten(-2)
+
+
 def layer(decode):
     return lambda x, packed, scale, bias: F.linear(x, decode(packed, scale), bias).relu() + 1
 
@@ -68,7 +82,16 @@ def run_watched(backend, function, *arguments, dynamic=False):
 
 OTHERS = [
     pytest.param(decode, marks=pytest.mark.slow)
-    for decode in (nf4, nf4_in_stacked_halves, int2_in_words, int3, int8, float8)
+    for decode in (
+        nf4,
+        nf4_in_stacked_halves,
+        int4_in_slices,
+        int4_in_halves,
+        int2_in_words,
+        int3,
+        int8,
+        float8,
+    )
 ]
 
 

@@ -198,3 +198,25 @@ def test_a_shape_tensor_sets_an_outputs_size(backend):
         backend.check(crop, image, torch.tensor(size, device="cpu"), compiled=compiled)
     with pytest.raises(RuntimeError, match="<= 12"):
         compiled(image, torch.tensor([13, 2], device="cpu"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "places",
+    [
+        [slice(0, 6, 2), slice(1, 4, 2)],  # A gap.
+        [slice(0, 4), slice(3, 6)],  # An overlap.
+        [slice(0, 6, 3), slice(1, 6, 3)],
+        [slice(2, 6, 3), slice(0, 6, 3), slice(1, 6, 3)],
+        [5, slice(1, 5), 0],
+        [slice(0, 3), slice(3, 6), slice(0, 3)],
+    ],
+)
+def test_assigned_slices_need_not_cover_their_tensor_once(backend, places):
+    def function(x):
+        y = torch.full_like(x, 7)
+        for turn, place in enumerate(places):
+            y[:, place] = x[:, place] + turn
+        return y
+
+    backend.check(function, torch.randn(6, 6))

@@ -102,6 +102,25 @@ const std::vector<Case> kCases = {
        slot = select(cache, dim=0, index=1)
        copy_(slot, fresh)
        output())"},
+    {"SlicesThatTakeTurns", 1, R"(
+       packed = input(dtype=uint8, shape=[rows, n])
+       fields = empty(size=[rows, '2*n'], dtype=uint8)
+       high = bitwise_right_shift(packed, 4)
+       odd = slice(fields, dim=1, start=1, step=2)
+       copy_(odd, high)
+       low = bitwise_and(packed, 15)
+       even = slice(fields, dim=1, start=0, step=2)
+       copy_(even, low)
+       y = mul(fields, 0.5)
+       output(y))"},
+    {"SlicesEndToEnd", 1, R"(
+       x = input(dtype=float32, shape=[rows, n])
+       last = input(dtype=float32, shape=[n])
+       blank = empty(size=['rows + 1', n])
+       partly = select_scatter(blank, last, dim=0, index=rows)
+       whole = slice_scatter(partly, x, dim=0, end=rows)
+       y = neg(whole)
+       output(y))"},
     {"NinePieces", 2, R"(
        x = input(dtype=int16, shape=[rows, n])
        y = input(dtype=int16, shape=[rows, 3])

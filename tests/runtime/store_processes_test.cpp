@@ -127,7 +127,7 @@ TEST_P(SlowHost, CompilesAndDropsTenThousandProgramsWithNoLeak) {
   };
   churn(100);
   const Holdings before;
-  churn(10'000);
+  churn(10'047);  // With its check, a multiple of the 64 that CUDA frees at a time.
   const Holdings after;
   EXPECT_LT(after.heap_bytes, before.heap_bytes + 160'000);  // Under the least block, for each.
   EXPECT_EQ(after.files, before.files);

@@ -139,6 +139,7 @@ TEST_P(Movement, ShufflesPickAnyLanes) {
   }
   add_shuffle(kUint8, 128, 32, [](int i) { return 4 * i + 1; });
   add_shuffle(kUint8, 64, 64, [](int i) { return 63 - i; });
+  add_shuffle(kFloat64, 8, 4, [](int i) { return i + i / 2; });  // g++ 12 gets this one wrong.
   std::mt19937 random(GetParam().seed);
   for (int k = 0; k < 4; ++k) {
     for (const Type& t : kOfEachSize) {

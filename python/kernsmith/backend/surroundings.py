@@ -24,6 +24,7 @@ _MOST_NODES = 256
 _MOVES = (
     aten._to_copy,
     aten.cat,
+    aten.copy,
     aten.embedding,
     aten.flip,
     aten.gather,
@@ -31,6 +32,8 @@ _MOVES = (
     aten.index_select,
     aten.repeat,
     aten.roll,
+    aten.select_scatter,
+    aten.slice_scatter,
     aten.stack,
     aten.take,
 )

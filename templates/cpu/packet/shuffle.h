@@ -117,9 +117,14 @@ KS_INLINE auto shuffle_part(const Vec<T, N>& v, Sequence<J...>) {
   return shuffle<kList<I...>[First + J]...>(v);
 }
 
-// Within one register, by the compiler's own choice of instructions.
+// Within one register, by the compiler's own choice of instructions. For eight lanes of 64 bits,
+// g++ 12 may choose one that cannot cross 16-byte blocks, and give a wrong result.
 template <int... I, class R, int... J>
 KS_INLINE auto permute(R source, Sequence<J...>) {
+  if constexpr (x86::kFits<R> && sizeof(R) == 64 && sizeof(source[0]) == 8) {
+    const R moved = x86::permute_64(reg::Register<int64, 64>{I...}, source);
+    return __builtin_shufflevector(moved, moved, J...);
+  }
   return __builtin_shufflevector(source, source, kList<I...>[J % sizeof...(I)]...);
 }
 

@@ -210,6 +210,14 @@ KS_INLINE R look_up_words(R a, R b) {
   return out;
 }
 
+// The same for 64-bit lanes.
+template <class Places, class R>
+KS_INLINE R permute_64(Places a, R b) {
+  R out;
+  KS_X86_BINARY("vpermq");
+  return out;
+}
+
 // The next two need kMasks, and touch only the first `count` bytes, which are fewer than 64.
 
 template <class R>

@@ -1,0 +1,86 @@
+#include "codegen/descriptor/assembly.h"
+
+#include <algorithm>
+
+namespace ks::descriptor {
+namespace {
+
+constexpr std::size_t kMostSlices = 8;  // A longer concatenation would be scattered again.
+
+// A scatter into every `step`-th position of one axis, and all positions of the others.
+struct Slice {
+  NodeId source;
+  Expr start;
+  Expr length;
+};
+
+std::optional<Slice> as_slice(const Graph& graph, const Node& scatter, int axis, int step) {
+  Shape shape = graph[scatter.operands[1]].shape;
+  Index place = axes_of(shape);
+  if (shape.size() + 1 == scatter.shape.size()) {  // As `select` leaves it.
+    shape.insert(shape.begin() + axis, 1);
+    place.insert(place.begin() + axis, 0);
+  }
+  if (shape.size() != scatter.shape.size()) return std::nullopt;
+  const Slice slice{scatter.operands[1], scatter.index[axis] - place[axis] * step, shape[axis]};
+  shape[axis] = scatter.shape[axis];
+  place[axis] = scatter.index[axis];
+  const bool fits = slice.start.is_size() && shape == scatter.shape && place == scatter.index;
+  return fits ? std::optional(slice) : std::nullopt;
+}
+
+// The scatters' sources in order, if they cover the axis once: end to end, or else taking turns.
+std::vector<Slice> covering(const Graph& graph, const std::vector<NodeId>& scatters, int axis,
+                            int step) {
+  std::vector<Slice> slices;
+  for (const NodeId scatter : scatters) {
+    const std::optional<Slice> slice = as_slice(graph, graph[scatter], axis, step);
+    if (!slice) return {};
+    slices.push_back(*slice);
+  }
+  const Expr& size = graph[scatters[0]].shape[axis];
+  Expr start = 0;
+  for (auto next = slices.begin(); next != slices.end(); ++next) {
+    const auto found = std::ranges::find(next, slices.end(), start, &Slice::start);
+    if (found == slices.end() || (step > 1 && found->length * step != size)) return {};
+    std::iter_swap(next, found);
+    start = start + (step > 1 ? 1 : next->length);
+  }
+  return step > 1 || start == size ? slices : std::vector<Slice>{};
+}
+
+Value join(Value written, const std::vector<Slice>& slices, int axis, bool take_turns) {
+  std::vector<Value> pieces;
+  for (const Slice& slice : slices) {
+    Shape shape = written.shape();
+    shape[axis] = slice.length;
+    if (take_turns) shape.insert(shape.begin() + axis + 1, 1);
+    pieces.push_back(reshape(written.with_node(slice.source), shape));
+  }
+  return reshape(concat(pieces, take_turns ? axis + 1 : axis), written.shape());
+}
+
+}  // namespace
+
+Value assembled(Value written) {
+  const Graph& graph = written.lowering().graph();
+  std::vector<NodeId> scatters;
+  NodeId base = written.node();
+  for (; graph[base].kind == NodeKind::Scatter; base = graph[base].operands[0]) {
+    const bool is_plain = graph[base].op == Op::Copy && graph[base].limits.empty();
+    if (!is_plain || scatters.size() == kMostSlices) return written;
+    scatters.push_back(base);
+  }
+  const bool is_new = graph[base].kind == NodeKind::Empty || graph[base].kind == NodeKind::Fill;
+  if (!is_new || scatters.size() < 2) return written;
+
+  for (int axis = 0; axis < written.rank(); ++axis) {
+    for (const int step : {1, static_cast<int>(scatters.size())}) {
+      const std::vector<Slice> slices = covering(graph, scatters, axis, step);
+      if (!slices.empty()) return join(written, slices, axis, step > 1);
+    }
+  }
+  return written;
+}
+
+}  // namespace ks::descriptor
