@@ -125,7 +125,7 @@ TEST_P(SlowHost, CompilesAndDropsTenThousandProgramsWithNoLeak) {
     for (int i = 0; i < programs; ++i) Program(kTriple, shared_device(device()), {.store = store});
     EXPECT_TRUE(matches_reference(kTriple, device(), {}, {.store = store}));
   };
-  churn(100);
+  churn(4'200);  // The simulator remembers its last 4,096 frees.
   const Holdings before;
   churn(10'047);  // With its check, a multiple of the 64 that CUDA frees at a time.
   const Holdings after;
