@@ -11,6 +11,8 @@ rm -rf "$reports" && mkdir "$reports" || exit
 # Tests make candidates crash, and the tuner must see the signal. They also ask for too much memory.
 common=log_path=$reports/report:handle_segv=0:handle_sigbus=0:handle_sigfpe=0
 common+=:allocator_may_return_null=1
+# g++ 12's leak checker may misplace the thread-local storage of a library that is loaded late, and crash.
+common+=:intercept_tls_get_addr=0
 # runtime_test counts allocations with an operator delete of its own, which calls free on any block.
 export ASAN_OPTIONS=$common:alloc_dealloc_mismatch=0:${ASAN_OPTIONS:-}
 export UBSAN_OPTIONS=$common:print_stacktrace=1:${UBSAN_OPTIONS:-}

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <optional>
 #include <stdexcept>
-#include <tuple>
 
 #include "codegen/descriptor/descriptor.h"
 #include "runtime/program/background.h"
@@ -14,6 +13,17 @@
 
 namespace ks {
 namespace {
+
+// Reachable, so that a host's leak checker does not report it.
+void keep_until_exit(std::shared_ptr<const void> resources) {
+  struct Kept {
+    std::shared_ptr<const void> resources;
+    const Kept* earlier = nullptr;
+  };
+  static std::atomic<const Kept*> latest;
+  auto* const kept = new Kept{std::move(resources)};
+  kept->earlier = latest.exchange(kept);
+}
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
@@ -128,7 +138,7 @@ Program::State::~State() {
   resources->insert(resources->end(), constants.begin(), constants.end());
   resources->push_back(fault_word.host);
   if (was_captured) {
-    std::ignore = resources.release();  // A CUDA graph may be replayed at any time.
+    keep_until_exit(std::move(resources));  // A CUDA graph may be replayed at any time.
   } else {
     device->retire(std::move(resources));
   }

@@ -63,11 +63,12 @@ double best_of(const std::vector<int>& order, const std::vector<std::optional<do
 
 TEST(Search, ExhaustsASpaceWithoutRepeats) {
   const std::vector<Config> configs = grid(3, 6);  // More than the model ever holds.
-  const std::vector<std::vector<std::optional<double>>> cases = {
+  using Times = std::vector<std::optional<double>>;
+  const std::vector<Times> cases = {
       landscape(configs, 1),
-      {configs.size(), std::nullopt},
-      {configs.size(), 1.0},
-      {configs.size(), 0.0},
+      Times(configs.size(), std::nullopt),
+      Times(configs.size(), 1.0),
+      Times(configs.size(), 0.0),
   };
   for (const auto& times : cases) {
     Search search(configs, 0);
