@@ -8,6 +8,7 @@
 #include "runtime/compile/compiler.h"
 #include "runtime/compile/find_nvrtc.h"
 #include "runtime/compile/nvrtc.h"
+#include "runtime/support/fork.h"
 #include "runtime/support/lazy.h"
 #include "runtime/support/system.h"
 
@@ -48,7 +49,11 @@ class CudaCompiler final : public Compiler {
   }
 
   const Nvrtc& nvrtc() const {
-    return nvrtc_.get([&] { return Nvrtc(path()); });
+    return nvrtc_.get([&] {
+      static ForkSafeMutex loading;  // No thread or child meets a library that is half started.
+      const std::lock_guard lock(loading);
+      return Nvrtc(path());
+    });
   }
 
   int architecture() const {

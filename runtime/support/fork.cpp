@@ -15,6 +15,9 @@ std::atomic<int> forks = 0;
 [[gnu::constructor]] void watch_for_forks() {
   pthread_atfork([] { pthread_rwlock_wrlock(&gate); }, [] { pthread_rwlock_unlock(&gate); },
                  [] {
+#ifdef __SANITIZE_THREAD__
+                   pthread_rwlock_unlock(&gate);  // It does not see an assignment as a release.
+#endif
                    // The child's thread has another id, so it cannot unlock the parent's lock.
                    gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
                    ++forks;
