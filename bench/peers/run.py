@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="?", default="", help="a regular expression for their names")
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--budget", type=float, default=5, help="seconds to tune each kernel")
+    parser.add_argument("--budget", type=float, default=3, help="seconds to tune each kernel")
     arguments = parser.parse_args()
     keep_freed_memory()
     if arguments.device == "cpu":

@@ -24,8 +24,9 @@ def split_passes(
     joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **rest: Any
 ) -> tuple[GraphModule, GraphModule]:
     """PyTorch's split may save an input to recompute from, though the forward pass updates it."""
+    changing = set(_updated(joint.graph))
     for product in filter(is_product, joint.graph.nodes):
-        for step in (x for factor in product.all_input_nodes for x in _decoding(factor)):
+        for step in (x for factor in product.all_input_nodes for x in _decoding(factor, changing)):
             step.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
             step.meta.setdefault("ac_graph_id", 0)
     forward, backward = min_cut_rematerialization_partition(
@@ -44,7 +45,7 @@ def split_passes(
     return forward, backward
 
 
-def _decoding(factor: Node) -> set[Node]:
+def _decoding(factor: Node, changing: set[Node]) -> set[Node]:
     """The ops that widen packed inputs into it, if that is all it is. Saving it would store it."""
     steps: set[Node] = set()
     stored: set[Node] = set()
@@ -61,7 +62,8 @@ def _decoding(factor: Node) -> set[Node]:
         else:
             return set()
     is_packed = any(not x.is_floating_point() or x.itemsize == 1 for x in map(traced, stored))
-    return steps if is_packed and sum(map(_bytes, stored)) < _bytes(factor) else set()
+    is_smaller = sum(map(_bytes, stored)) < _bytes(factor)
+    return steps if is_packed and is_smaller and not stored & changing else set()
 
 
 def _is_repeatable(node: Node) -> bool:

@@ -42,6 +42,7 @@ KS_INLINE R power_of_two(R rounded) {
 
 // x * 2^n, from kRounder + 254 + n. Two factors reach both subnormals and infinity. At n = -254
 // they are zeros, which spares exp(-inf) the slow path that an underflow takes on some processors.
+// AVX-512 scales in one instruction.
 template <class R>
 KS_INLINE R scale(R x, R rounded) {
   if constexpr (x86::kMasks && x86::kFits<R>) return x86::scale(x, rounded - (kRounder + 254));

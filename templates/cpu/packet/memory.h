@@ -64,7 +64,7 @@ KS_INLINE Vec<T, N> load_prefix(const T* p) {
 
 namespace detail {
 
-// The first count % N elements and then zeros, with one load for each set bit of the count.
+// The first count % N elements and then zeros: under a mask, or a load for each bit of the count.
 template <int N, class T>
 KS_INLINE Vec<T, N> load_part(const T* p, int count) {
   if constexpr (N == 1) {
@@ -109,7 +109,7 @@ KS_INLINE void store(T* p, const Vec<V, N>& v) {
 
 namespace detail {
 
-// The first count % N lanes, with one store for each set bit of the count.
+// The first count % N lanes: under a mask, or a store for each bit of the count.
 template <class T, int N>
 KS_INLINE void store_part(T* p, const Vec<T, N>& v, int count) {
   if constexpr (x86::kMasks && N > 1 && !Vec<T, N>::kSplit) {

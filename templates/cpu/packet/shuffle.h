@@ -124,8 +124,9 @@ KS_INLINE auto permute(R source, Sequence<J...>) {
   if constexpr (x86::kFits<R> && sizeof(R) == 64 && sizeof(source[0]) == 8) {
     const R moved = x86::permute_64(reg::Register<int64, 64>{I...}, source);
     return __builtin_shufflevector(moved, moved, J...);
+  } else {
+    return __builtin_shufflevector(source, source, kList<I...>[J % sizeof...(I)]...);
   }
-  return __builtin_shufflevector(source, source, kList<I...>[J % sizeof...(I)]...);
 }
 
 // Lane i is from b if TakeSecond[i], else from a.

@@ -25,6 +25,7 @@ class Outlet {
   template <class At, class T, class V>
   KS_INLINE void write(const At& at, T* p, const V& v) {
     if constexpr (At::kWhole && At::kWidth == At::kLanes) {
+      // Until something is held, which a tail or the first packet out of line brings about.
       if (begin_ == end_ && try_streaming(p, v)) return;
     }
     if (auto* const to = reinterpret_cast<uint8*>(p); __builtin_expect(to != origin_ + end_, 0)) {
