@@ -117,9 +117,10 @@ KS_INLINE R shift_right(R a, R count) {
 }
 
 // Whether the compiler knows that all lanes hold the same constant.
-template <class R>
-KS_INLINE bool is_one_constant(R r) {
-  const bool differ = any(r != r[0]);
+template <class R, int... I>
+KS_INLINE bool is_one_constant(R r, Sequence<I...>) {
+  const auto words = as<uint64>(r ^ r[0]);
+  const bool differ = (words[I] | ...) != 0;
   return __builtin_constant_p(differ) && !differ;
 }
 
@@ -142,15 +143,16 @@ KS_UNARY(trunc, reg::trunc)
 KS_UNARY(round, reg::round)
 KS_UNARY(sqrt, reg::sqrt)
 
-// AVX2 can shift narrow lanes only by a count that they all share. Otherwise they are widened.
+// Bytes, and on AVX2 16-bit lanes, shift only by a count that they all share. Otherwise they are
+// widened.
 #define KS_SHIFT(name, function)                                                                  \
   template <class T, int N>                                                                       \
   KS_INLINE Vec<T, N> name(const Vec<T, N>& a, const Vec<T, N>& count) {                          \
     if constexpr (Vec<T, N>::kSplit) {                                                            \
       return {name(a.low, count.low), name(a.high, count.high)};                                  \
     } else {                                                                                      \
-      if constexpr (x86::kBytes > 0 && sizeof(T) < 4 && N > 1) {                                  \
-        if (!reg::is_one_constant(count.reg())) {                                                 \
+      if constexpr (x86::kBytes > 0 && sizeof(T) < (x86::kMasks ? 2 : 4) && N > 1) {              \
+        if (!reg::is_one_constant(count.reg(), Indices<sizeof(count) / 8>{})) {                   \
           return detail::resize<T>(name(detail::resize<int32>(a), detail::resize<int32>(count))); \
         }                                                                                         \
       }                                                                                           \

@@ -89,6 +89,8 @@ template <const Route& Way, class R, int... W>
 KS_INLINE auto move_words(R source, Sequence<W...>) {
   if constexpr (sizeof(R) == 16 && sizeof...(W) == 8) {
     return reg::as<uint32>(reg::concat(source, source));
+  } else if constexpr (sizeof(R) < 64 && sizeof...(W) == 16) {  // g++ would go through memory.
+    return x86::look_up_32(reg::Register<uint32, 64>{Way.word[W]...}, source);
   } else {
     return __builtin_shufflevector(reg::as<uint32>(source), reg::as<uint32>(source),
                                    Way.word[W]...);
@@ -117,12 +119,23 @@ KS_INLINE auto shuffle_part(const Vec<T, N>& v, Sequence<J...>) {
   return shuffle<kList<I...>[First + J]...>(v);
 }
 
-// Within one register, by the compiler's own choice of instructions. For eight lanes of 64 bits,
-// g++ 12 may choose one that cannot cross 16-byte blocks, and give a wrong result.
+// Lanes of `Words` 32-bit words each, in 64 bytes.
+template <int Words, int... I, class R, int... W>
+KS_INLINE auto permute_words(R source, Sequence<W...>) {
+  return x86::look_up_32(
+      reg::Register<int32, 64>{kList<I...>[W / Words % sizeof...(I)] * Words + W % Words...},
+      source);
+}
+
+// Within one register, mostly by the compiler's own choice of instructions. But g++ 12 widens to 64
+// bytes through memory, and for eight lanes of 64 bits it may give a wrong result.
 template <int... I, class R, int... J>
 KS_INLINE auto permute(R source, Sequence<J...>) {
-  if constexpr (x86::kFits<R> && sizeof(R) == 64 && sizeof(source[0]) == 8) {
-    const R moved = x86::permute_64(reg::Register<int64, 64>{I...}, source);
+  constexpr int kSize = sizeof(source[0]);
+  constexpr bool kWidens = sizeof(R) < 64 && sizeof...(J) * kSize == 64;
+  if constexpr (x86::kMasks && (kWidens || (sizeof(R) == 64 && kSize == 8))) {
+    const auto moved =
+        reg::as<reg::LaneOf<R>>(permute_words<kSize / 4, I...>(source, Indices<16>{}));
     return __builtin_shufflevector(moved, moved, J...);
   } else {
     return __builtin_shufflevector(source, source, kList<I...>[J % sizeof...(I)]...);

@@ -204,17 +204,17 @@ KS_INLINE R look_up(R a, R b) {
 
 // Lane i is the 16-bit lane of b that the low bits of a[i] name. It needs kMasks.
 template <class R>
-KS_INLINE R look_up_words(R a, R b) {
+KS_INLINE R look_up_16(R a, R b) {
   R out;
   KS_X86_BINARY("vpermw");
   return out;
 }
 
-// The same for 64-bit lanes.
+// The same for 32-bit lanes, of which b may have fewer.
 template <class Places, class R>
-KS_INLINE R permute_64(Places a, R b) {
-  R out;
-  KS_X86_BINARY("vpermq");
+KS_INLINE Places look_up_32(Places a, R b) {
+  Places out;
+  KS_X86("vpermd %g2, %1, %0" : "=v"(out) : "v"(a), "v"(b));
   return out;
 }
 

@@ -37,7 +37,7 @@ KS_INLINE Vec<float32, 16> pair_from_each_word(const Vec<uint8, 64>& v) {
   const auto table = generate<uint16, 32>(
       [](int code) KS_LAMBDA { return uint16(__builtin_bit_cast(uint32, float32(code)) >> 16); });
   const auto codes = bitcast<uint16>(v).reg() >> 8 * Place;
-  return bitcast<float32>(Vec<uint16, 32>{x86::look_up_words(codes, table.reg())});
+  return bitcast<float32>(Vec<uint16, 32>{x86::look_up_16(codes, table.reg())});
 }
 
 template <class Config, class Vectors, class Codes, class Scales, class Offsets>
