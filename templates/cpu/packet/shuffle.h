@@ -89,7 +89,8 @@ template <const Route& Way, class R, int... W>
 KS_INLINE auto move_words(R source, Sequence<W...>) {
   if constexpr (sizeof(R) == 16 && sizeof...(W) == 8) {
     return reg::as<uint32>(reg::concat(source, source));
-  } else if constexpr (sizeof(R) < 64 && sizeof...(W) == 16) {  // g++ would go through memory.
+  } else if constexpr (x86::kMasks && sizeof(R) < 64 && sizeof...(W) == 16) {
+    // g++ would go through memory.
     return x86::look_up_32(reg::Register<uint32, 64>{Way.word[W]...}, source);
   } else {
     return __builtin_shufflevector(reg::as<uint32>(source), reg::as<uint32>(source),
