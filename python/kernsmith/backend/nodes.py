@@ -101,3 +101,12 @@ def is_dense(tensor: torch.Tensor) -> bool:
     reach = 1 + sum(step * (size - 1) for step, size in axes)
     is_full = reach == math.prod(size for _, size in axes)
     return is_full and not may_overlap_itself(tensor) and hint(tensor.storage_offset()) == 0
+
+
+def device_of(node: Node) -> torch.device:
+    return traced_tensors(node)[0].device
+
+
+def bytes_of(node: Node) -> int:
+    """Of its tensors, at the traced sizes."""
+    return sum((hint(x.numel()) or 0) * x.itemsize for x in traced_tensors(node))

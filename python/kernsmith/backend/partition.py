@@ -16,12 +16,12 @@ from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 from kernsmith.backend.nodes import (
     Size,
+    device_of,
     first_operand,
     is_item,
     is_tensor,
     is_write,
     traced,
-    traced_tensors,
 )
 from kernsmith.backend.roles import Role, Roles, is_product
 from kernsmith.backend.sizes import Source
@@ -56,10 +56,6 @@ def partition(graph: Graph, roles: Roles) -> Partition:
     return Partition(scheduler.host, scheduler.regions, scheduler.calls)
 
 
-def _device(node: Node) -> torch.device:
-    return traced_tensors(node)[0].device
-
-
 class _Scheduler:
     def __init__(self, roles: Roles) -> None:
         self.host = Graph()
@@ -83,8 +79,8 @@ class _Scheduler:
         elif role is Role.SIZE:
             self._values[node] = self._size(traced(node))
         elif not is_item(node):
-            device = _device(node)
-            foreign = [x for x in self._reads[node] if is_tensor(x) and _device(x) != device]
+            device = device_of(node)
+            foreign = [x for x in self._reads[node] if is_tensor(x) and device_of(x) != device]
             # A GPU's region reads 0-dim tensors on the CPU, and must do so before their update.
             is_barrier = self._has_gpu and device.type == "cpu" and is_write(node)
             self._require(foreign, everything=is_barrier)
@@ -155,12 +151,12 @@ class _Scheduler:
         bases = dict.fromkeys(map(self._base, nodes))
         lacking = [base for base in bases if base not in self._values]
         wanted = [*lacking, *self._waiting] if everything else lacking
-        for device in dict.fromkeys(map(_device, wanted)):
-            local = [node for node in lacking if _device(node) == device]
+        for device in dict.fromkeys(map(device_of, wanted)):
+            local = [node for node in lacking if device_of(node) == device]
             self._add_region(self._members(local, device, everything), local, device)
 
     def _members(self, lacking: list[Node], device: torch.device, everything: bool) -> list[Node]:
-        waiting = [node for node in self._waiting if _device(node) == device]
+        waiting = [node for node in self._waiting if device_of(node) == device]
         # What PyTorch will need anyway comes along, since it may share reads, and frees memory.
         members: set[Node] = set()
         stack = lacking + [node for node in waiting if self._is_for_pytorch(node)]
@@ -202,7 +198,7 @@ class _Scheduler:
 
     def _argument(self, node: Node, device: torch.device) -> Any:
         value = self._value(node)
-        if is_tensor(node) and _device(node) == device:
+        if is_tensor(node) and device_of(node) == device:
             return value
         if is_tensor(node):
             value = self.host.call_method("item", (value,))

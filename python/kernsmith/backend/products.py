@@ -4,10 +4,9 @@ import time
 from collections import defaultdict
 
 import torch
-from torch.fx import Node
 
 from kernsmith.backend import native
-from kernsmith.backend.nodes import hint, traced_tensors
+from kernsmith.backend.nodes import bytes_of, device_of, traced_tensors
 from kernsmith.backend.options import Options
 from kernsmith.backend.race import race
 from kernsmith.backend.regions import device_name
@@ -26,7 +25,7 @@ def hand_products_over(roles: Roles, options: Options, seconds: float) -> None:
     for node, role in roles.of.items():
         if role is Role.COMPUTED and is_product(node):
             work = Surroundings(node, roles)
-            equals[f"{_device(node)}\n{work.signature}"].append(work)
+            equals[f"{device_of(node)}\n{work.signature}"].append(work)
 
     choices = {key: _Choice(works[0], roles, options) for key, works in equals.items()}
     unsettled = [choice for choice in choices.values() if choice.can_race()]
@@ -43,7 +42,7 @@ def hand_products_over(roles: Roles, options: Options, seconds: float) -> None:
 class _Choice:
     def __init__(self, work: Surroundings, roles: Roles, options: Options) -> None:
         self._work, self._roles, self._options = work, roles, options
-        self._device = device_name(_device(work.product), options)
+        self._device = device_name(device_of(work.product), options)
         # These decide which of its kernels the library runs.
         library = f"{torch.__version__} {torch.backends.cuda.matmul.fp32_precision}"
         self._row = native.Choice(f"{library}\n{work.signature}", self._device, options.db)
@@ -59,7 +58,7 @@ class _Choice:
 
     def settle(self, seconds: float) -> None:
         if times := race(self._work, self._options, seconds):
-            moved = sum(_bytes(x) for node in self._work.inputs for x in traced_tensors(node))
+            moved = sum(map(bytes_of, self._work.inputs))
             label = str(self._work.product.target)
             self.stored = self._row.settle(label, moved, self._is_low_bit(), *times)
 
@@ -71,11 +70,3 @@ class _Choice:
         writer = Writer(translate, self._roles.sources, inlined=self._work.producers)
         names = writer.add(self._work.product)
         return native.decodes_a_factor(writer.text([names] if isinstance(names, str) else names))
-
-
-def _device(node: Node) -> torch.device:
-    return traced_tensors(node)[0].device
-
-
-def _bytes(tensor: torch.Tensor) -> int:
-    return (hint(tensor.numel()) or 0) * tensor.itemsize

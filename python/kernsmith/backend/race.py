@@ -9,7 +9,7 @@ import torch
 from torch.fx import GraphModule
 from torch.utils._python_dispatch import _disable_current_modes
 
-from kernsmith.backend.nodes import hint, traced
+from kernsmith.backend.nodes import device_of, hint, traced
 from kernsmith.backend.options import Options
 from kernsmith.backend.partition import Partition, partition
 from kernsmith.backend.regions import build_regions, link, tune_region
@@ -32,7 +32,7 @@ def race(work: Surroundings, options: Options, seconds: float) -> list[list[floa
         frozen = dataclasses.replace(options, tune="frozen")
         sides.append(link(parts, build_regions(parts, frozen), {}))
 
-    device = traced(work.product.all_input_nodes[0]).device
+    device = device_of(work.product)
     with _disable_current_modes(), torch.no_grad(), torch.autocast(device.type, enabled=False):
         try:
             inputs = [_made_up(traced(node)) for node in work.inputs]

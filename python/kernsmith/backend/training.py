@@ -9,7 +9,7 @@ from torch._ops import OpOverload
 from torch.fx import Graph, GraphModule, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
-from kernsmith.backend.nodes import hint, input_updates, is_tensor, traced, with_views
+from kernsmith.backend.nodes import bytes_of, input_updates, is_tensor, traced, with_views
 from kernsmith.backend.roles import is_product
 from kernsmith.backend.translations import is_known
 
@@ -62,7 +62,7 @@ def _decoding(factor: Node, changing: set[Node]) -> set[Node]:
         else:
             return set()
     is_packed = any(not x.is_floating_point() or x.itemsize == 1 for x in map(traced, stored))
-    is_smaller = sum(map(_bytes, stored)) < _bytes(factor)
+    is_smaller = sum(map(bytes_of, stored)) < bytes_of(factor)
     return steps if is_packed and is_smaller and not stored & changing else set()
 
 
@@ -75,11 +75,6 @@ def _is_repeatable(node: Node) -> bool:
 
 def _is_tangent(node: Node) -> bool:
     return node.name.startswith("tangents")
-
-
-def _bytes(node: Node) -> int:
-    tensor: torch.Tensor = traced(node)
-    return (hint(tensor.numel()) or 0) * tensor.itemsize
 
 
 def _updated(graph: Graph) -> list[Any]:
