@@ -5,8 +5,6 @@
 namespace ks::descriptor {
 namespace {
 
-constexpr std::size_t kMostSlices = 8;  // A longer concatenation would be scattered again.
-
 // A scatter into every `step`-th position of one axis, and all positions of the others.
 struct Slice {
   NodeId source;
@@ -68,7 +66,8 @@ Value assembled(Value written) {
   NodeId base = written.node();
   for (; graph[base].kind == NodeKind::Scatter; base = graph[base].operands[0]) {
     const bool is_plain = graph[base].op == Op::Copy && graph[base].limits.empty();
-    if (!is_plain || scatters.size() == kMostSlices) return written;
+    // A longer concatenation would be scattered again.
+    if (!is_plain || scatters.size() == kMostInlinePieces) return written;
     scatters.push_back(base);
   }
   const bool is_new = graph[base].kind == NodeKind::Empty || graph[base].kind == NodeKind::Fill;

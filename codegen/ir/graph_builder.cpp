@@ -11,9 +11,6 @@
 namespace ks {
 namespace {
 
-// A consumer evaluates every piece of a Concat node, under a mask.
-constexpr std::size_t kMostInlinePieces = 8;
-
 void expect(bool condition, std::string_view what) {
   if (!condition) throw std::logic_error(fmt::format("ill-formed graph: {}", what));
 }

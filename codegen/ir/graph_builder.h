@@ -8,6 +8,9 @@
 
 namespace ks {
 
+// A consumer evaluates every piece of a Concat node, under a mask.
+inline constexpr std::size_t kMostInlinePieces = 8;
+
 // Adds nodes to a graph, which must outlive it. Equal nodes are made once, and a step that changes
 // nothing returns its operand. Types and shapes must already agree: there is no promotion or
 // broadcasting here, and a mismatch throws std::logic_error.
