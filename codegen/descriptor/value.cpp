@@ -3,15 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <stdexcept>
 
 namespace ks::descriptor {
-
-Scalar cast_scalar(Scalar value, DType dtype) {
-  if (value.dtype() == dtype) return value;
-  return evaluate(Op::Cast, dtype, std::array{value});
-}
 
 Value::Value(double literal)
     : is_number_(true), literal_(Scalar::from_real(DType::Float64, literal)) {}
@@ -57,8 +51,7 @@ bool Value::equals(double number) const {
 Value Value::to(DType dtype) const {
   GraphBuilder& builder = lowering_->builder();
   const auto known = constant();
-  return with_node(known ? builder.fill(cast_scalar(*known, dtype), shape())
-                         : builder.cast(node_, dtype));
+  return with_node(known ? builder.fill(known->to(dtype), shape()) : builder.cast(node_, dtype));
 }
 
 Value Value::bitcast(DType dtype) const {
@@ -101,7 +94,7 @@ Value apply(Op op, std::vector<Value> operands) {
 
 Value full(Lowering& lowering, const Shape& shape, Value value, DType dtype) {
   if (const auto known = value.constant(); known && value.rank() == 0) {
-    return {lowering, lowering.builder().fill(cast_scalar(*known, dtype), shape)};
+    return {lowering, lowering.builder().fill(known->to(dtype), shape)};
   }
   return broadcast_to(value.to(dtype), shape);
 }

@@ -46,9 +46,6 @@ class Value {
   Scalar literal_;
 };
 
-// As Value::to would.
-Scalar cast_scalar(Scalar value, DType dtype);
-
 // A primitive op. Shapes broadcast, but tensors must have one dtype: promotion is the caller's.
 Value apply(Op op, std::vector<Value> operands);
 

@@ -22,9 +22,8 @@ Scalar HostTensor::get(std::int64_t index) const {
 }
 
 void HostTensor::set(std::int64_t index, Scalar value) {
-  if (value.dtype() != dtype) value = evaluate(Op::Cast, dtype, {&value, 1});
   with_word_of(size_of(dtype), [&]<class Word>(Word) {
-    const auto word = static_cast<Word>(value.bits());
+    const auto word = static_cast<Word>(value.to(dtype).bits());
     std::memcpy(&bytes[index * sizeof(word)], &word, sizeof(word));
   });
 }

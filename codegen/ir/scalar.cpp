@@ -13,8 +13,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "a value is the first bytes of its bits");
 
-Scalar cast(Scalar value, DType dtype) { return evaluate(Op::Cast, dtype, {&value, 1}); }
-
 int spare_bits(DType dtype) { return 64 - 8 * size_of(dtype); }
 
 Scalar greatest(DType dtype) {
@@ -30,11 +28,11 @@ Scalar least(DType dtype) {
 }  // namespace
 
 Scalar Scalar::from_integer(DType dtype, std::int64_t value) {
-  return cast(from_bits(DType::Int64, value), dtype);
+  return from_bits(DType::Int64, value).to(dtype);
 }
 
 Scalar Scalar::from_real(DType dtype, double value) {
-  return cast(from_bits(DType::Float64, std::bit_cast<std::uint64_t>(value)), dtype);
+  return from_bits(DType::Float64, std::bit_cast<std::uint64_t>(value)).to(dtype);
 }
 
 Scalar Scalar::from_bits(DType dtype, std::uint64_t bits) {
@@ -49,7 +47,11 @@ std::int64_t Scalar::integer() const {
   return static_cast<std::int64_t>(bits_ << spare) >> spare;
 }
 
-double Scalar::real() const { return std::bit_cast<double>(cast(*this, DType::Float64).bits()); }
+double Scalar::real() const { return std::bit_cast<double>(to(DType::Float64).bits()); }
+
+Scalar Scalar::to(DType dtype) const {
+  return dtype == dtype_ ? *this : evaluate(Op::Cast, dtype, {this, 1});
+}
 
 Scalar evaluate(Op op, DType result, std::span<const Scalar> operands) {
   if (static_cast<int>(operands.size()) != info(op).arity) {

@@ -24,6 +24,8 @@ class Scalar {
   std::int64_t integer() const;                 // Of a bool or an integer. A large uint64 wraps.
   double real() const;                          // Of any dtype.
 
+  Scalar to(DType dtype) const;  // As Op::Cast gives it.
+
   friend bool operator==(const Scalar&, const Scalar&) = default;
 
  private:

@@ -12,8 +12,6 @@ namespace {
 
 constexpr int kExactnessDepth = 4;
 
-Scalar cast_to(DType dtype, Scalar value) { return evaluate(Op::Cast, dtype, {&value, 1}); }
-
 bool has_exact_reciprocal(double divisor) {
   int exponent = 0;
   return std::abs(std::frexp(divisor, &exponent)) == 0.5 && std::abs(exponent) < 100;
@@ -66,7 +64,7 @@ bool ValueDag::is_exact_in(ValueId id, DType storage, int depth) const {
   const Value& value = values_[id];
   if (holds(storage, value.integers)) return true;
   if (value.kind == ValueKind::Constant) {
-    return cast_to(value.dtype, cast_to(storage, value.constant)) == value.constant;
+    return value.constant.to(storage).to(value.dtype) == value.constant;
   }
   if (value.kind == ValueKind::Map && value.op == Op::Cast) {
     return values_[value.operands[0]].dtype == storage;

@@ -94,8 +94,7 @@ Value bound_by(const Call& call, std::string_view name, Op op, Value x, DType dt
     if (loosest.dtype() != DType::UInt64 || op == Op::Maximum) {
       bound = apply(op, {bound.to(DType::Int64), Value::number(call.lowering(), loosest)});
     }
-    if (bound.constant() &&
-        cast_scalar(*bound.constant(), dtype).real() != bound.constant()->real()) {
+    if (bound.constant() && bound.constant()->to(dtype).real() != bound.constant()->real()) {
       call[name].fail_type("a bound that leaves some value of " + std::string(name_of(dtype)));
     }
   }

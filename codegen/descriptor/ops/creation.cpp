@@ -148,7 +148,7 @@ Results constant(const Call& call) {
     }
   }
   HostTensor data = HostTensor::zeros(call.dtype(natural), shape);
-  for (std::int64_t i = 0; i < data.size(); ++i) data.set(i, cast_scalar(elements[i], data.dtype));
+  for (std::int64_t i = 0; i < data.size(); ++i) data.set(i, elements[i]);
   const Value x(call.lowering(), call.lowering().builder().constant(std::move(data)));
   if (!call.has("shape")) return x;
   call.lowering().require_equal(element_count(call.shape("shape")), std::ssize(elements),
