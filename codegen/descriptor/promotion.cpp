@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <stdexcept>
 
 namespace ks::descriptor {
 namespace {
@@ -44,13 +43,6 @@ DType result_type(std::span<const Value> operands) {
 }
 
 bool can_cast(DType from, DType to) { return kind_of(from) <= kind_of(to); }
-
-DType integer_type(int bytes, Category category) {
-  for (const DTypeInfo& entry : kDTypes) {
-    if (entry.bytes == bytes && entry.category == category) return entry.dtype;
-  }
-  throw std::logic_error("no integer type has this size");
-}
 
 void expect_category(DType dtype, int categories) {
   if (!is_a(dtype, categories)) reject(fmt::format("not defined for {}", name_of(dtype)));

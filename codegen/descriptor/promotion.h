@@ -23,9 +23,6 @@ constexpr DType floating_type(DType dtype) { return is_floating(dtype) ? dtype :
 constexpr DType compute_type(DType dtype) { return is_storage(dtype) ? DType::Float32 : dtype; }
 inline Value widen(Value x) { return x.to(compute_type(x.dtype())); }
 
-// The integer type of this many bytes.
-DType integer_type(int bytes, Category category);
-
 // Throws std::invalid_argument unless `dtype` is in one of the categories.
 void expect_category(DType dtype, int categories);
 

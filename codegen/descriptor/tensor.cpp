@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "codegen/descriptor/assembly.h"
-#include "codegen/descriptor/promotion.h"
 
 namespace ks::descriptor {
 namespace {
@@ -20,8 +19,8 @@ Value reinterpret_bytes(Value x, DType dtype, const Shape& shape) {
   const int from = size_of(x.dtype());
   const int to = size_of(dtype);
   if (from == to) return x.bitcast(dtype);
-  const Value words = x.bitcast(integer_type(from, kUnsigned));
-  const DType unsigned_result = integer_type(to, kUnsigned);
+  const Value words = x.bitcast(unsigned_of_size(from));
+  const DType unsigned_result = unsigned_of_size(to);
   Index index = axes_of(shape);
   const Expr last = index.back();
   if (from > to) {

@@ -45,7 +45,7 @@ Results unpack_bits(const Call& call) {
   const Value x = read_stream(call, kInteger);
   const int bits = static_cast<int>(call.integer("bits", 1, 8));
   const int width = 8 * size_of(x.dtype());
-  const DType word = integer_type(size_of(x.dtype()), kUnsigned);
+  const DType word = unsigned_of_size(size_of(x.dtype()));
   const Stream fields(x.to(word), floor_div(x.shape().back() * width, bits));
   const Expr first = floor_div(fields.position() * bits, width);
   const Expr shift = mod(fields.position() * bits, width);
@@ -70,7 +70,7 @@ Results pack_bits(const Call& call) {
   const DType dtype = call.dtype(DType::UInt8);
   if (!is_integer(dtype)) call["dtype"].fail_type("an integer dtype");
   const int width = 8 * size_of(dtype);
-  const DType word = integer_type(size_of(dtype), kUnsigned);
+  const DType word = unsigned_of_size(size_of(dtype));
   const Value masked = bits == 8 ? x.to(DType::UInt8) : x.to(DType::UInt8) & ((1 << bits) - 1);
   const Expr length = ceil_div(x.shape().back() * bits, width);
   Shape padding = x.shape();

@@ -38,7 +38,7 @@ Results logit(const Call& call) {
 
 Results next_after(const Call& call) {
   const Promoted x = promote(call, kFloatsOnly);
-  const DType word = integer_type(size_of(x.dtype), kSigned);
+  const DType word = unsigned_of_size(size_of(x.dtype));
   const Value bits = x[0].to(x.dtype).bitcast(word);
   const Value outwards = (x[0] < x[1]) ^ (x[0] < 0);
   const Value least = widen(full(call.lowering(), {}, 1, word).bitcast(x.dtype));
