@@ -89,7 +89,6 @@ inline Value log1p(Value x) { return apply(Op::Log1p, {x}); }
 inline Value sin(Value x) { return apply(Op::Sin, {x}); }
 inline Value tanh(Value x) { return apply(Op::Tanh, {x}); }
 inline Value erf(Value x) { return apply(Op::Erf, {x}); }
-inline Value erfc(Value x) { return apply(Op::Erfc, {x}); }
 inline Value square(Value x) { return x * x; }
 inline Value is_nan(Value x) { return apply(Op::Ne, {x, x}); }
 

@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 #include <stdexcept>
 
 #include "codegen/ir/polynomial.h"
@@ -98,12 +97,6 @@ const Atom* Expr::as_atom() const {
   const bool alone =
       constant_ == 0 && all.size() == 1 && all[0].coefficient == 1 && all[0].factors.size() == 1;
   return alone ? all[0].factors[0].get() : nullptr;
-}
-
-std::int64_t Expr::known_multiple() const {
-  std::int64_t multiple = 0;
-  for (const Term& term : terms()) multiple = std::gcd(multiple, term.coefficient);
-  return std::gcd(multiple, multiple == 0 ? constant_ : constant_ % multiple);
 }
 
 Expr Expr::substitute(const Substitution& replace) const {

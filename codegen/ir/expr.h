@@ -64,8 +64,6 @@ class Expr {
   bool uses(AtomKind kind) const;
   bool is_size() const;   // Whether it depends on dims alone.
   int divisions() const;  // How many FloorDiv and Mod atoms it holds, at any depth.
-  // The greatest number known to divide it. 0 for zero.
-  std::int64_t known_multiple() const;
 
   // Replaces every variable for which `replace` gives a value, all at once.
   using Substitution = std::function<std::optional<Expr>(const Atom&)>;

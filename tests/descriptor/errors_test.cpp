@@ -190,7 +190,6 @@ TEST(DescriptorErrors, TheLeastIntegerIsNoCoefficient) {
   for (const char* division : {" // (5 - n)", " % (70 - n)", " // 6"}) {
     expect_error(number(least + " * n" + division), "ops[0].in[1]: a size overflows 64 bits");
   }
-  EXPECT_EQ((Expr::dim(0, {0, 9}) * 12 + INT64_MIN).known_multiple(), 4);
 }
 
 }  // namespace

@@ -206,7 +206,6 @@ TEST(Simplifier, KeepsValuesAndStatesTrueBounds) {
       EXPECT_GE(e.range().max, value);
       EXPECT_LE(at(low), value) << low.to_string();
       EXPECT_GE(at(high), value) << high.to_string();
-      EXPECT_EQ(e.known_multiple() == 0 ? value : value % e.known_multiple(), 0);
     });
   }
 }

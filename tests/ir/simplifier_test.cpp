@@ -76,7 +76,6 @@ TEST(Simplifier, DecidesComparisonsOfSymbolicSizes) {
   EXPECT_TRUE(provably_at_most(min(kN, 7), kN));
   EXPECT_FALSE(provably_at_most(kN, kM));
   EXPECT_FALSE(provably_at_most(1, kN));
-  EXPECT_EQ((8 * kN + 12 * i).known_multiple(), 4);
 }
 
 TEST(Simplifier, RejectsZeroDivisorsAndOverflow) {

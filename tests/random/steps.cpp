@@ -165,7 +165,7 @@ class Steps {
     std::vector<Expr> factors;
     for (const Expr& size : x_.shape) {
       const std::int64_t part = dice_.pick({2, 3, 4, 8});
-      const bool splits = size.known_multiple() % part == 0;
+      const bool splits = mod(size, part) == 0;
       factors.push_back(splits ? floor_div(size, part) : size);
       if (splits) factors.emplace_back(part);
     }
