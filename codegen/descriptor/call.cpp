@@ -29,7 +29,7 @@ const std::vector<Cursor>& Call::list(std::string_view name) const {
   for (std::size_t i = 0; i < arguments_.size(); ++i) {
     if (parameters()[i].name == name) return arguments_[i];
   }
-  throw std::logic_error(fmt::format("{} has no parameter {}", signature_.names[0], name));
+  throw std::logic_error(fmt::format("{} has no parameter {}", signature_.name, name));
 }
 
 const Tensor& Call::tensor(std::string_view name) const { return scope_.tensor((*this)[name]); }

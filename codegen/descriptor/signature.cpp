@@ -64,7 +64,7 @@ std::vector<std::string_view> Signature::names_in(std::string_view text) {
   return split(text.substr(0, text.find('(')), '|');
 }
 
-Signature::Signature(std::string_view text) : names(names_in(text)) {
+Signature::Signature(std::string_view text) : name(names_in(text)[0]) {
   const std::size_t open = text.find('(');
   bool is_operand = true;
   for (const std::string_view group : split(text.substr(open + 1, text.size() - open - 2), ';')) {
@@ -106,15 +106,14 @@ Arguments bind_arguments(const Signature& signature, const Cursor& op) {
     next = end;
   }
   if (next != operands.end()) {
-    next->fail(
-        fmt::format("{} takes at most {} operand{}", signature.names[0], i, i == 1 ? "" : "s"));
+    next->fail(fmt::format("{} takes at most {} operand{}", signature.name, i, i == 1 ? "" : "s"));
   }
 
   for (i = 0; i < parameters.size(); ++i) {
     const Parameter& parameter = parameters[i];
     if (!arguments[i].empty()) continue;
     if (!parameter.fallback) {
-      op.fail(fmt::format("{} needs the {} {}", signature.names[0],
+      op.fail(fmt::format("{} needs the {} {}", signature.name,
                           parameter.is_operand ? "operand" : "attribute", quote(parameter.name)));
     }
     arguments[i].emplace_back(*parameter.fallback, member_path(op.path(), parameter.name));

@@ -21,7 +21,7 @@ struct Signature {
   explicit Signature(std::string_view text);
   static std::vector<std::string_view> names_in(std::string_view text);
 
-  std::vector<std::string_view> names;
+  std::string_view name;  // The first, for messages.
   std::vector<Parameter> parameters;
 };
 

@@ -27,7 +27,7 @@ constexpr std::string_view kStart = R"({'version': 1, 'dims': {'n': {'min': 0, '
 class Caller {
  public:
   std::string call(const descriptor::Signature& signature) {
-    std::string text = fmt::format("{}{{'op': '{}{}', 'out': {}", kStart, signature.names[0],
+    std::string text = fmt::format("{}{{'op': '{}{}', 'out': {}", kStart, signature.name,
                                    chance(6) ? "_" : "", chance(6) ? "['y', 'z']" : "'y'");
     for (const descriptor::Parameter& parameter : signature.parameters) {
       if (parameter.fallback && chance(2)) continue;
