@@ -46,9 +46,7 @@ std::optional<AxisOrder> Layout::dense_order(const DimValues& typical) const {
 }
 
 Index Layout::locate(const Expr& address, const AxisOrder& order) const {
-  Shape in_memory;
-  for (const int axis : order) in_memory.push_back(shape[axis]);
-  const Index digits = unflatten(address - offset, in_memory);
+  const Index digits = unflatten(address - offset, sizes_along(shape, order));
   Index index(shape.size());
   for (std::size_t i = 0; i < order.size(); ++i) index[order[i]] = digits[i];
   return index;

@@ -32,8 +32,7 @@ bool is_product(const Node& node) {
 
 // How many elements each result of a reduction combines, if it is small enough to unroll. Else 0.
 std::int64_t unrolled_length(const Graph& graph, const Node& node) {
-  Expr length = 1;
-  for (const int axis : node.axes) length = length * graph[node.operands[0]].shape[axis];
+  const Expr length = element_count(sizes_along(graph[node.operands[0]].shape, node.axes));
   const int most = is_floating(node.dtype) ? kUnrolledFloats : kUnrolledIntegers;
   return length.is_constant() && length.constant() <= most ? length.constant() : 0;
 }

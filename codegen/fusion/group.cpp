@@ -47,15 +47,11 @@ std::vector<int> axes_except(const Shape& shape, const std::vector<int>& exclude
 // the two differ in length.
 bool follow(const Shape& domain, const std::vector<int>& walk, const Shape& shape,
             const std::vector<int>& axes, Index& index) {
-  Index position;
-  Shape from;
-  Shape to;
-  for (const int axis : walk) {
-    from.push_back(domain[axis]);
-    position.push_back(Expr::axis(axis, domain[axis]));
-  }
-  for (const int axis : axes) to.push_back(shape[axis]);
+  const Shape from = sizes_along(domain, walk);
+  const Shape to = sizes_along(shape, axes);
   if (element_count(from) != element_count(to)) return false;
+  Index position;
+  for (const int axis : walk) position.push_back(Expr::axis(axis, domain[axis]));
   const Index reshaped = reshape_index(position, from, to);
   for (std::size_t i = 0; i < axes.size(); ++i) index[axes[i]] = reshaped[i];
   return true;

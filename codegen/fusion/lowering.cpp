@@ -165,8 +165,7 @@ ValueId Lowering::compute_concat(const Node& node, const Index& index, ValueId m
 }
 
 ValueId Lowering::unroll_reduction(const Node& node, const Index& index, ValueId mask) {
-  Shape extents;
-  for (const int axis : node.axes) extents.push_back(work_->graph[node.operands[0]].shape[axis]);
+  const Shape extents = sizes_along(work_->graph[node.operands[0]].shape, node.axes);
   // A float sum starts from +0.0, as PyTorch's does.
   ValueId total = node.op == Op::Add ? kernel_.values.integer(node.dtype, 0) : kNoValue;
   for (std::int64_t step = 0; step < element_count(extents).constant(); ++step) {

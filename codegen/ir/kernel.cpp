@@ -7,12 +7,6 @@
 
 namespace ks {
 
-Shape Kernel::extents(const std::vector<int>& axes) const {
-  Shape sizes;
-  for (const int axis : axes) sizes.push_back(shape[axis]);
-  return sizes;
-}
-
 std::vector<ValueId> Kernel::live_values() const {
   std::vector<bool> needed(values.size());
   for (const Write& store : stores) {

@@ -83,7 +83,7 @@ struct Kernel {
   // A product is a Row or Column kernel, for which there may be a better schedule.
   std::optional<Contraction> product;
 
-  Shape extents(const std::vector<int>& axes) const;
+  Shape extents(const std::vector<int>& axes) const { return sizes_along(shape, axes); }
   // The values that the stores and checks need, in dependency order.
   std::vector<ValueId> live_values() const;
   std::vector<Access> accesses() const;  // Stores first.

@@ -8,6 +8,12 @@ Expr element_count(std::span<const Expr> shape) {
   return count;
 }
 
+Shape sizes_along(const Shape& shape, std::span<const int> axes) {
+  Shape sizes;
+  for (const int axis : axes) sizes.push_back(shape[axis]);
+  return sizes;
+}
+
 Strides contiguous_strides(const Shape& shape) {
   Strides strides(shape.size(), 1);
   for (std::size_t axis = shape.size(); axis-- > 1;)

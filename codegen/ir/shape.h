@@ -13,6 +13,7 @@ using Strides = std::vector<Expr>;  // In elements. Never negative.
 using Index = std::vector<Expr>;    // A position along each axis.
 
 Expr element_count(std::span<const Expr> shape);
+Shape sizes_along(const Shape& shape, std::span<const int> axes);
 Strides contiguous_strides(const Shape& shape);
 // The elements from a strided tensor's first to its last, if it has any.
 Expr storage_size(const Shape& shape, const Strides& strides);

@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "codegen/reference/nodes.h"
+#include "codegen/reference/places.h"
 
 namespace ks::reference {
 namespace {
@@ -53,8 +54,7 @@ std::string place_of(const Graph& graph, NodeId id) {
 }
 
 Estimate adopt(HostTensor value, const Task& task) {
-  std::int64_t count = 1;
-  for (const std::int64_t size : task.shape) count *= size;
+  const std::int64_t count = product(task.shape);
   if (value.dtype != task.node.dtype || value.size() != count) {
     throw Fault(fmt::format("given {} elements of {}, but it has {} of {}", value.size(),
                             name_of(value.dtype), count, name_of(task.node.dtype)));

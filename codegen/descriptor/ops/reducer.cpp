@@ -62,10 +62,4 @@ Value Reducer::drop_axes(Value x) const {
   return view(x, shape, index);
 }
 
-Shape Reducer::reduced_sizes() const {
-  Shape sizes;
-  for (const int axis : axes_) sizes.push_back(shape_[axis]);
-  return sizes;
-}
-
 }  // namespace ks::descriptor

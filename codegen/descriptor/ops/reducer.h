@@ -28,7 +28,7 @@ class Reducer {
   Value drop_axes(Value x) const;
 
  private:
-  Shape reduced_sizes() const;
+  Shape reduced_sizes() const { return sizes_along(shape_, axes_); }
 
   Lowering& lowering_;
   Shape shape_;
