@@ -4,6 +4,7 @@
 
 #include "codegen/fusion/in_place.h"
 #include "codegen/fusion/loop_order.h"
+#include "codegen/fusion/signature.h"
 #include "codegen/fusion/workspace.h"
 
 namespace ks {

@@ -98,6 +98,5 @@ std::vector<ValueId> operands_of(const Write& store);
 std::vector<Expr> dim_variables(const Kernel& kernel);
 // What the kernel calls each dim, by id: n0, n1, ... for those that it uses.
 std::vector<std::string> dim_names(const Kernel& kernel);
-std::string signature_of(const Kernel& kernel);
 
 }  // namespace ks

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "codegen/ir/kernel.h"
+
+namespace ks {
+
+// Step::signature. Tuning keys hash this text, so any change to it orphans the stored winners.
+std::string signature_of(const Kernel& kernel);
+
+}  // namespace ks
