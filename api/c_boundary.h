@@ -57,7 +57,7 @@ inline constexpr std::size_t kFirstSize<kernsmith_compile_options> = 32;
 template <>
 inline constexpr std::size_t kFirstSize<kernsmith_call> = 88;
 template <>
-inline constexpr std::size_t kFirstSize<kernsmith_program_info> = 72;
+inline constexpr std::size_t kFirstSize<kernsmith_program_info> = 56;
 template <>
 inline constexpr std::size_t kFirstSize<kernsmith_dim_info> = 40;
 template <>

@@ -153,9 +153,7 @@ kernsmith_status kernsmith_program_describe(const kernsmith_program* program,
                   .kernels = counters.kernels,
                   .compiles = counters.compiles,
                   .cache_hits = counters.cache_hits,
-                  .tuned = counters.tuned,
-                  .calls = counters.calls,
-                  .launches = counters.launches},
+                  .tuned = counters.tuned},
                  info);
   });
 }

@@ -151,9 +151,7 @@ Counters Program::counters() const {
   return {.kernels = counted.kernels,
           .compiles = counted.compiles,
           .cache_hits = counted.cache_hits,
-          .tuned = counted.tuned,
-          .calls = counted.calls,
-          .launches = counted.launches};
+          .tuned = counted.tuned};
 }
 
 }  // namespace kernsmith

@@ -14,7 +14,6 @@ class Stats(TypedDict):
     compiles: int  # Binaries that a compiler made.
     cache_hits: int  # Binaries that came from the store.
     tuned: int  # Kernels that had a tuned config in their latest call.
-    calls: int
     launches: int
 
 

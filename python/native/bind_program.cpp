@@ -19,7 +19,6 @@ nb::dict to_dict(const ProgramCounters& counters) {
   dict["compiles"] = counters.compiles;
   dict["cache_hits"] = counters.cache_hits;
   dict["tuned"] = counters.tuned;
-  dict["calls"] = counters.calls;
   dict["launches"] = counters.launches;
   return dict;
 }

@@ -21,7 +21,6 @@ void add(ProgramCounters& sum, const ProgramCounters& part) {
   sum.compiles += part.compiles;
   sum.cache_hits += part.cache_hits;
   sum.tuned += part.tuned;
-  sum.calls += part.calls;
   sum.launches += part.launches;
 }
 

@@ -201,9 +201,8 @@ ProgramCounters Program::State::counters() const {
                          .compiles = planner.compiles(),
                          .cache_hits = planner.cache_hits(),
                          .tuned = tuned,
-                         .calls = calls,
                          .launches = launches};
-  if (counts.calls == 0) {
+  if (calls == 0) {
     const std::shared_ptr<const Plan> plan = planner.plan();
     for (const PlanStep& step : plan->steps) counts.tuned += is_tuned(step.base_source);
   }

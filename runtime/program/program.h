@@ -21,7 +21,6 @@ struct ProgramCounters {
   int compiles = 0;    // Binaries that a compiler made.
   int cache_hits = 0;  // Binaries that came from the store.
   int tuned = 0;  // Steps with a tuned config in the latest call, or before any at the opt sizes.
-  std::int64_t calls = 0;
   std::int64_t launches = 0;
 };
 

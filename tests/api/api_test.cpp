@@ -71,7 +71,7 @@ TEST_P(Api, DescribesAndRunsAProgram) {
   std::array<std::int16_t, 7> values{};
   y.read(values.data(), y.size());
   EXPECT_THAT(values, ElementsAre(0, 1, 2, 8, 9, 10, 0));
-  EXPECT_EQ(program.counters().launches, 1);
+  EXPECT_EQ(program.counters().kernels, 1);
 
   count = 9;
   EXPECT_THAT(

@@ -145,7 +145,7 @@ TEST_P(CApi, ServesANewerHeadersStructs) {
     std::int64_t added = -1;
   } wider{{sizeof wider}};
   EXPECT_OK(kernsmith_program_describe(program, &wider.info));
-  EXPECT_EQ(wider.info.calls, 1);
+  EXPECT_EQ(wider.info.input_count, 1);
   EXPECT_EQ(wider.added, 0);
 }
 

@@ -38,7 +38,6 @@ def test_stats_count_every_program(tmp_path, device):
         "compiles": binaries,
         "cache_hits": binaries,
         "tuned": 0,
-        "calls": 3,
         "launches": 2,
     }
 

@@ -105,7 +105,7 @@ TEST_P(Calls, AreRefusedBeforeAnythingIsWritten) {
               AllOf(HasSubstr("is 101"), HasSubstr("dim 'n' has bounds [0, 100]")));
 
   EXPECT_THAT(reals_of(y.read()), Each(7));
-  EXPECT_EQ(program.counters().calls, 1);
+  EXPECT_EQ(program.counters().launches, 1);
 }
 
 TEST_P(Calls, IgnoreStridesThatAreNeverUsed) {

@@ -97,8 +97,6 @@ typedef struct kernsmith_program_info {
   int32_t compiles;
   int32_t cache_hits;
   int32_t tuned;
-  int64_t calls;
-  int64_t launches;
 } kernsmith_program_info;
 
 typedef struct kernsmith_dim_info {

@@ -119,8 +119,6 @@ struct Counters {
   int compiles = 0;    // Binaries that a compiler made for this program.
   int cache_hits = 0;  // Binaries that came from the store.
   int tuned = 0;       // Kernels that had a tuned config in the latest call.
-  std::int64_t calls = 0;
-  std::int64_t launches = 0;
 };
 
 // A descriptor, compiled for one device. Any number of threads may use it at once. Copies share it.
