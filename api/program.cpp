@@ -69,22 +69,16 @@ std::string_view version() { return KERNSMITH_VERSION; }
 struct [[gnu::visibility("hidden")]] Program::State {
   explicit State(ks::Program compiled) : program(std::move(compiled)) {
     const ks::Graph& graph = program.graph();
-    std::vector<std::string> dim_names;
-    for (const ks::Dim& dim : graph.dims) {
-      dims.push_back({dim.name, dim.min, dim.opt, dim.max});
-      dim_names.push_back(dim.name);
-    }
-    const auto describe = [&](const std::string& name, const ks::Node& node, bool is_written) {
-      TensorInfo info{.name = name, .dtype = to_public(node.dtype), .is_written = is_written};
-      for (const ks::Expr& size : node.shape) info.shape.push_back(size.to_string(dim_names));
-      return info;
-    };
+    for (const ks::Dim& dim : graph.dims) dims.push_back({dim.name, dim.min, dim.opt, dim.max});
     for (const ks::Input& input : graph.inputs) {
-      inputs.push_back(describe(input.name, graph[input.node], input.updated != ks::kNoNode));
-      inputs.back().is_shape_tensor = !input.values.empty();
+      inputs.push_back({.name = input.name,
+                        .dtype = to_public(graph[input.node].dtype),
+                        .is_shape_tensor = !input.values.empty(),
+                        .is_written = input.updated != ks::kNoNode});
     }
     for (const ks::Output& output : graph.outputs) {
-      outputs.push_back(describe(output.name, graph[output.node], true));
+      outputs.push_back(
+          {.name = output.name, .dtype = to_public(graph[output.node].dtype), .is_written = true});
     }
   }
 

@@ -49,11 +49,11 @@ TEST_P(Api, DescribesAndRunsAProgram) {
   EXPECT_THAT(program.device(), testing::StartsWith(GetParam()));
   EXPECT_EQ(program.dims().at(1).name, "kept");
   EXPECT_EQ(program.inputs().at(0).dtype, DType::UInt8);
-  EXPECT_THAT(program.inputs().at(0).shape, ElementsAre("rows", "2", "4"));
   EXPECT_TRUE(program.inputs().at(1).is_shape_tensor);
-  EXPECT_THAT(program.outputs().at(0).shape, ElementsAre("rows", "kept"));
+  EXPECT_TRUE(program.outputs().at(0).is_written);
 
   const std::vector<TensorLayout> layouts = program.input_layouts({{{"rows", 2}}});
+  EXPECT_THAT(layouts[0].shape, ElementsAre(2, 2, 4));
   std::array<std::uint8_t, 16> bytes{};
   std::iota(bytes.begin(), bytes.end(), 0);
   Buffer x(program.device(), layouts[0].bytes);

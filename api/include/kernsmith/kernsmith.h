@@ -68,13 +68,12 @@ struct TensorLayout {
   TensorView view(void* data) const&& = delete;
 };
 
-// A tensor as the descriptor declares it.
+// What holds for a tensor at all sizes.
 struct TensorInfo {
   std::string name;
   DType dtype = DType::Float32;
-  std::vector<std::string> shape;  // Each size is an expression over the dims, such as "2*n + 1".
-  bool is_shape_tensor = false;    // An input on the host, whose values set dims.
-  bool is_written = false;         // An output, or an input that is updated in place.
+  bool is_shape_tensor = false;  // An input on the host, whose values set dims.
+  bool is_written = false;       // An output, or an input that is updated in place.
 };
 
 struct DimInfo {
