@@ -1,14 +1,14 @@
 """The search for faster configs."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from types import SimpleNamespace
 
 from kernsmith import _core
 from kernsmith._options import Descriptor, FilePath, dim_values, reading, store_path, to_seconds
 from kernsmith._program import Program
 
 
-class TunedKernel(NamedTuple):
+class TunedKernel(SimpleNamespace):  # A tuple could gain no field, and dataclasses import slowly.
     config: str  # "block=256 unroll=2 width=16"
     seconds: float
     default_seconds: float
@@ -40,4 +40,5 @@ def tune(
     else:
         with reading(target) as text:
             kernels = _core.tune(text, device or "", store_path(db), sizes, seconds)
-    return [TunedKernel(*kernel) for kernel in kernels]
+    fields = ("config", "seconds", "default_seconds", "estimated", "error")
+    return [TunedKernel(**dict(zip(fields, kernel, strict=True))) for kernel in kernels]
