@@ -18,6 +18,8 @@ from typing import Any
 
 from kernsmith import _core
 
+__all__: list[str] = []
+
 _Json = dict[str, Any]
 
 _ATTEMPTS = 3

@@ -22,6 +22,11 @@ def test_importing_it_imports_no_array_library(python):
     assert python(script) == "set()\nkernsmith.backend:compile_graph"
 
 
+def test_only_the_api_has_public_names():
+    names = {name for name in vars(kernsmith) if not name.startswith("_")}
+    assert names - {"backend", "fleet"} == set(kernsmith.__all__) - {"__version__"}
+
+
 def test_stats_count_every_program(tmp_path, device):
     before = kernsmith.stats()
     x = np.ones((2, 2), np.float32)
