@@ -31,8 +31,6 @@ struct ProgramOptions {
   // Is shown the config that a step would have at the opt sizes, and may give another, which then
   // serves all sizes. One that is not legal throws std::invalid_argument. Called while compiling.
   std::function<std::optional<Config>(std::size_t step, const Problem&, const Config&)> force;
-  // Runs only the variants behind the guards.
-  bool general_only = false;
 };
 
 }  // namespace ks

@@ -46,9 +46,7 @@ struct PlanStep {
   std::string bucket(const DimValues& values) const;
   // The first variant whose guards on sizes hold.
   Choice choose(const DimValues& values) const;
-  bool is_tunable() const {
-    return base_source != ConfigSource::Forced && base_source != ConfigSource::General;
-  }
+  bool is_tunable() const { return base_source != ConfigSource::Forced; }
 };
 
 // The code for a pipeline's steps. A published plan never changes: a new one replaces it. Running

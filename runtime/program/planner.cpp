@@ -108,10 +108,7 @@ Planner::Draft Planner::first_draft(bool with_winners) const {
   Draft draft;
   int first_fault = 1;
   for (const Step& step : pipeline_.steps) {
-    draft.plan.steps.push_back(
-        {.dims = dims_of(*step.kernel),
-         .first_fault = first_fault,
-         .base_source = options_.general_only ? ConfigSource::General : ConfigSource::Default});
+    draft.plan.steps.push_back({.dims = dims_of(*step.kernel), .first_fault = first_fault});
     first_fault += static_cast<int>(step.faults.size());
   }
   if (!options_.frozen) draft.room_for_other_buckets = kOtherBucketsAtStart;
@@ -119,11 +116,6 @@ Planner::Draft Planner::first_draft(bool with_winners) const {
 
   for (std::size_t i = 0; i < pipeline_.steps.size(); ++i) {
     PlanStep& step = draft.plan.steps[i];
-    if (options_.general_only) {
-      ensure_general(draft, i);
-      step.base = step.general;
-      continue;
-    }
     const Problem at_opt = problem(i, opt_);
     Config config = step.base ? step.base->config : default_config(at_opt);
     if (std::optional<Config> forced =
