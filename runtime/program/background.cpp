@@ -102,8 +102,6 @@ class Background {
     });
   }
 
-  void write_all_jobs() { write_jobs(entries(), false); }
-
  private:
   Background() {
     std::atexit([] { instance().finish(); });
@@ -116,7 +114,7 @@ class Background {
     std::unique_ptr<Ticker> ticker = std::move(ticker_);
     lock.unlock();
     ticker.reset();
-    write_all_jobs();
+    write_jobs(entries(), false);
   }
 
   // There is no thread to join.
@@ -177,7 +175,5 @@ Subscription::Subscription(Subscriber subscriber)
 Subscription::~Subscription() { Background::instance().remove(entry_); }
 
 void ensure_background_thread() { Background::instance().start(); }
-
-void write_all_jobs() { Background::instance().write_all_jobs(); }
 
 }  // namespace ks

@@ -35,6 +35,4 @@ class Subscription {
 // A forked child has its parent's subscriptions, but no thread until it subscribes or calls this.
 void ensure_background_thread();
 
-void write_all_jobs();
-
 }  // namespace ks

@@ -282,6 +282,4 @@ std::vector<StepReport> Program::report(const DimValues& dims) const {
   return reports;
 }
 
-void flush_jobs() { write_all_jobs(); }
-
 }  // namespace ks

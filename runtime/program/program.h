@@ -69,8 +69,4 @@ class Program {
   std::unique_ptr<State> state_;
 };
 
-// Writes programs' jobs now. Otherwise that happens within a second, or when a program or the
-// process ends.
-void flush_jobs();
-
 }  // namespace ks

@@ -130,11 +130,12 @@ TEST_P(Winners, YieldToAForcedConfig) {
   }
   ProgramOptions options = forcing(forced);
   options.store = store;
-  const Harness harness(kScale, device(), options);
-  harness.program().refresh();
-  EXPECT_EQ(harness.program().report({16})[0].source, ConfigSource::Forced);
-  EXPECT_EQ(harness.program().report({16})[0].config, forced);
-  flush_jobs();
+  {
+    const Harness harness(kScale, device(), options);
+    harness.program().refresh();
+    EXPECT_EQ(harness.program().report({16})[0].source, ConfigSource::Forced);
+    EXPECT_EQ(harness.program().report({16})[0].config, forced);
+  }
   EXPECT_THAT(store->jobs(), IsEmpty());
 
   options.force = [](auto&&...) { return Config{{"no_such_parameter", 1}}; };
