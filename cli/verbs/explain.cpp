@@ -9,7 +9,7 @@ bool explain(const CommonOptions& common, const ExplainArguments& arguments) {
   const Descriptor descriptor = Descriptor::load(arguments.file);
   const DimValues dims = choose_dims(descriptor, arguments.dims);
   const std::shared_ptr<Store> store = Store::open(common.db);
-  const Program program(descriptor.graph, open_device(common.device),
+  const Program program(descriptor.text, open_device(common.device),
                         {.store = store, .frozen = true});
   const DeviceInfo& device = program.device().info();
   const Explanation explanation = examine(program, dims, store->jobs());

@@ -70,7 +70,7 @@ std::vector<Memory> upload_constants(const Graph& graph, const Pipeline& pipelin
 }  // namespace
 
 struct Program::State {
-  State(Graph compiled, std::string descriptor, std::shared_ptr<Device> on, ProgramOptions with);
+  State(std::string descriptor, std::shared_ptr<Device> on, ProgramOptions with);
   State(Graph tensors, Pipeline steps, const Plan& plan, std::shared_ptr<Device> on);
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -104,9 +104,8 @@ struct Program::State {
   std::optional<Subscription> subscription;
 };
 
-Program::State::State(Graph compiled, std::string descriptor, std::shared_ptr<Device> on,
-                      ProgramOptions with)
-    : graph(std::move(compiled)),
+Program::State::State(std::string descriptor, std::shared_ptr<Device> on, ProgramOptions with)
+    : graph(parse_descriptor(descriptor)),
       pipeline(fuse(graph)),
       device(std::move(on)),
       options(std::move(with)),
@@ -145,14 +144,11 @@ Program::State::~State() {
 }
 
 void Program::State::subscribe(std::string descriptor) {
-  if (!descriptor.empty()) {
-    jobs.emplace(std::move(descriptor), graph.name, pipeline, device->info());
-    const std::shared_ptr<const Plan> plan = planner.plan();
-    const DimValues opt = graph.opt_dims();
-    for (std::size_t step = 0; step < plan->steps.size(); ++step) jobs->note(*plan, step, opt);
-  }
+  jobs.emplace(std::move(descriptor), graph.name, pipeline, device->info());
+  const std::shared_ptr<const Plan> plan = planner.plan();
+  const DimValues opt = graph.opt_dims();
+  for (std::size_t step = 0; step < plan->steps.size(); ++step) jobs->note(*plan, step, opt);
   const auto take_jobs = [this](bool with_uses) {
-    if (!jobs) return std::vector<Job>();
     return jobs->take(*planner.plan(), with_uses ? std::optional(calls.load()) : std::nullopt);
   };
   subscription.emplace(Subscriber{options.store, take_jobs, [this] { planner.adopt_winners(); }});
@@ -209,15 +205,9 @@ ProgramCounters Program::State::counters() const {
   return counts;
 }
 
-Program::Program(std::string descriptor, std::shared_ptr<Device> device, ProgramOptions options) {
-  Graph graph = parse_descriptor(descriptor);
-  state_ = std::make_unique<State>(std::move(graph), std::move(descriptor), std::move(device),
-                                   std::move(options));
-}
-
-Program::Program(Graph graph, std::shared_ptr<Device> device, ProgramOptions options)
-    : state_(std::make_unique<State>(std::move(graph), "", std::move(device), std::move(options))) {
-}
+Program::Program(std::string descriptor, std::shared_ptr<Device> device, ProgramOptions options)
+    : state_(
+          std::make_unique<State>(std::move(descriptor), std::move(device), std::move(options))) {}
 
 Program::Program(Graph graph, Pipeline pipeline, const Plan& plan, std::shared_ptr<Device> device)
     : state_(std::make_unique<State>(std::move(graph), std::move(pipeline), plan,

@@ -36,8 +36,6 @@ struct StepReport {
 class Program {
  public:
   Program(std::string descriptor, std::shared_ptr<Device> device, ProgramOptions options = {});
-  // With no descriptor to put in them, it leaves no jobs.
-  Program(Graph graph, std::shared_ptr<Device> device, ProgramOptions options = {});
   // Runs a bundle's plan, with no compiler or store. See Bundle for what the first two then lack.
   Program(Graph graph, Pipeline pipeline, const Plan& plan, std::shared_ptr<Device> device);
   Program(Program&&) noexcept;

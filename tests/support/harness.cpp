@@ -44,9 +44,6 @@ std::vector<Result> results_of(const Graph& graph) {
 Harness::Harness(std::string descriptor, const std::string& device, ProgramOptions options)
     : program_(std::move(descriptor), shared_device(device), with_store(std::move(options))) {}
 
-Harness::Harness(Graph graph, const std::string& device, ProgramOptions options)
-    : program_(std::move(graph), shared_device(device), with_store(std::move(options))) {}
-
 DimValues Harness::dims_of(const Trial& trial) const {
   const std::vector<Dim>& dims = program_.graph().dims;
   DimValues values = program_.graph().opt_dims();

@@ -35,7 +35,6 @@ struct Trial {
 class Harness {
  public:
   Harness(std::string descriptor, const std::string& device, ProgramOptions options = {});
-  Harness(Graph graph, const std::string& device, ProgramOptions options = {});
 
   const Program& program() const { return program_; }
 
