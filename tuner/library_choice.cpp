@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "runtime/program/tuning_key.h"
 #include "runtime/support/digest.h"
 #include "tuner/measure/statistics.h"
 
@@ -13,7 +14,7 @@ constexpr const char* kChoice = "choice";
 TuningKey key_for(const DeviceInfo& device, std::string_view work) {
   return {.kernel = digest({kChoice, work}),
           .device = device.model,
-          .threads = device.target.is_cuda() ? 0 : device.target.processors};
+          .threads = tuning_threads(device.target)};
 }
 
 Config config_for(bool ours) { return {{"ours", ours}}; }

@@ -10,6 +10,7 @@
 
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/render/render.h"
+#include "runtime/program/call_checks.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/store/jobs.h"
 #include "tuner/devices.h"
@@ -128,11 +129,7 @@ DimValues dims_to_tune_at(const Graph& graph, const DimValues& given) {
                                               dims[i], dim.min, dim.max));
     }
   }
-  for (const Requirement& requirement : graph.requirements) {
-    if (requirement.must_be_zero.evaluate(dims) != 0) {
-      throw std::invalid_argument(requirement.message);
-    }
-  }
+  check_requirements(graph, dims);
   return dims;
 }
 
@@ -157,8 +154,7 @@ TuneReport tune(const std::string& descriptor, const TuneOptions& options) {
   if (!report.kernels.empty()) {
     const std::shared_ptr<Store> store = Store::open(options.store);
     JobQueue(*store).require_writable();
-    const int threads = info.target.is_cuda() ? 0 : info.target.processors;
-    Worker worker({info.name, threads, descriptor, dims, options.seed});
+    Worker worker({info.name, tuning_threads(info.target), descriptor, dims, options.seed});
     Pacer pacer(load_gauge(device), options.patience_seconds);
     Schedule schedule(options, pacer, report.kernels);
     schedule.run({graph, pipeline, dims, info, *compiler, *store, worker, pacer, options.seed,

@@ -22,11 +22,13 @@ std::string bucket_of(std::span<const std::int64_t> kernel_sizes) {
   return bucket;
 }
 
+int tuning_threads(const Target& target) { return target.is_cuda() ? 0 : target.processors; }
+
 TuningKey tuning_key(const Step& step, const DimValues& dims, const DeviceInfo& device) {
   return {.kernel = digest({step.signature}),
           .bucket = bucket_of(kernel_sizes(step, dims)),
           .device = device.model,
-          .threads = device.target.is_cuda() ? 0 : device.target.processors};
+          .threads = tuning_threads(device.target)};
 }
 
 }  // namespace ks

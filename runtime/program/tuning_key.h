@@ -17,6 +17,9 @@ std::vector<std::int64_t> kernel_sizes(const Step& step, const DimValues& dims);
 
 std::string bucket_of(std::span<const std::int64_t> kernel_sizes);
 
+// The thread count that winners are kept for. Zero on CUDA.
+int tuning_threads(const Target& target);
+
 TuningKey tuning_key(const Step& step, const DimValues& dims, const DeviceInfo& device);
 
 }  // namespace ks

@@ -19,10 +19,6 @@ double gain_of(const Winner& winner) {
   return winner.seconds > 0 ? winner.default_seconds / winner.seconds : 0;
 }
 
-bool has_job(sql::Database& database, const TuningKey& key) {
-  return query_by_key(database, where_key("SELECT 1 FROM jobs"), key).step();
-}
-
 bool displaces(sql::Database& database, const Winner& theirs, const Winner& ours) {
   if (ours.pinned) return false;
   if (theirs.pinned) return true;

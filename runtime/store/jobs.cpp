@@ -52,14 +52,14 @@ bool is_answered(sql::Database& database, const Job& job) {
   return winner.step() && !(job.obsolete && to_string(*job.obsolete) == winner.text());
 }
 
-bool has_job(sql::Database& database, const TuningKey& key) {
-  return query_by_key(database, where_key("SELECT 1 FROM jobs"), key).step();
-}
-
 }  // namespace
 
 const char* name_of(JobState state) {
   return std::array{"waiting", "running", "set_aside"}.at(static_cast<std::size_t>(state));
+}
+
+bool has_job(sql::Database& database, const TuningKey& key) {
+  return query_by_key(database, where_key("SELECT 1 FROM jobs"), key).step();
 }
 
 void delete_job(sql::Database& database, const TuningKey& key) {

@@ -57,6 +57,7 @@ class JobQueue {
   Connection* connection_;
 };
 
+bool has_job(sql::Database& database, const TuningKey& key);
 // Its descriptor goes too, if no other job has it.
 void delete_job(sql::Database& database, const TuningKey& key);
 
