@@ -17,12 +17,11 @@ class Staged {
   template <class F>
   KS_INLINE Staged(const Tile<Config>& tile, F read) {
     const Tile<Config> source = tile.transposed();
-    const int lines = int(least(source.lines - source.first_line, kSide));
-    const int columns = int(least(source.columns - source.first_column, kSide));
+    const int lines = source.height(), columns = source.length();
     for (int line = 0; line < lines; line += kWidth) {
       for (int column = 0; column < columns; column += kWidth) {
         if (!Config::kTail || (line + kWidth <= lines && column + kWidth <= columns)) {
-          turn_block(source, line, column, read, Indices<kWidth>{});
+          turn_whole(source, line, column, read, Indices<kWidth>{});
         } else if constexpr (Config::kTail) {
           turn_edge(source, line, column, read);
         }
@@ -36,21 +35,30 @@ class Staged {
   }
 
  private:
+  using Block = Vec<T, kWidth>[kWidth];
+
   template <class F, int... I>
-  KS_INLINE void turn_block(const Tile<Config>& source, int line, int column, F& read,
+  KS_INLINE void turn_whole(const Tile<Config>& source, int line, int column, F& read,
                             Sequence<I...>) {
-    Vec<T, kWidth> block[] = {read(source.at(line + I, column).as_whole())...};
-    transpose(block);
-    (store(cells_ + (column + I) * kSide + line, block[I]), ...);
+    Block block = {read(source.at(line + I, column).as_whole())...};
+    turn(block, line, column);
   }
 
+  // A loop, since the code that reads a tail is long.
   template <class F>
   KS_INLINE void turn_edge(const Tile<Config>& source, int line, int column, F& read) {
-    for (int i = line; i < line + kWidth; ++i) {
-      T lanes[kWidth] = {};
-      if (source.contains(i, column)) store(lanes, read(source.at(i, column)));
-      for (int j = 0; j < kWidth; ++j) cells_[(column + j) * kSide + i] = lanes[j];
+    Block block;
+    for (int i = 0; i < kWidth; ++i) {
+      block[i] =
+          source.contains(line + i, column) ? read(source.at(line + i, column)) : Vec<T, kWidth>{};
     }
+    turn(block, line, column);
+  }
+
+  KS_INLINE void turn(Block& block, int line, int column) {
+    transpose(block);
+    KS_UNROLL
+    for (int i = 0; i < kWidth; ++i) store(cells_ + (column + i) * kSide + line, block[i]);
   }
 
   alignas(64) T cells_[kSide * kSide];
@@ -58,11 +66,12 @@ class Staged {
 
 template <class Config, class F>
 KS_INLINE void for_each_packet(const Tile<Config>& tile, F f) {
-  for (int line = 0; line < Config::kSide && tile.contains(line, 0); ++line) {
-    for (int column = 0; column < Config::kSide && tile.contains(0, column);
-         column += Config::kWidth) {
-      visit(tile.at(line, column), f);
-    }
+  const int lines = tile.height(), columns = tile.length();
+  for (int line = 0; line < lines; ++line) {
+    int column = 0;
+    for (; column + Config::kWidth <= columns; column += Config::kWidth)
+      f(tile.at(line, column).as_whole());
+    if (Config::kTail && column < columns) f(tile.at(line, column));
   }
 }
 
