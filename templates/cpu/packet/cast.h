@@ -43,9 +43,24 @@ KS_INLINE Vec<To, N> saturate(const Vec<From, N>& v) {
   }
 }
 
+// Whether one instruction rounds this packet, which it does wrongly only for subnormals.
+template <class To, int N>
+constexpr bool kRoundsInOne =
+    x86::kBfloat16 && kIsSame<To, bfloat16> && N == 32 && kRegisterBytes == 64;
+
+// Each half of the codes as float32, by putting zeros between them.
+template <class R, int... I>
+KS_INLINE Vec<float32, 32> spread_bfloat16(R codes, Sequence<I...>) {
+  using Floats = reg::Register<float32, sizeof(R)>;
+  return {{(Floats)x86::look_up_odd_16(R{uint16(I / 2)...}, codes)},
+          {(Floats)x86::look_up_odd_16(R{uint16(16 + I / 2)...}, codes)}};
+}
+
 template <class From, int N>
 KS_INLINE Vec<float32, N> from_storage(const Vec<From, N>& v) {
-  if constexpr (Vec<float32, N>::kSplit || (x86::kBytes > 0 && N * 4 > x86::kBytes)) {
+  if constexpr (kRoundsInOne<From, N>) {
+    return spread_bfloat16(v.reg(), Indices<N>{});
+  } else if constexpr (Vec<float32, N>::kSplit || (x86::kBytes > 0 && N * 4 > x86::kBytes)) {
     return join(from_storage(low_half(v)), from_storage(high_half(v)));
   } else if constexpr (kIsSame<From, bfloat16>) {
     return {(RegisterOf<float32, N>)(resize<uint32>(bitcast<uint16>(v)).reg() << 16)};
@@ -63,19 +78,6 @@ KS_INLINE Vec<float32, N> from_storage(const Vec<From, N>& v) {
   } else {
     return {x86::half_to_float<RegisterOf<float32, N>>(v.reg())};
   }
-}
-
-// Whether one instruction rounds this packet, which it does wrongly only for subnormals.
-template <class To, int N>
-constexpr bool kRoundsInOne =
-    x86::kBfloat16 && kIsSame<To, bfloat16> && N == 32 && kRegisterBytes == 64;
-
-// Each half of the codes as float32, by putting zeros between them.
-template <class R, int... I>
-KS_INLINE Vec<float32, 32> spread_bfloat16(R codes, Sequence<I...>) {
-  using Floats = reg::Register<float32, sizeof(R)>;
-  return {{(Floats)__builtin_shufflevector(codes, R{}, (I % 2 ? I / 2 : 32)...)},
-          {(Floats)__builtin_shufflevector(codes, R{}, (I % 2 ? 16 + I / 2 : 32)...)}};
 }
 
 template <class To, int N>
@@ -134,7 +136,7 @@ KS_INLINE Vec<To, N> cast(const Vec<From, N>& v) {
 template <class Storage, int N>
 KS_INLINE Vec<float32, N> round_to(const Vec<float32, N>& v) {
   if constexpr (detail::kRoundsInOne<Storage, N>) {
-    return detail::spread_bfloat16(detail::to_storage<Storage>(v).reg(), Indices<N>{});
+    return detail::from_storage(detail::to_storage<Storage>(v));
   } else if constexpr (Vec<float32, N>::kSplit) {
     return {round_to<Storage>(v.low), round_to<Storage>(v.high)};
   } else if constexpr (kIsSame<Storage, bfloat16>) {

@@ -210,7 +210,15 @@ KS_INLINE R look_up_16(R a, R b) {
   return out;
 }
 
-// The same for 32-bit lanes, of which b may have fewer.
+// The same in the odd lanes, and zero in the even ones.
+template <class R>
+KS_INLINE R look_up_odd_16(R a, R b) {
+  R out;
+  KS_X86("vpermw %2, %1, %0%{%3%}%{z%}" : "=v"(out) : "v"(a), "v"(b), "Yk"(0xaaaaaaaau));
+  return out;
+}
+
+// As look_up_16, for 32-bit lanes, of which b may have fewer.
 template <class Places, class R>
 KS_INLINE Places look_up_32(Places a, R b) {
   Places out;
