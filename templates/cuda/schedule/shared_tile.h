@@ -54,6 +54,13 @@ struct SharedTile {
       return SharedAddress<offset(Strips, Elements) - kFlips>{(address_ + stage) ^ kFlips};
     }
 
+    // The same, for a move along the strip that is not a constant.
+    KS_INLINE const T* advanced(int stage, uint32 elements) const {
+      const uint32 bytes = elements * sizeof(T), flips = kPitch <= 128 ? bytes : bytes % 128;
+      const uint32 address = ((address_ + stage) ^ flips) + (bytes - flips);
+      return static_cast<const T*>(__cvta_shared_to_generic(address));
+    }
+
    private:
     uint32 address_;
   };

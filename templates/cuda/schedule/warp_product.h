@@ -65,16 +65,18 @@ class TileReader<Tile, Left, false> {
   static constexpr int kDepth = Tile::kDepth, kChunk = Tile::kChunk;
 
   KS_INLINE TileReader(const char* tile, int first)
-      : tile_(tile), own_(first + (Left ? threadIdx.x % kWarp / 4 : threadIdx.x % 4 * 2)) {}
+      : tile_(tile),
+        own_(first + (Left ? threadIdx.x % kWarp / 4 : threadIdx.x % 4 * 2)),
+        strips_{{tile, own_, 0}, {tile, own_ + 1, 0}} {}
 
   // One chunk of depth, from `k`, of the thread's i-th line.
   KS_INLINE Vec<T, kChunk> line(int stage, int i, int k) const {
-    const int near = own_ + (Left ? 0 : i % 2), far = (Left ? i : i / 2) * 8;
+    const int near = Left ? 0 : i % 2, far = (Left ? i : i / 2) * 8;
     if constexpr (Tile::kAlongDepth) {
-      return load<kChunk, kChunkBytes>(at(stage + far * Tile::kPitch, near, k));
+      return load<kChunk, kChunkBytes>(strips_[near].advanced(stage, k) + far * Tile::kLength);
     } else {
       return generate<T, kChunk>(
-          [&](int j) KS_LAMBDA { return at(stage + j * Tile::kPitch, k, near)[far]; });
+          [&](int j) KS_LAMBDA { return at(stage + j * Tile::kPitch, k, own_ + near)[far]; });
     }
   }
 
@@ -90,6 +92,7 @@ class TileReader<Tile, Left, false> {
 
   const char* tile_;
   int own_;
+  typename Tile::Place strips_[2];  // Of the first lines, where they lie along the depth.
 };
 
 // In each block of 16 x 8 sums, thread 4 * g + t has columns 2 * t and 2 * t + 1 of rows g and
