@@ -101,7 +101,7 @@ std::int64_t resident_packets(const Problem& problem, const Reduction& reduction
   const Expr packets = ceil_div(reduction.steps, reduction.team);
   const std::int64_t now = round_up_to_power_of_two(packets.evaluate(problem.sizes));
   const std::int64_t slack = problem.target.is_cuda()
-                                 ? 2 * now
+                                 ? std::min(2 * now, kMostResidentPackets)
                                  : std::max<std::int64_t>(2 * now, 8192 / reduction.layout.width);
   return packets.range().max <= slack ? std::max<std::int64_t>(packets.range().max, 1)
          : problem.target.is_cuda()   ? now

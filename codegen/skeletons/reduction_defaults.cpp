@@ -37,12 +37,15 @@ struct Demand {
   }
 };
 
-// Four packets a thread, but at least a warp for the sake of coalescing.
-void choose_row_team(const Demand& demand, const Passes& passes, Config& config) {
+// About 64 bytes a thread, but at least a warp for the sake of coalescing. Each thread repeats the
+// work between passes, so the narrow packets of an odd row must not make the team larger.
+void choose_row_team(const Demand& demand, const Passes& passes, std::int64_t packet_bytes,
+                     Config& config) {
+  const std::int64_t packets = std::clamp<std::int64_t>(64 / packet_bytes, 4, 16);
   const std::int64_t most = std::min<std::int64_t>(round_up_to_power_of_two(demand.steps),
                                                    passes.kept_bytes > 0 ? 1024 : 512);
   config["team"] =
-      std::min(most, std::max({round_up_to_power_of_two(demand.steps / 4), kWarp,
+      std::min(most, std::max({round_up_to_power_of_two(demand.steps / packets), kWarp,
                                std::min<std::int64_t>(demand.team_to_fill_device(), 256)}));
   config["block"] = std::max<std::int64_t>(config["team"], 128);
 }
@@ -84,15 +87,15 @@ void choose_for_cuda(const Problem& problem, const Passes& passes, Config& confi
   const Demand demand{.count = std::max<std::int64_t>(reduction.count.evaluate(problem.sizes), 1),
                       .steps = reduction.steps.evaluate(problem.sizes),
                       .threads = 1024 * std::int64_t{problem.target.processors}};
-  reduction.by_rows ? choose_row_team(demand, passes, config)
+  const std::int64_t packet_bytes = config["width"] * widest_lane(problem);
+  reduction.by_rows ? choose_row_team(demand, passes, packet_bytes, config)
                     : choose_column_team(problem, demand, passes, config);
   const std::int64_t team = config["team"];
   config["splits"] = useful_splits(problem, passes, demand.splits(team), demand.steps);
 
   // Narrow packets, as in rows of an odd length, need more loads to have as many bytes in flight.
   const std::int64_t bytes = passes.passes.size() > 1 ? 32 : reduction.by_rows ? 64 : 128;
-  const std::int64_t most =
-      std::min<std::int64_t>(bytes / (config["width"] * widest_lane(problem)), 8);
+  const std::int64_t most = std::min<std::int64_t>(bytes / packet_bytes, 8);
   config["unroll"] =
       powers_of_two(1, std::min(most, demand.steps / (team * config["splits"]))).back();
 }

@@ -100,7 +100,8 @@ KS_INLINE void for_each_row(Tasks tasks, Index rows, Lattice<Config::kWidth, Con
                             Split split, F f) {
   constexpr int kTeams = Config::kBlock / Config::kTeam;
   const Index task = Index(tasks.block) * kTeams + (kTeams == 1 ? 0 : tasks.thread / Config::kTeam);
-  const bool live = kTeams == 1 || task < rows * split.active;
+  // For constant sizes the first test folds, and with it a branch around each packet.
+  const bool live = residue(rows * split.active, kTeams) == 0 || task < rows * split.active;
   const Index row = live ? quotient(task, split.active) : 0;
   const int rank = tasks.thread % Config::kTeam;
   RowSweep<Config> sweep({row, rows, lattice.size(), lattice, rank, live}, split,
