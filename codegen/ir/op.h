@@ -19,7 +19,7 @@ enum class Op : std::uint8_t {
   Floor, Ceil, Trunc, Round, Sqrt, Copysign, Fma,
   Exp, Exp2, Expm1, Log, Log2, Log10, Log1p,
   Sin, Cos, Tan, Asin, Acos, Atan, Atan2,
-  Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Erfc,
+  Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Erfc, Erfinv,
 };
 // clang-format on
 
@@ -103,6 +103,7 @@ inline constexpr std::array kOps = {
     OpInfo{Op::Atanh, "atanh", 1, Typing::Same, kReal, 40, 4},
     OpInfo{Op::Erf, "erf", 1, Typing::Same, kReal, 20, 4},
     OpInfo{Op::Erfc, "erfc", 1, Typing::Same, kReal, 40, 8},
+    OpInfo{Op::Erfinv, "erfinv", 1, Typing::Same, kReal, 100, 8},
 };
 
 constexpr const OpInfo& info(Op op) { return kOps[static_cast<std::size_t>(op)]; }

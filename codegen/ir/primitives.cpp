@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <cmath>
 #include <concepts>
 #include <cstring>
@@ -132,6 +133,18 @@ Wide power(T base, T exponent) {
   return is_fraction ? 0 : wrapped_power(base, exponent);
 }
 
+// By bisection of the bit patterns, which are in the order of their values.
+double inverse_erf(double x) {
+  const double size = std::abs(x);
+  if (!(size < 1)) return std::atanh(x);  // The same infinities, and NaN beyond them.
+  std::uint64_t bits = 0;
+  for (std::uint64_t bit = std::uint64_t{1} << 62; bit != 0 && size != 0; bit >>= 1) {
+    const auto y = std::bit_cast<double>(bits | bit);
+    if (size < 0.5 ? std::erf(y) <= size : std::erfc(y) >= 1 - size) bits |= bit;
+  }
+  return std::copysign(std::bit_cast<double>(bits), x);
+}
+
 template <class T>
 void compare(const Elementwise& work) {
   // clang-format off
@@ -219,6 +232,7 @@ void compute(const Elementwise& work) {
     case Op::Atanh:    return is([](double a) { return std::atanh(a); });
     case Op::Erf:      return is([](double a) { return std::erf(a); });
     case Op::Erfc:     return is([](double a) { return std::erfc(a); });
+    case Op::Erfinv:   return is([](double a) { return inverse_erf(a); });
     default:           return compare<T>(work);
   }
   // clang-format on

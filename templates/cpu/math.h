@@ -64,4 +64,23 @@ KS_BINARY_BY_LANE(pow, float64, __builtin_pow)
 #undef KS_BY_REGISTER
 #undef KS_BY_LANE
 
+// The C library has none. Winitzki's approximation has three digits, and each of Halley's steps
+// triples them.
+inline float64 erfinv(float64 x) {
+  const float64 size = __builtin_fabs(x);
+  if (!(size < 1)) return __builtin_atanh(x);  // The same infinities, and NaN beyond them.
+  const float64 logarithm = __builtin_log1p(-size * size), middle = 4.3307 + logarithm / 2;
+  float64 y = __builtin_sqrt(__builtin_sqrt(middle * middle - logarithm / 0.147) - middle);
+  for (int i = 0; i < 3; ++i) {
+    const float64 excess = size < 0.5 ? __builtin_erf(y) - size : 1 - size - __builtin_erfc(y);
+    y -= excess / (1.1283791670955126 * __builtin_exp(-y * y) + y * excess);
+  }
+  return __builtin_copysign(y, x);
+}
+
+template <class T, int N>
+KS_INLINE Vec<T, N> erfinv(const Vec<T, N>& v) {
+  return detail::each_lane([](T x) KS_LAMBDA { return T(erfinv(x)); }, v);
+}
+
 }  // namespace ks

@@ -25,6 +25,7 @@ KS_FLOAT_FUNCTION(asinh, asinh)
 KS_FLOAT_FUNCTION(acosh, acosh)
 KS_FLOAT_FUNCTION(atanh, atanh)
 KS_FLOAT_FUNCTION(erfc, erfc)
+KS_FLOAT_FUNCTION(erfinv, erfinv)
 
 namespace scalar {
 

@@ -133,6 +133,7 @@ TEST(Scalar, MathFunctions) {
       {Op::Atanh, {0.75}, 0.9729550745276566},      {Op::Erf, {0.75}, 0.7111556336535151},
       {Op::Erfc, {0.75}, 0.28884436634648486},      {Op::Sqrt, {0.75}, 0.8660254037844386},
       {Op::Atan2, {0.75, -1.5}, 2.677945044588987}, {Op::Pow, {0.75, -1.5}, 1.539600717839002},
+      {Op::Erfinv, {0.75}, 0.8134198475976185},     {Op::Erfinv, {-0.25}, -0.2253120550121781},
   };
   for (const RealCase& each : cases) {
     EXPECT_DOUBLE_EQ(on_reals(each.op, Float64, each.operands), each.expected);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <numbers>
 
 #include "suite.h"
 
@@ -235,6 +236,19 @@ Value real_power(Value a, Value b) {
   return std::isinf(a) ? std::pow(double(a), double(b)) : std::pow(a, b);
 }
 
+// Newton's steps rise towards the root from zero, since erf is concave there.
+Value inverse_erf(Value x) {
+  const Value size = fabsl(x);
+  if (!(size < 1)) return atanhl(x);
+  Value y = 0;
+  for (int step = 0; step < 64; ++step) {
+    const Value lack = size < 0.5L ? size - erfl(y) : erfcl(y) - (1 - size);
+    y += lack * expl(y * y) / (2 * std::numbers::inv_sqrtpi_v<Value>);
+    if (fabsl(lack) < 1e-18L * std::min(size, 1 - size)) break;
+  }
+  return copysignl(y, x);
+}
+
 struct Function {
   const char* name;
   Value (*exact)(Value);
@@ -242,11 +256,12 @@ struct Function {
 };
 
 constexpr Function kFunctions[] = {
-    {"exp", expl},     {"exp2", exp2l},   {"expm1", expm1l}, {"log", logl},     {"log2", log2l},
-    {"log10", log10l}, {"log1p", log1pl}, {"sin", sinl},     {"cos", cosl},     {"tan", tanl, 8},
-    {"asin", asinl},   {"acos", acosl},   {"atan", atanl},   {"sinh", sinhl},   {"cosh", coshl},
-    {"tanh", tanhl},   {"asinh", asinhl}, {"acosh", acoshl}, {"atanh", atanhl}, {"erf", erfl},
-    {"erfc", erfcl, 8}};
+    {"exp", expl},      {"exp2", exp2l},           {"expm1", expm1l}, {"log", logl},
+    {"log2", log2l},    {"log10", log10l},         {"log1p", log1pl}, {"sin", sinl},
+    {"cos", cosl},      {"tan", tanl, 8},          {"asin", asinl},   {"acos", acosl},
+    {"atan", atanl},    {"sinh", sinhl},           {"cosh", coshl},   {"tanh", tanhl},
+    {"asinh", asinhl},  {"acosh", acoshl},         {"atanh", atanhl}, {"erf", erfl},
+    {"erfc", erfcl, 8}, {"erfinv", inverse_erf, 8}};
 
 TEST_P(Pointwise, MathIsAccurate) {
   for (const Type& t : kFloats) {

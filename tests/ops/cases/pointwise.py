@@ -45,6 +45,7 @@ def unary(p, dtype):
     apply_all(p, VALUE, "frac relu square", x)
     apply_all(p, CLOSE, "sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos", x)
     apply_all(p, CLOSE, "atan sinh cosh tanh asinh acosh atanh erf erfc sigmoid deg2rad rad2deg", x)
+    apply_all(p, CLOSE, "erfinv", x)
     p.nan_to_num(x, nan=1.0, posinf=2.0, neginf=-3.0)
 
 
