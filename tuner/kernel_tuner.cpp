@@ -98,6 +98,7 @@ class KernelTuner {
         is_busy_ = context_.pacer.is_busy(context_.watch);
         const Measurement measurement = evaluate(number, candidate);
         record(measurement);
+        replace_failed_incumbent(measurement);
         plan_.search.tell(
             number, measurement.seconds > 0 ? std::optional(measurement.seconds) : std::nullopt);
       }
@@ -267,6 +268,14 @@ class KernelTuner {
       ++report_.candidates.failed;
       report_.failures.push_back(to_string(measurement.config) + ": " + measurement.detail);
     }
+  }
+
+  // Programs run the stored winner, and the search may be stopped before it finds another.
+  void replace_failed_incumbent(const Measurement& measurement) {
+    const bool is_incumbent = plan_.incumbent && plan_.incumbent->config == measurement.config;
+    if (!is_incumbent || is_pinned() || finalists_.empty()) return;
+    if (measurement.outcome == Outcome::Timed || measurement.outcome == Outcome::Skipped) return;
+    store_winner(context_, key_, report_);  // The default, which is tried first.
   }
 
   const TuningContext& context_;

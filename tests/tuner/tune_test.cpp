@@ -213,9 +213,7 @@ TEST_P(Tune, ChecksEachStepOfAPipelineAndTunesEqualOnesOnce) {
               testing::ElementsAre(testing::Field(&KernelReport::steps, steps.rbegin()->second)));
 }
 
-TEST(TuneOnCpu, RecordsSpoiledCandidatesAndGoesOn) {
-  const Sandbox sandbox;
-  const Subject subject("cpu");
+void spoil_compiler(const Sandbox& sandbox, const Subject& subject) {
   const std::string description = host_compiler()->description();
   const std::size_t start = description.rfind('(') + 1;
   const std::string compiler = description.substr(start, description.size() - start - 1);
@@ -224,6 +222,27 @@ TEST(TuneOnCpu, RecordsSpoiledCandidatesAndGoesOn) {
   std::ofstream(sandbox.path("c++")) << fmt::format(kSpoilingCompiler, compiler);
   chmod(sandbox.path("c++").c_str(), 0700);
   setenv("KERNSMITH_CXX", sandbox.path("c++").c_str(), 1);
+}
+
+TEST(TuneOnCpu, ReplacesAWinnerThatFailsBeforeTheSearchEnds) {
+  const Sandbox sandbox;
+  const Subject subject("cpu");
+  Config spoiled = default_config(subject.problem);
+  spoiled.at("unroll") *= 2;
+  sandbox.store->put_winner({.key = subject.key, .config = spoiled, .sizes = {256}});
+  spoil_compiler(sandbox, subject);
+
+  const KernelReport kernel =
+      sandbox.tune_until("cpu", [](const CandidateCounts& counts) { return counts.failed > 0; });
+  EXPECT_THAT(kernel.error, HasSubstr("stopped"));
+  EXPECT_EQ(sandbox.store->find_winner(subject.key).value().config,
+            default_config(subject.problem));
+}
+
+TEST(TuneOnCpu, RecordsSpoiledCandidatesAndGoesOn) {
+  const Sandbox sandbox;
+  const Subject subject("cpu");
+  spoil_compiler(sandbox, subject);
 
   std::set<Outcome> outcomes;
   std::optional<int> timed_by_then;
