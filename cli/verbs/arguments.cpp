@@ -9,6 +9,7 @@
 #include "cli/text/units.h"
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/descriptor/limits.h"
+#include "runtime/bundle/format.h"
 #include "runtime/program/call_checks.h"
 
 namespace ks::cli {
@@ -16,6 +17,9 @@ namespace ks::cli {
 Descriptor Descriptor::load(const std::string& path) {
   return at_place(path, [&] {
     Descriptor loaded{.path = path, .text = read_file(path, descriptor::kMostBytes)};
+    if (bundle_format::has_magic(loaded.text)) {
+      throw std::invalid_argument("this is a bundle, and a descriptor is needed");
+    }
     loaded.graph = parse_descriptor(loaded.text);
     return loaded;
   });

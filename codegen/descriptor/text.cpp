@@ -46,7 +46,6 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
 }
 
 std::string to_utf8(std::string_view bytes) {
-  if (bytes.starts_with("\x89KSB")) fail_after("", "this is a bundle, and a descriptor is needed");
   // JSON starts with an ASCII character, so a zero byte gives UTF-16 away even without a mark.
   if (bytes.size() >= 2) {
     if (bytes.starts_with("\xfe\xff") || bytes[0] == '\0') return from_utf16(bytes, true);

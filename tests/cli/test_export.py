@@ -141,6 +141,7 @@ def test_errors_name_the_file(kernsmith, source_dir):
     whole = (source_dir / "tests/bundle/fixtures/version1.ksb").read_bytes()
     (kernsmith.folder / "cut").write_bytes(whole[:-1])
     kernsmith.refuses("run", "cut", saying=["cut: the bundle is truncated"])
+    kernsmith.refuses("emit", "cut", saying=["cut: this is a bundle"])
     (kernsmith.folder / "other.ksb").write_bytes(b"PK\3\4")
     kernsmith.refuses("run", "other.ksb", saying=["other.ksb: this is not a bundle"])
     kernsmith.refuses("run", "missing.ksb", saying=["missing.ksb: there is no such"])
