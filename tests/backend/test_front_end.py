@@ -266,3 +266,16 @@ def test_training_under_autocast(backend, dynamic):
         assert_close(*results, rtol=0.01, atol=0.01)
         gradients = [torch.autograd.grad(result, [*model.parameters()]) for result in results]
         assert_close(*gradients, rtol=0.02, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "results",
+    [lambda p, q: (p, q), lambda p, q: (q, p), lambda p, q: (p, q, p), lambda p, q: (q,)],
+    ids=["in order", "exchanged", "repeated", "one"],
+)
+def test_a_lone_region_keeps_the_order_of_inputs_and_results(cpu, results):
+    def function(x, y):
+        flipped = x.flip(0)
+        return results(y - 1, flipped - y)
+
+    cpu.check(function, torch.arange(5), torch.arange(5) * 7)

@@ -33,4 +33,15 @@ def direct_call(
     if any(x.output_type is not OutputType.non_alias or x.dynamic_dims for x in traced.output_info):
         return None
     forward = host.forward
-    return lambda *arguments: forward(list(arguments))
+    return _only_region(host) or (lambda *arguments: forward(list(arguments)))
+
+
+def _only_region(host: GraphModule) -> Function | None:
+    """The region that takes the graph's very inputs and gives its very outputs, if there is one."""
+    calls = host.graph.find_nodes(op="call_module")
+    if len(calls) != 1:
+        return None
+    (call,) = calls
+    takes_inputs = list(call.args) == host.graph.find_nodes(op="placeholder")
+    gives_outputs = list(host.graph.output_node().args[0]) == list(call.users)
+    return getattr(host, call.target) if takes_inputs and gives_outputs else None
