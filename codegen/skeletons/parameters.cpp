@@ -17,8 +17,9 @@ constexpr int kMostLanes = 128;
 constexpr int kWidestAccess = 16;
 constexpr std::int64_t kSmallestTile = 1 << 12;
 constexpr std::int64_t kLargestTile = 1 << 18;
-constexpr std::int64_t kWorkInATile = 1
-                                      << 19;  // In the op table's units: some tens of microseconds.
+// In the op table's units: some tens of microseconds, and what repays the start of a thread.
+constexpr std::int64_t kMostWorkInATile = 1 << 20;
+constexpr std::int64_t kLeastWorkInATile = 1 << 16;
 
 // The bytes that each access moves for a lane, for those that move along the lanes.
 std::vector<int> lane_sizes(const Problem& problem) {
@@ -159,15 +160,22 @@ Layout layout_for(const Kernel& kernel, const Config& config) {
   return lay_out(kernel, static_cast<int>(config.at("width")), value_of(config, "flat") != 0);
 }
 
-void add_device_parameters(const Problem& problem, SearchSpace& space) {
-  space.push_back({"stream", {0, 1}});
-  if (problem.target.is_cuda()) return;
-  space.push_back({"tile", {kSmallestTile, 4 * kSmallestTile, kLargestTile / 4, kLargestTile}});
+void add_threads(const Problem& problem, SearchSpace& space) {
   // Atomics would cost more than more threads gain, and would make sums differ between runs.
   const std::int64_t most = combines_in_memory(problem.kernel) ? 1 : problem.target.processors;
   std::vector<std::int64_t> threads = powers_of_two(1, most);
   if (threads.back() != most) threads.push_back(most);
   space.push_back({"threads", std::move(threads)});
+}
+
+void add_tile_and_threads(const Problem& problem, SearchSpace& space) {
+  space.push_back({"tile", {kSmallestTile, 4 * kSmallestTile, kLargestTile / 4, kLargestTile}});
+  add_threads(problem, space);
+}
+
+void add_device_parameters(const Problem& problem, SearchSpace& space) {
+  space.push_back({"stream", {0, 1}});
+  if (!problem.target.is_cuda()) add_tile_and_threads(problem, space);
 }
 
 void choose_device_parameters(const Problem& problem, Config& config) {
@@ -180,7 +188,12 @@ void choose_device_parameters(const Problem& problem, Config& config) {
   std::int64_t cost = 4 * static_cast<std::int64_t>(kernel.buffers.size());
   for (const ValueId id : kernel.live_values()) cost += info(kernel.values[id].op).cost;
   std::int64_t tile = kLargestTile;
-  while (tile > kSmallestTile && tile * cost > 2 * kWorkInATile) tile /= 4;
+  const std::int64_t share =
+      element_count(kernel.shape).evaluate(problem.sizes) / config["threads"];
+  while (tile > kSmallestTile && (tile * cost > kMostWorkInATile ||
+                                  (tile > share && tile / 4 * cost >= kLeastWorkInATile))) {
+    tile /= 4;
+  }
   config["tile"] = tile;
 }
 
@@ -199,7 +212,7 @@ void choose_prefetching(const Problem& problem, std::int64_t pass, Config& confi
 Launch cpu_launch(const Config& config, const Expr& tasks, const Expr& elements) {
   return {.tasks = tasks,
           .threads = static_cast<int>(config.at("threads")),
-          .tile = max(floor_div(config.at("tile"), max(elements, 1)), 1)};
+          .tile = ceil_div(config.at("tile"), max(elements, 1))};
 }
 
 std::string lattice_of(KernelWriter& writer, const Layout& layout) {

@@ -36,6 +36,9 @@ void choose_packing(const Problem& problem, Variant variant, int width, const Se
 int natural_width(const Problem& problem, int registers);
 Layout layout_for(const Kernel& kernel, const Config& config);
 
+// For the CPU.
+void add_threads(const Problem& problem, SearchSpace& space);
+void add_tile_and_threads(const Problem& problem, SearchSpace& space);
 // `stream`, and on the CPU `tile` and `threads`.
 void add_device_parameters(const Problem& problem, SearchSpace& space);
 void choose_device_parameters(const Problem& problem, Config& config);

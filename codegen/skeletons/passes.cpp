@@ -6,7 +6,7 @@ namespace ks {
 namespace {
 
 // A CPU's cache keeps a row's inputs, so only arithmetic of this cost is worth keeping there.
-constexpr int kWorthKeepingOnCpu = 8;
+constexpr int kWorthKeepingOnCpu = 6;
 
 struct Timing {
   int pass = 0;          // The first in which the value is known.

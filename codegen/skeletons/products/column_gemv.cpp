@@ -30,7 +30,7 @@ SearchSpace space_of(const Problem& problem) {
                     {"step", powers_of_two(2, 16)},
                     {"vectors", powers_of_two(1, 4)},
                     {"columns", powers_of_two(kFewestColumns, kMostColumns)}};
-  add_thread_parameters(problem, space);
+  add_tile_and_threads(problem, space);
   return space;
 }
 

@@ -15,8 +15,7 @@ SearchSpace space_of(const Problem& problem) {
                     {"lines", {4, 6, 8, 12}},
                     {"rows", powers_of_two(64, 256)},
                     {"keys", powers_of_two(48, 192)}};
-  add_thread_parameters(problem, space);
-  std::erase_if(space, [](const Parameter& parameter) { return parameter.name == "tile"; });
+  add_threads(problem, space);
   return space;
 }
 

@@ -20,7 +20,7 @@ SearchSpace space_of(const Problem& problem) {
   std::erase_if(space[0].values, [&](std::int64_t rows) {
     return rows > std::max<std::int64_t>(shape.rows().range().max, 1);
   });
-  add_thread_parameters(problem, space);
+  add_tile_and_threads(problem, space);
   return space;
 }
 

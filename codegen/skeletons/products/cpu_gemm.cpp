@@ -57,8 +57,7 @@ SearchSpace space_of(const Problem& problem) {
                     {"columns", powers_of_two(kFewestColumns, 8 * kFewestColumns)},
                     {"depth", powers_of_two(64, 512)}};
   if (pair_type(gemm.shape)) space.push_back({"pairs", {0, 1}});
-  add_thread_parameters(problem, space);
-  std::erase_if(space, [](const Parameter& parameter) { return parameter.name == "tile"; });
+  add_threads(problem, space);
   return space;
 }
 

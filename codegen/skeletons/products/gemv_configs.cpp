@@ -85,7 +85,7 @@ SearchSpace space_of(const Problem& problem) {
     space.push_back({"depth", powers_of_two(512, kLongestStretch)});
     if (can_pair(problem, shape)) space.push_back({"pairs", {0, 1}});
     add_prefetching(problem, 1, space);
-    add_thread_parameters(problem, space);
+    add_tile_and_threads(problem, space);
   }
   return space;
 }

@@ -98,11 +98,6 @@ void guard_vectors(KernelWriter& writer, const Expr& rows) {
 
 int register_count(const Problem& problem) { return problem.target.register_bytes == 64 ? 32 : 16; }
 
-void add_thread_parameters(const Problem& problem, SearchSpace& space) {
-  add_device_parameters(problem, space);
-  std::erase_if(space, [](const Parameter& parameter) { return parameter.name == "stream"; });
-}
-
 void choose_thread_parameters(const Problem& problem, Config& config) {
   config["tile"] = 1 << 16;
   config["threads"] = problem.target.processors;

@@ -48,8 +48,7 @@ void guard_vectors(KernelWriter& writer, const Expr& rows);
 
 int register_count(const Problem& problem);  // The CPU's vector registers.
 
-// `tile` and `threads`, with their defaults.
-void add_thread_parameters(const Problem& problem, SearchSpace& space);
+// The defaults of `tile` and `threads`.
 void choose_thread_parameters(const Problem& problem, Config& config);
 
 }  // namespace ks
