@@ -26,8 +26,12 @@ struct Tile {
   KS_INLINE Tile transposed() const { return {segment, first_column, first_line, columns, lines}; }
 
   // The lines and columns of this tile that lie in the domain.
-  KS_INLINE int height() const { return int(least(lines - first_line, kSide)); }
-  KS_INLINE int length() const { return int(least(columns - first_column, kSide)); }
+  KS_INLINE int height() const {
+    return Config::kRagged ? int(least(lines - first_line, kSide)) : kSide;
+  }
+  KS_INLINE int length() const {
+    return Config::kRagged ? int(least(columns - first_column, kSide)) : kSide;
+  }
 
   KS_INLINE bool contains(int line, int column) const {
     return first_line + line < lines && first_column + column < columns;
