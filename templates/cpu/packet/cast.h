@@ -43,10 +43,13 @@ KS_INLINE Vec<To, N> saturate(const Vec<From, N>& v) {
   }
 }
 
+template <class T, int N>
+constexpr bool kIsFullBfloat16Register =
+    kIsSame<T, bfloat16> && N == 32 && x86::kBytes == 64 && kRegisterBytes == 64;
+
 // Whether one instruction rounds this packet, which it does wrongly only for subnormals.
 template <class To, int N>
-constexpr bool kRoundsInOne =
-    x86::kBfloat16 && kIsSame<To, bfloat16> && N == 32 && kRegisterBytes == 64;
+constexpr bool kRoundsInOne = x86::kBfloat16 && kIsFullBfloat16Register<To, N>;
 
 // Each half of the codes as float32, by putting zeros between them.
 template <class R, int... I>
@@ -58,7 +61,7 @@ KS_INLINE Vec<float32, 32> spread_bfloat16(R codes, Sequence<I...>) {
 
 template <class From, int N>
 KS_INLINE Vec<float32, N> from_storage(const Vec<From, N>& v) {
-  if constexpr (kRoundsInOne<From, N>) {
+  if constexpr (kIsFullBfloat16Register<From, N>) {
     return spread_bfloat16(v.reg(), Indices<N>{});
   } else if constexpr (Vec<float32, N>::kSplit || (x86::kBytes > 0 && N * 4 > x86::kBytes)) {
     return join(from_storage(low_half(v)), from_storage(high_half(v)));
