@@ -11,7 +11,6 @@
 namespace ks {
 namespace {
 
-constexpr std::int64_t kWidestAccess = 16;
 // Leaves room for a schedule to step a block or a run past the end.
 constexpr std::int64_t kMostInt32Index = (std::int64_t{1} << 31) - (1 << 24);
 
@@ -78,8 +77,8 @@ int KernelWriter::alignment(int buffer, const Expr& offset, std::int64_t count) 
   const int size = size_of(kernel().buffers[buffer].dtype);
   if (!relies_on_alignment_) return size;
   const auto useful = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(count)));
-  const auto bytes =
-      static_cast<int>(size * guards_.multiple_of(offset, std::min(useful, kWidestAccess / size)));
+  const auto bytes = static_cast<int>(
+      size * guards_.multiple_of(offset, std::min<std::int64_t>(useful, kWidestAccess / size)));
   alignments_[buffer] = std::max(alignments_[buffer], bytes);
   return bytes;
 }

@@ -14,7 +14,6 @@ namespace ks {
 namespace {
 
 constexpr int kMostLanes = 128;
-constexpr int kWidestAccess = 16;
 constexpr std::int64_t kSmallestTile = 1 << 12;
 constexpr std::int64_t kLargestTile = 1 << 18;
 // In the op table's units: some tens of microseconds, and what repays the start of a thread.
@@ -176,6 +175,11 @@ void add_tile_and_threads(const Problem& problem, SearchSpace& space) {
 void add_device_parameters(const Problem& problem, SearchSpace& space) {
   space.push_back({"stream", {0, 1}});
   if (!problem.target.is_cuda()) add_tile_and_threads(problem, space);
+}
+
+void choose_thread_parameters(const Problem& problem, Config& config) {
+  config["tile"] = 1 << 16;
+  config["threads"] = problem.target.processors;
 }
 
 void choose_device_parameters(const Problem& problem, Config& config) {

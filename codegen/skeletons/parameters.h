@@ -39,6 +39,7 @@ Layout layout_for(const Kernel& kernel, const Config& config);
 // For the CPU.
 void add_threads(const Problem& problem, SearchSpace& space);
 void add_tile_and_threads(const Problem& problem, SearchSpace& space);
+void choose_thread_parameters(const Problem& problem, Config& config);  // For a product.
 // `stream`, and on the CPU `tile` and `threads`.
 void add_device_parameters(const Problem& problem, SearchSpace& space);
 void choose_device_parameters(const Problem& problem, Config& config);

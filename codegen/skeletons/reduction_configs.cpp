@@ -9,12 +9,10 @@
 namespace ks {
 namespace {
 
-constexpr std::int64_t kWarp = 32;
 constexpr std::int64_t kRegisterFileBytes = 256 << 10;  // Of a multiprocessor.
 constexpr std::int64_t kKeptBytesPerThread = 512;
 constexpr std::int64_t kKeptBytesOnCpu = 128 << 10;
 constexpr std::int64_t kMostResidentPackets = 32;  // CUDA unrolls each pass this many times.
-constexpr std::int64_t kSharedBytes = 48 << 10;
 constexpr std::int64_t kMostSplits = 1024;
 constexpr std::int64_t kLeastStepsInASplit = 4;  // For each thread.
 
@@ -73,7 +71,7 @@ std::string objection(const Problem& problem, const Config& config) {
   if (problem.target.is_cuda()) {
     if (config.at("team") > config.at("block")) return "a team is larger than the block";
     if (problem.kernel.skeleton == Skeleton::Column && config.at("team") > 1 &&
-        column_shared_bytes(problem.kernel, passes, config) > kSharedBytes) {
+        column_shared_bytes(problem.kernel, passes, config) > kMostSharedBytes) {
       return "the partial results do not fit in shared memory";
     }
   }

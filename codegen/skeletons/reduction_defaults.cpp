@@ -9,8 +9,6 @@
 namespace ks {
 namespace {
 
-constexpr std::int64_t kWarp = 32;
-
 bool is_legal(const Problem& problem, const Config& config) {
   return kReductionRules.objection_to(problem, config).empty();
 }

@@ -15,7 +15,6 @@ namespace {
 
 constexpr std::int64_t kMostLanes = 16;
 constexpr std::int64_t kCacheLine = 64;
-constexpr std::int64_t kSharedBytes = 48 << 10;
 constexpr std::int64_t kStackBytes = 128 << 10;
 
 int widest_access(const Kernel& kernel) {
@@ -56,7 +55,7 @@ std::string objection(const Problem& problem, const Config& config) {
     bytes += side * (side / elements_in_cell(problem, config) + 1) *
              std::max(size_of(problem.kernel.values[load].dtype), cuda ? 4 : 1);
   }
-  if (bytes > (cuda ? kSharedBytes : kStackBytes)) return "the tiles do not fit on chip";
+  if (bytes > (cuda ? kMostSharedBytes : kStackBytes)) return "the tiles do not fit on chip";
   if (cuda && config.at("block") * config.at("width") > side * side)
     return "a tile has fewer packets than the block has threads";
   return {};

@@ -10,7 +10,6 @@
 namespace ks {
 namespace {
 
-constexpr std::int64_t kSharedBytes = 48 << 10;
 constexpr std::int64_t kRowsInAWarp = 16;
 constexpr int kResultWidth = 4;
 
@@ -20,7 +19,7 @@ std::int64_t padded(const AttentionShape& shape, int axis) {
 }
 
 int threads_of(const Config& config) {
-  return static_cast<int>(config.at("rows") / kRowsInAWarp * 32);
+  return static_cast<int>(config.at("rows") / kRowsInAWarp * kWarp);
 }
 
 // Tensor cores keep the queries in registers, so that the keys and values can take their place.
@@ -41,7 +40,7 @@ SearchSpace space_of(const Problem& problem) {
 }
 
 std::string objection(const Problem& problem, const Config& config) {
-  return shared_bytes(AttentionShape(problem), config) <= kSharedBytes
+  return shared_bytes(AttentionShape(problem), config) <= kMostSharedBytes
              ? ""
              : "the tiles do not fit in shared memory";
 }

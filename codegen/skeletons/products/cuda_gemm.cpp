@@ -16,8 +16,6 @@
 namespace ks {
 namespace {
 
-constexpr std::int64_t kWarp = 32;
-constexpr std::int64_t kSharedBytes = 48 << 10;
 constexpr int kChunkBytes = 16;
 constexpr int kResultWidth = 4;
 constexpr std::int64_t kMostSplits = 32;
@@ -95,8 +93,9 @@ std::string objection(const Problem& problem, const Config& config) {
       (is_storage(element_of(problem)) ? 512 : 256)) {
     return "a warp's part needs more registers than it has";
   }
-  return shared_bytes(problem, config) <= kSharedBytes ? ""
-                                                       : "the stages do not fit in shared memory";
+  return shared_bytes(problem, config) <= kMostSharedBytes
+             ? ""
+             : "the stages do not fit in shared memory";
 }
 
 Config default_of(const Problem& problem, Variant variant) {

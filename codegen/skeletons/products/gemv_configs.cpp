@@ -174,8 +174,9 @@ void choose_for_cuda(const Problem& problem, const ProductShape& shape, Config& 
 
   const std::int64_t sharing =
       round_up_to_power_of_two(threads_wanted * each / std::max<std::int64_t>(lines, 1));
-  const std::int64_t most = std::max(round_up_to_power_of_two(packets / 4),
-                                     std::min<std::int64_t>(round_up_to_power_of_two(packets), 32));
+  const std::int64_t most =
+      std::max(round_up_to_power_of_two(packets / 4),
+               std::min<std::int64_t>(round_up_to_power_of_two(packets), kWarp));
   config["team"] =
       std::clamp<std::int64_t>(std::min(std::max<std::int64_t>(sharing, 8), most), 4, 128);
   const std::int64_t splits =
@@ -191,7 +192,7 @@ Config default_of(const Problem& problem, Variant variant) {
   Config config{{"vectors", vectors}, {"lines", 1}};
   choose_packets(problem, shape, variant, config);
   if (cuda) {
-    config.insert({{"unroll", 1}, {"block", 128}, {"team", 32}, {"splits", 1}});
+    config.insert({{"unroll", 1}, {"block", 128}, {"team", kWarp}, {"splits", 1}});
     choose_for_cuda(problem, shape, config);
   } else {
     config["lines"] = 8 * vectors <= register_count(problem) ? 4 : 2;

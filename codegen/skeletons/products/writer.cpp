@@ -98,9 +98,4 @@ void guard_vectors(KernelWriter& writer, const Expr& rows) {
 
 int register_count(const Problem& problem) { return problem.target.register_bytes == 64 ? 32 : 16; }
 
-void choose_thread_parameters(const Problem& problem, Config& config) {
-  config["tile"] = 1 << 16;
-  config["threads"] = problem.target.processors;
-}
-
 }  // namespace ks

@@ -48,7 +48,4 @@ void guard_vectors(KernelWriter& writer, const Expr& rows);
 
 int register_count(const Problem& problem);  // The CPU's vector registers.
 
-// The defaults of `tile` and `threads`.
-void choose_thread_parameters(const Problem& problem, Config& config);
-
 }  // namespace ks
