@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 OURS, UNTUNED, INDUCTOR, EAGER = "Kernsmith", "Untuned", "Inductor", "Eager"
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
 @dataclass

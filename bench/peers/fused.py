@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 
 import torch
-from contest import EAGER, INDUCTOR, OURS, UNTUNED, Cases, Settings, Standing, compile_for
+from contest import DTYPES, EAGER, INDUCTOR, OURS, UNTUNED, Cases, Settings, Standing, compile_for
 from timing import memory_growth, take_turns
 from torch import Tensor
 from torch_jobs import JOBS, Job, check, unpack
@@ -12,7 +12,6 @@ from torch_jobs import JOBS, Job, check, unpack
 # Whole bytes hold any width of field, since the rows are a multiple of 8.
 UNPACK_SIZES = [(4096, 4096), (4088, 4099)]
 SIZES = {"large": [(4096, 4096), (4093, 4099)], "small": [(64, 1024), (61, 1027)]}
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 # The ranks of each job's inputs.
 RANKS = {
     "bias_gelu": (2, 1),

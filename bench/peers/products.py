@@ -9,7 +9,7 @@ from pathlib import Path
 import kernsmith
 import torch
 import torch.nn.functional as F
-from contest import EAGER, INDUCTOR, OURS, Cases, Settings, Standing, check_norm
+from contest import DTYPES, EAGER, INDUCTOR, OURS, Cases, Settings, Standing, check_norm
 from timing import take_turns
 from torch import Tensor
 from torch_jobs import Descriptor
@@ -24,7 +24,6 @@ TRANSFORMER_SHAPES = [
     (32, 2048, 2048),
     (256, 5632, 2048),
 ]
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
 @dataclass

@@ -50,6 +50,8 @@ def write_page(results: dict[str, Any], standings: dict[str, Standing]) -> None:
         blocks[program] = page.table(["Case", "Figures", ""], results[f"bench_{program}"]["rows"])
     machine = f"{results['bench_kernels']['device']}, {torch.get_num_threads()} threads"
     blocks["machine"] = f"Measured on {machine}, beside PyTorch {torch.__version__}."
+    if torch.get_default_device().type != "cuda":
+        blocks["machine"] += " **None of the figures here is from a GPU**, or from the simulator."
     page.fill_page(blocks)
     page.draw_chart(standings)
 

@@ -1,6 +1,7 @@
 """Measures contenders fairly: in turns, on one warmed allocator."""
 
 import ctypes
+import random
 import re
 import statistics
 import sys
@@ -52,8 +53,10 @@ def take_turns(works: Mapping[str, Work]) -> dict[str, float]:
     first = {name: _seconds(work, 1) for name, work in works.items()}
     patience = max(0.1, 10 * min(first.values()))
     samples: dict[str, list[float]] = {name: [] for name in works}
+    # In a fixed order, one would always follow the peer that leaves the caches and threads coldest.
+    chance = random.Random(0)
     for turn in range(ROUNDS):
-        for name, work in works.items():
+        for name, work in chance.sample(list(works.items()), len(works)):
             if first[name] < patience or turn % 5 == 0:
                 samples[name].append(_seconds(work, 1 + int(SHORTEST_SAMPLE / first[name])))
     return {name: statistics.median(seconds) for name, seconds in samples.items()}
