@@ -31,7 +31,7 @@ endif()
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/kernsmith)
 install(EXPORT kernsmith NAMESPACE kernsmith:: FILE kernsmithConfig.cmake DESTINATION ${config_folder})
 write_basic_package_version_file(${generated}/kernsmithConfigVersion.cmake
-  COMPATIBILITY SameMajorVersion)
+  COMPATIBILITY AnyNewerVersion)
 install(FILES ${generated}/kernsmithConfigVersion.cmake DESTINATION ${config_folder})
 
 kernsmith_route(to_headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
