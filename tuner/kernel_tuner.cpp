@@ -238,7 +238,9 @@ class KernelTuner {
     }
     if (finalists_.empty()) {
       report_.best = {};
-      report_.error = "no candidate passed. " + report_.failures.front();
+      report_.error = fmt::format("no candidate passed{}. {}",
+                                  plan_.incumbent ? ", and the stored winner stays" : "",
+                                  report_.failures.front());
       return;
     }
     report_.best = choose_winner(finalists_, estimated_).summary();

@@ -239,6 +239,18 @@ TEST(TuneOnCpu, ReplacesAWinnerThatFailsBeforeTheSearchEnds) {
             default_config(subject.problem));
 }
 
+TEST(TuneOnCpu, SaysThatTheWinnerStaysWhenNothingPasses) {
+  const Sandbox sandbox;
+  const Subject subject("cpu");
+  sandbox.store->put_winner(
+      {.key = subject.key, .config = default_config(subject.problem), .sizes = {256}});
+  spoil_compiler(sandbox, subject);
+  std::ofstream(sandbox.path("c++")) << "#!/bin/sh\n[ $1 = --version ] && echo broken";
+
+  const KernelReport kernel = tune(kDequantise, sandbox.options("cpu", 0.1)).kernels.at(0);
+  EXPECT_THAT(kernel.error, HasSubstr("no candidate passed, and the stored winner stays"));
+}
+
 TEST(TuneOnCpu, RecordsSpoiledCandidatesAndGoesOn) {
   const Sandbox sandbox;
   const Subject subject("cpu");
