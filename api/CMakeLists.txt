@@ -9,7 +9,7 @@ target_link_libraries(kernsmith PRIVATE ks_tuner)
 # nodelete: the background thread and the fork handlers must not outlive their code.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(kernsmith PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
-# The soname stays, since every release serves the callers of earlier ones.
+# The soname stays, since every release serves the C callers of earlier ones.
 set_target_properties(kernsmith PROPERTIES
   LINK_DEPENDS ${exports} VERSION ${PROJECT_VERSION} SOVERSION 0)
 

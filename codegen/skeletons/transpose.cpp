@@ -26,9 +26,10 @@ int widest_access(const Kernel& kernel) {
 
 SearchSpace space_of(const Problem& problem) {
   const bool cuda = problem.target.is_cuda();
-  SearchSpace space{{"width", powers_of_two(cuda ? 1 : 2, cuda ? 16 / widest_access(problem.kernel)
-                                                               : kMostLanes)},
-                    {"side", powers_of_two(cuda ? 32 : 16, cuda ? 64 : 128)}};
+  SearchSpace space{
+      {"width", powers_of_two(cuda ? 1 : 2,
+                              cuda ? kWidestAccess / widest_access(problem.kernel) : kMostLanes)},
+      {"side", powers_of_two(cuda ? 32 : 16, cuda ? 64 : 128)}};
   if (cuda) space.push_back({"block", powers_of_two(64, 512)});
   add_prefetching(problem, 1, space);
   add_device_parameters(problem, space);
@@ -84,8 +85,8 @@ Config default_of(const Problem& problem, Variant variant) {
   if (problem.target.is_cuda()) {
     const Layout layout = orient(problem.kernel, 1).writing;
     Guards guards(problem.sizes, true);
-    const std::int64_t aligned =
-        guards.multiple_of(layout.lines, guards.multiple_of(layout.columns, 16 / widest));
+    const std::int64_t aligned = guards.multiple_of(
+        layout.lines, guards.multiple_of(layout.columns, kWidestAccess / widest));
     config["width"] = variant == Variant::Guarded ? aligned : 1;
     config["block"] = config["width"] < kMostLanes ? 256 : 128;
   } else {
