@@ -87,9 +87,9 @@ void KernelWriter::note_read(int buffer, std::int64_t count) {
   read_counts_[buffer] = std::max(read_counts_[buffer], count);
 }
 
-std::string KernelWriter::outlet_for(const Write& store, int lanes) {
+std::string KernelWriter::outlet_for(const Write& store, std::string type) {
   const std::ptrdiff_t place = &store - kernel().stores.data();
-  outlet_bytes_[place] = lanes * size_of(kernel().buffers[store.buffer].dtype);
+  outlet_types_[place] = std::move(type);
   return fmt::format("outlet{}", place);
 }
 
@@ -175,9 +175,9 @@ RenderedKernel KernelWriter::finish(Schedule schedule, const Code& body) {
     args.line(fmt::format("{} b{};", type, i));
     locals.line(fmt::format("{0} __restrict__ const b{1} = args.b{1};", type, i));
   }
-  for (const auto& [store, bytes] : outlet_bytes_) {
-    locals.line(fmt::format("Outlet<{}>::Buffer held{};", bytes, store));
-    locals.line(fmt::format("Outlet<{0}> outlet{1}(held{1});", bytes, store));
+  for (const auto& [store, type] : outlet_types_) {
+    locals.line(fmt::format("{}::Buffer held{};", type, store));
+    locals.line(fmt::format("{0} outlet{1}(held{1});", type, store));
   }
   args.line("void* scratch;");
   args.line("int32* fault_word;");

@@ -52,8 +52,8 @@ class KernelWriter {
   // The alignment, in bytes, that an access to `count` elements at `offset` may rely on.
   int alignment(int buffer, const Expr& offset, std::int64_t count);
   void note_read(int buffer, std::int64_t count);
-  // On the CPU, the name of the Outlet through which this store streams its packets of `lanes`.
-  std::string outlet_for(const Write& store, int lanes);
+  // On the CPU, the name of a local of that type, through which this store streams.
+  std::string outlet_for(const Write& store, std::string type);
 
   // An index as C++. `variable` spells those that are not dims.
   using Speller = std::function<std::string(const Atom&)>;
@@ -75,7 +75,7 @@ class KernelWriter {
   std::vector<int> alignments_;
   std::vector<std::int64_t> read_counts_;
   std::vector<Expr> large_magnitudes_;
-  std::map<std::ptrdiff_t, int> outlet_bytes_;  // By store.
+  std::map<std::ptrdiff_t, std::string> outlet_types_;  // By store.
   int names_ = 0;
   bool uses_math_ = false;
 };

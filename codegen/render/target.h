@@ -9,6 +9,8 @@ constexpr std::int64_t kWarp = 32;
 constexpr std::int64_t kMostSharedBytes = 48 << 10;  // In a block, unless it opts in to more.
 constexpr int kWidestAccess = 16;                    // Bytes in a thread's load or store.
 
+constexpr std::int64_t kCacheLine = 64;  // On the CPU.
+
 // What code generation needs to know of a device.
 struct Target {
   enum class Kind : std::uint8_t { Cpu, Cuda };

@@ -15,7 +15,6 @@ namespace {
 
 constexpr int kMostLanes = 128;
 constexpr std::int64_t kSmallestTile = 1 << 12;
-constexpr std::int64_t kLargestTile = 1 << 18;
 // In the op table's units: some tens of microseconds, and what repays the start of a thread.
 constexpr std::int64_t kMostWorkInATile = 1 << 20;
 constexpr std::int64_t kLeastWorkInATile = 1 << 16;

@@ -19,6 +19,8 @@
 
 namespace ks {
 
+constexpr std::int64_t kLargestTile = 1 << 18;
+
 std::vector<std::int64_t> powers_of_two(std::int64_t first, std::int64_t last);
 std::int64_t round_up_to_power_of_two(std::int64_t value);
 // The config's value, or `absent` if this kernel's space has no such parameter.

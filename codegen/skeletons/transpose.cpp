@@ -14,7 +14,6 @@ namespace ks {
 namespace {
 
 constexpr std::int64_t kMostLanes = 16;
-constexpr std::int64_t kCacheLine = 64;
 constexpr std::int64_t kStackBytes = 128 << 10;
 
 int widest_access(const Kernel& kernel) {
@@ -93,9 +92,8 @@ Config default_of(const Problem& problem, Variant variant) {
     config["width"] = std::min<std::int64_t>(problem.target.register_bytes / widest, kMostLanes);
     choose_prefetching(problem, 1, config);
     if (config["prefetch"] != 0) config["side"] = 128;
-    // A tile's short lines can stream only if they start on a cache line.
-    const Expr columns = orient(problem.kernel, 1).writing.columns;
-    if (columns.evaluate(problem.sizes) * widest % kCacheLine != 0) config["stream"] = 0;
+    // Odd lines stream only between the two ends of what a thread takes at a time.
+    if (config["stream"] != 0) config["tile"] = kLargestTile;
   }
   while (config["side"] > 32 && !objection(problem, config).empty()) config["side"] /= 2;
   while (!objection(problem, config).empty()) config.at("block") /= 2;

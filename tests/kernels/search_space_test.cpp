@@ -63,6 +63,33 @@ TEST(Streaming, WritesRowsThatStartAnywhere) {
   }
 }
 
+// Lines that are shorter than a cache line, that join the next, and that span tiles and threads.
+TEST(Streaming, WritesTilesWhoseLinesStartAnywhere) {
+  const std::string descriptor = from_script(R"(
+      m = dim(min=0, opt=70, max=500)
+      n = dim(min=0, opt=301, max=500)
+      x = input(dtype=float32, shape=[2, n, m])
+      turned = permute(x, dims=[0, 2, 1])
+      y = contiguous(turned)
+      z = cast(y, dtype=bfloat16)
+      output(y, z))");
+  for (const auto& [side, width] : {std::pair{16, 4}, {64, 16}}) {
+    const Harness harness(
+        descriptor, "cpu",
+        forcing(
+            {{"stream", 1}, {"prefetch", 1}, {"tile", 16384}, {"side", side}, {"width", width}}));
+    ASSERT_EQ(skeleton_name(*harness.program().pipeline().steps.at(0).kernel), "transpose");
+    for (const std::int64_t m : {1, 65, 70}) {
+      for (const std::int64_t n : {1, 3, 17, 64, 301}) {
+        for (const std::int64_t offset : {0, 5}) {
+          EXPECT_TRUE(harness.check({.dims = {{"m", m}, {"n", n}}, .offset = offset}))
+              << side << ": " << m << " x " << n;
+        }
+      }
+    }
+  }
+}
+
 using SlowTemplates = Templates;
 TEST_P(SlowTemplates, RunInALargeSampleOfTheirSearchSpace) { check_random_configs(3, 30); }
 

@@ -45,9 +45,12 @@ struct Tile {
   }
 
   // Calls f on the packet that has the same place in the transposed tile, which may lie outside.
+  // An odd line reaches into one more cache line, so the packet after its last is included.
   template <class At, class F>
   KS_INLINE void mirror(const At& place, F f) const {
-    f(transposed().at(uint32(place.slot) / kSide, uint32(place.slot) % kSide));
+    const int line = uint32(place.slot) / kSide, column = uint32(place.slot) % kSide;
+    f(transposed().at(line, column));
+    if (Config::kTail && column + kWidth == kSide) f(transposed().at(line, kSide));
   }
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/schedule/map.h"
+#include "cpu/schedule/tile_outlet.h"
 
 #include "common/schedule/tile.h"
 
