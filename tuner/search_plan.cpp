@@ -64,11 +64,13 @@ SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& stor
   for (const Config& config : fastest(stored)) roster.add(config);
   const int fresh = roster.size();
 
+  if (const Config hunch = hunch_config(problem); roster.is_legal(hunch)) roster.add(hunch);
+  const int guessed = roster.size();
   std::vector<Winner> neighbours = store.winners_of(key.kernel);
   std::stable_partition(neighbours.begin(), neighbours.end(),
                         [&](const Winner& winner) { return winner.key.device == key.device; });
   for (const Winner& neighbour : neighbours) {
-    const bool has_room = roster.size() < fresh + kNeighbours;
+    const bool has_room = roster.size() < guessed + kNeighbours;
     if (has_room && roster.is_legal(neighbour.config)) roster.add(neighbour.config);
   }
   const int suggested = roster.size();

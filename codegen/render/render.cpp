@@ -84,6 +84,13 @@ Config default_config(const Problem& problem) {
   return rules_for(problem).default_config(problem, Variant::Guarded);
 }
 
+Config hunch_config(const Problem& problem) {
+  const auto hunch = rules_for(problem).hunch;
+  Config config = hunch != nullptr ? hunch(problem) : Config();
+  config.merge(default_config(problem));
+  return config;
+}
+
 Legality::Legality(const Problem& problem)
     : problem_(problem), rules_(rules_for(problem)), space_(rules_.search_space(problem)) {}
 

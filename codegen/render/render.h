@@ -59,6 +59,8 @@ std::int64_t bytes_moved(const Problem& problem);
 
 SearchSpace search_space(const Problem& problem);
 Config default_config(const Problem& problem);  // Legal, and in the space.
+// What to try first after the default. It may be the default, or not be legal.
+Config hunch_config(const Problem& problem);
 // Why the config cannot be rendered, or is not in the space. Empty if it is legal.
 std::string objection_to(const Problem& problem, const Config& config);
 

@@ -15,6 +15,8 @@ struct SkeletonRules {
   // Why a point of the search space cannot be rendered. Empty if it can.
   std::string (*objection_to)(const Problem&, const Config&);
   Schedule (*write)(KernelWriter&, const Config&, Code& body);
+  // Changes to the default that may gain much more than a step in any other parameter.
+  Config (*hunch)(const Problem&) = nullptr;
 };
 
 extern const SkeletonRules kMapRules;

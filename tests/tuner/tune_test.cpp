@@ -353,5 +353,20 @@ TEST(SearchPlan, StartsFromWhatTheStoreKnows) {
   EXPECT_EQ(plan.required, 2);
 }
 
+TEST(SearchPlan, TriesPairsOfBfloat16RightAfterTheDefault) {
+  const Graph graph = parse_descriptor(R"({"version": 1,
+      "inputs": [{"name": "x", "dtype": "bfloat16", "shape": [64, 128]},
+                 {"name": "w", "dtype": "bfloat16", "shape": [96, 128]}],
+      "ops": [{"out": "y", "op": "linear", "in": ["x", "w"]}], "outputs": ["y"]})");
+  const Step step = fuse(graph).steps.at(0);
+  const Problem problem{*step.kernel, {.register_bytes = 64, .multiplies_bfloat16 = true}, {}};
+  Config paired = default_config(problem);
+  ASSERT_EQ(std::exchange(paired.at("pairs"), 1), 0);
+
+  SearchPlan plan = plan_search(problem, {}, *test::private_store(), 0);
+  EXPECT_EQ(plan.search.ask(), 0);
+  EXPECT_EQ(plan.configs.at(plan.search.ask().value()), paired);
+}
+
 }  // namespace
 }  // namespace ks

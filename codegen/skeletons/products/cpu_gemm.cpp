@@ -103,6 +103,12 @@ Config default_of(const Problem& problem, Variant variant) {
   return config;
 }
 
+Config hunch(const Problem& problem) {
+  const bool can_pair =
+      problem.target.multiplies_bfloat16 && pair_type(Gemm(problem).shape) == DType::BFloat16;
+  return can_pair ? Config{{"pairs", 1}} : Config();
+}
+
 Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   const Gemm gemm(writer.problem());
   const ProductShape& shape = gemm.shape;
@@ -153,6 +159,6 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
 
 }  // namespace
 
-const SkeletonRules kCpuGemmRules = {space_of, default_of, objection, write};
+const SkeletonRules kCpuGemmRules = {space_of, default_of, objection, write, hunch};
 
 }  // namespace ks
