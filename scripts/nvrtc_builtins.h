@@ -28,3 +28,6 @@ using cuuint32_t = uint32_t;
 __device__ inline size_t __cvta_generic_to_shared(const void* pointer) {
   return __nv_cvta_generic_to_shared_impl(pointer);
 }
+__device__ inline void* __cvta_shared_to_generic(size_t address) {
+  return __nv_cvta_shared_to_generic_impl(address);
+}

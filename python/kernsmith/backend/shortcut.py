@@ -43,5 +43,6 @@ def _only_region(host: GraphModule) -> Function | None:
         return None
     (call,) = calls
     takes_inputs = list(call.args) == host.graph.find_nodes(op="placeholder")
-    gives_outputs = list(host.graph.output_node().args[0]) == list(call.users)
+    outputs: Any = host.graph.output_node().args[0]
+    gives_outputs = list(outputs) == list(call.users)
     return getattr(host, call.target) if takes_inputs and gives_outputs else None
