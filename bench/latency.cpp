@@ -8,6 +8,7 @@
 #include "bench/harness/harness.h"
 #include "bench/harness/workload.h"
 #include "codegen/descriptor/descriptor.h"
+#include "codegen/render/amalgamate.h"
 #include "runtime/support/system.h"
 #include "tuner/measure/statistics.h"
 #include "tuner/measure/stopwatch.h"
@@ -42,6 +43,7 @@ std::vector<std::string> plan(const std::string& text, const Target& target) {
   for (const Step& step : fuse(graph).steps) {
     const Problem problem{*step.kernel, target, graph.opt_dims()};
     sources.push_back(render(problem, default_config(problem)).source);
+    benchmark::DoNotOptimize(amalgamate(sources.back()));  // A program does, for the binary's key.
   }
   return sources;
 }

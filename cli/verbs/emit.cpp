@@ -7,6 +7,7 @@
 #include "cli/text/units.h"
 #include "cli/verbs/report.h"
 #include "cli/verbs/settings.h"
+#include "codegen/render/amalgamate.h"
 #include "runtime/compile/build.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/store/store.h"
@@ -133,9 +134,9 @@ bool emit(const CommonOptions& common, const EmitArguments& arguments) {
 
   std::vector<Listing> listings;
   for (std::size_t k = 0; k < steps.size(); ++k) {
-    RenderedKernel rendered = render(problems[k], configs[k]);
+    const RenderedKernel rendered = render(problems[k], configs[k]);
     listings.push_back({steps[k], skeleton_name(problems[k].kernel), configs[k],
-                        rendered.vector_type, std::move(rendered.source)});
+                        rendered.vector_type, amalgamate(rendered.source)});
   }
   if (arguments.format != "source") {
     compile(listings, arguments.format, device ? device->compiler() : *cuda_compiler(target.sm),

@@ -51,7 +51,6 @@ std::string amalgamate(std::string_view source) {
   std::vector<std::string_view> runs;
   collect(source, included, runs);
 
-  // A result is some 100 KB, and a plan holds one for each kernel, so it is allocated once.
   size_t size = 0;
   for (const std::string_view run : runs) size += run.size();
   std::string out;

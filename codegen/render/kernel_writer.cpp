@@ -6,8 +6,6 @@
 #include <bit>
 #include <limits>
 
-#include "codegen/render/amalgamate.h"
-
 namespace ks {
 namespace {
 
@@ -201,7 +199,7 @@ RenderedKernel KernelWriter::finish(Schedule schedule, const Code& body) {
   locals.append(body);
   source.block("KS_INLINE void program(const Args& args, Tasks tasks) {", locals, "}\n");
   source.line("KS_ENTRY_POINT(Config, Args, program)\n\n}  // namespace ks");
-  return {.source = amalgamate(source.text()),
+  return {.source = source.text(),
           .launches = std::move(schedule.launches),
           .scratch_bytes = schedule.scratch_bytes,
           .alignments = alignments_,

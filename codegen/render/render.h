@@ -39,7 +39,7 @@ struct Launch {
 };
 
 struct RenderedKernel {
-  std::string source;  // Needs no header.
+  std::string source;  // The generated part. amalgamate() adds the templates that it includes.
   std::vector<Launch> launches;
   Expr scratch_bytes;
 

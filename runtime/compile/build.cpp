@@ -8,6 +8,7 @@
 #include <thread>
 #include <unordered_map>
 
+#include "codegen/render/amalgamate.h"
 #include "runtime/store/store.h"
 #include "runtime/support/digest.h"
 
@@ -57,7 +58,7 @@ Build build(const Compiler& compiler, Store* store, std::span<const std::string_
     const auto [entry, is_new] = units.try_emplace(source);
     if (!is_new) continue;
     Unit& unit = entry->second;
-    unit = {.source = source, .key = digest({identity, source})};
+    unit = {.source = source, .key = digest({identity, amalgamate(source)})};
     if (std::optional<Binary> stored = store ? store->find_binary(unit.key) : std::nullopt) {
       unit.binary = std::make_shared<const Binary>(std::move(*stored));
       ++result.cache_hits;

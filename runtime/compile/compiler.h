@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "codegen/render/amalgamate.h"
 #include "codegen/render/target.h"
 
 namespace ks {
@@ -25,8 +26,12 @@ class Compiler {
   virtual std::string identity() const = 0;
   // The tool's version and path, for people.
   virtual std::string description() const = 0;
-  // Throws std::runtime_error, with the tool's log, if the source does not compile.
-  virtual Binary compile(std::string_view source) const = 0;
+  // The source may include templates. Throws std::runtime_error, with the tool's log, if it does
+  // not compile.
+  Binary compile(std::string_view source) const { return compile_whole(amalgamate(source)); }
+
+ private:
+  virtual Binary compile_whole(std::string_view source) const = 0;
 };
 
 // NVRTC for exactly this architecture (90 for sm_90). Needs no device.

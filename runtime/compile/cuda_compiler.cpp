@@ -37,13 +37,13 @@ class CudaCompiler final : public Compiler {
     return fmt::format("NVRTC {} ({})", nvrtc().version(), path());
   }
 
-  Binary compile(std::string_view source) const override {
+ private:
+  Binary compile_whole(std::string_view source) const override {
     std::vector<std::string> options(kOptions.begin(), kOptions.end());
     options.push_back(fmt::format("--gpu-architecture=sm_{}", architecture()));
     return nvrtc().compile(source, std::move(options));
   }
 
- private:
   const std::string& path() const {
     return path_.get([&] { return find_nvrtc(newest_major_); });
   }

@@ -119,7 +119,8 @@ class HostCompiler final : public Compiler {
 
   std::string description() const override { return fmt::format("{} ({})", version(), path()); }
 
-  Binary compile(std::string_view source) const override {
+ private:
+  Binary compile_whole(std::string_view source) const override {
     const OutputFile output;
     std::vector<std::string> command = {path()};
     append_words(command, flags_);
@@ -133,7 +134,6 @@ class HostCompiler final : public Compiler {
     return {.code = File::open(output.path()).read(), .log = std::move(result.output)};
   }
 
- private:
   const std::string& path() const { return path_.get(find_compiler); }
 
   std::string version() const {

@@ -22,7 +22,7 @@ struct LoadedCode {
 // One way to run a step.
 struct StepVariant {
   Config config;
-  RenderedKernel rendered;  // Its source has moved to `code`.
+  RenderedKernel rendered;
   std::shared_ptr<const LoadedCode> code;
 };
 

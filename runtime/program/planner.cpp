@@ -214,9 +214,7 @@ void Planner::publish(Draft draft) {
         LoadedCode{std::string(sources[i]), built.binaries[i], load(*built.binaries[i])});
     code_.emplace(code->source, code);
   }
-  for (const auto& variant : draft.unbuilt) {
-    variant->code = code_.at(std::exchange(variant->rendered.source, {}));
-  }
+  for (const auto& variant : draft.unbuilt) variant->code = code_.at(variant->rendered.source);
 
   const std::lock_guard lock(publishing_);
   plan_ = std::make_shared<const Plan>(std::move(draft.plan));

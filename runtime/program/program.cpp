@@ -267,7 +267,6 @@ std::vector<StepReport> Program::report(const DimValues& dims) const {
   for (const PlanStep& step : plan->steps) {
     const auto [variant, source] = step.choose(dims);
     reports.push_back({source, variant->config, variant->rendered, variant->code->binary});
-    reports.back().rendered.source = variant->code->source;
   }
   return reports;
 }

@@ -4,6 +4,7 @@
 
 #include <fstream>
 
+#include "codegen/render/amalgamate.h"
 #include "runtime/compile/build.h"
 #include "runtime/compile/instruction_set.h"
 #include "runtime/store/store.h"
@@ -152,6 +153,18 @@ TEST(Build, CompilesEqualSourcesOnceAndThenFindsThem) {
   EXPECT_EQ(warm.cache_hits, 2);
   EXPECT_EQ(answer_of(SharedLibrary::from_memory(warm.binaries[1]->code)), 2);
   EXPECT_EQ(answer_of(SharedLibrary::from_memory(warm.binaries[2]->code)), 1);
+}
+
+TEST(Build, KeysABinaryByTheTextOfItsTemplates) {
+  const TempFolder folder;
+  Store store(folder / "kernels.db");
+  const auto compiles = [&](std::string_view source) {
+    return build(*host_compiler(), &store, {&source, 1}).compiles;
+  };
+  const std::string source = "#include \"cpu/vec.h\"\n" + returning(1);
+  EXPECT_EQ(compiles(source), 1);
+  EXPECT_EQ(compiles(amalgamate(source)), 0);
+  EXPECT_EQ(compiles("// A changed template.\n" + amalgamate(source)), 1);
 }
 
 TEST(Build, KeepsWhatCompiledWhenAnotherSourceDoesNot) {

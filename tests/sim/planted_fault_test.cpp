@@ -4,6 +4,7 @@
 #include "client/client.h"
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/ir/kernel.h"
+#include "codegen/render/amalgamate.h"
 #include "codegen/render/render.h"
 #include "runtime/program/sized_kernel.h"
 #include "support/script.h"
@@ -148,6 +149,7 @@ TEST_P(PlantedFaults, IsCaught) {
   Config config = default_config(problem);
   for (const auto& [name, value] : fault.victim.settings) config.at(name) = value;
   RenderedKernel rendered = render(problem, config);
+  rendered.source = amalgamate(rendered.source);
   ASSERT_NE(rendered.source.find(fault.sound), std::string::npos) << "the template has changed";
 
   Client client;

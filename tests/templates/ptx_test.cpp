@@ -6,7 +6,6 @@
 #include <string>
 #include <string_view>
 
-#include "codegen/render/amalgamate.h"
 #include "runtime/compile/compiler.h"
 
 namespace ks {
@@ -16,10 +15,10 @@ class Ptx {
  public:
   explicit Ptx(std::string_view body, int sm = 80)
       : text_(cuda_compiler(sm)
-                  ->compile(amalgamate(fmt::format(
+                  ->compile(fmt::format(
                       "#include \"cuda/vec.h\"\nusing namespace ks;\n"
                       "extern \"C\" __global__ void k(const uint8* in, uint8* out, int n) {{ {} }}",
-                      body)))
+                      body))
                   .ptx) {}
 
   int count(std::string_view part) const {

@@ -14,6 +14,7 @@
 #include <set>
 
 #include "codegen/descriptor/descriptor.h"
+#include "codegen/render/amalgamate.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/support/system.h"
 #include "support/harness.h"
@@ -218,7 +219,7 @@ void spoil_compiler(const Sandbox& sandbox, const Subject& subject) {
   const std::size_t start = description.rfind('(') + 1;
   const std::string compiler = description.substr(start, description.size() - start - 1);
   std::ofstream(sandbox.path("default"))
-      << render(subject.problem, default_config(subject.problem)).source;
+      << amalgamate(render(subject.problem, default_config(subject.problem)).source);
   std::ofstream(sandbox.path("c++")) << fmt::format(kSpoilingCompiler, compiler);
   chmod(sandbox.path("c++").c_str(), 0700);
   setenv("KERNSMITH_CXX", sandbox.path("c++").c_str(), 1);
