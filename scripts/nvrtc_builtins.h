@@ -17,17 +17,28 @@
 #include <limits.h>
 #include <math.h>
 #include <stdint.h>
-using cuuint32_t = uint32_t;
 #include <__clang_cuda_builtin_vars.h>
 #include <__clang_cuda_libdevice_declares.h>
 #include <__clang_cuda_device_functions.h>
 #include <__clang_cuda_math.h>
-#include <__clang_cuda_intrinsics.h>
 // clang-format on
 
-__device__ inline size_t __cvta_generic_to_shared(const void* pointer) {
-  return __nv_cvta_generic_to_shared_impl(pointer);
-}
-__device__ inline void* __cvta_shared_to_generic(size_t address) {
-  return __nv_cvta_shared_to_generic_impl(address);
-}
+// Clang's header of these needs the toolkit's headers.
+struct __align__(8) uint2 {
+  unsigned x, y;
+};
+struct __align__(16) uint4 {
+  unsigned x, y, z, w;
+};
+__device__ size_t __cvta_generic_to_shared(const void* pointer);
+__device__ void* __cvta_shared_to_generic(size_t address);
+__device__ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift);
+__device__ void __syncwarp(unsigned mask = ~0U);
+template <class T>
+__device__ T __shfl_sync(unsigned mask, T value, int lane, int width = 32);
+template <class T>
+__device__ T __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = 32);
+template <class T>
+__device__ T __shfl_xor_sync(unsigned mask, T value, int lanes, int width = 32);
+template <class T>
+__device__ void __stcs(T* address, T value);
