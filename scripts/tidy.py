@@ -16,7 +16,11 @@ from typing import NamedTuple
 
 # Kernel templates belong to no target, so their flags are here.
 TEMPLATE = "-- -std=c++17 -Itemplates -Wno-pragma-once-outside-header"
-CPU = f"{TEMPLATE} -x c++ -march=native"
+# Each width of register has its own code, whichever this machine has.
+CPUS = [
+    f"{TEMPLATE} -x c++ --target=x86_64-linux-gnu -march={processor}"
+    for processor in ("x86-64", "x86-64-v3", "znver4")
+]
 CUDA = f"""{TEMPLATE} -x cuda --cuda-device-only --cuda-gpu-arch=sm_80 --cuda-feature=+ptx80
     -nocudainc -nocudalib -include scripts/nvrtc_builtins.h"""
 # libstdc++ 12 builds std::stable_sort on a function that it has itself deprecated.
@@ -40,9 +44,8 @@ def plan_units(build: str, files: list[str]) -> list[Unit]:
             units.append(Unit(wanted, [*HOST.split(), "--", *flags]))
     for file in left.values():
         if file.startswith("templates/"):
-            units.append(
-                Unit([file], (CUDA if file.startswith("templates/cuda/") else CPU).split())
-            )
+            targets = [CUDA] if file.startswith("templates/cuda/") else CPUS
+            units += [Unit([file], target.split()) for target in targets]
         else:
             units.append(Unit([file], ["-p", build, *HOST.split()]))
     return sorted(units, key=lambda unit: len(unit.files), reverse=True)

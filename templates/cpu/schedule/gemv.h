@@ -32,12 +32,13 @@ KS_INLINE auto from_each_word(const Vec<T, N>& v) {
 }
 
 // Bytes `Place` and `Place + 2` of each word, which are below 32, as a pair of bfloat16.
-template <int Place>
-KS_INLINE Vec<float32, 16> pair_from_each_word(const Vec<uint8, 64>& v) {
-  const auto table = generate<uint16, 32>(
+template <int Place, int N>
+KS_INLINE Vec<float32, N / 4> pair_from_each_word(const Vec<uint8, N>& v) {
+  static_assert(N == 64);  // A parameter, so that other instruction sets leave the body unread.
+  const auto table = generate<uint16, N / 2>(
       [](int code) KS_LAMBDA { return uint16(__builtin_bit_cast(uint32, float32(code)) >> 16); });
   const auto codes = bitcast<uint16>(v).reg() >> 8 * Place;
-  return bitcast<float32>(Vec<uint16, 32>{x86::look_up_16(codes, table.reg())});
+  return bitcast<float32>(Vec<uint16, N / 2>{x86::look_up_16(codes, table.reg())});
 }
 
 template <class Config, class Vectors, class Codes, class Scales, class Offsets>
