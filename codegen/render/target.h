@@ -21,6 +21,7 @@ struct Target {
   int processors = 1;                   // Threads, or streaming multiprocessors.
   std::int64_t cache_bytes = 32 << 20;  // The last level.
   bool multiplies_bfloat16 = false;     // CPU: two at a time, in one instruction.
+  bool has_amx = false;                 // CPU: whole tiles of them.
 
   bool is_cuda() const { return kind == Kind::Cuda; }
 };

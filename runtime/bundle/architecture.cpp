@@ -52,9 +52,7 @@ Destination Destination::typical(std::string_view architecture) {
   for (const InstructionSet& set : instruction_sets()) {
     known += fmt::format("{}, ", set.architecture);
     if (architecture != set.architecture && architecture != set.name) continue;
-    Target target = open_device("cpu")->target();
-    target.register_bytes = set.register_bytes;
-    target.multiplies_bfloat16 = set.multiplies_bfloat16;
+    const Target target = set.applied_to(open_device("cpu")->target());
     return {{.target = target, .instruction_set = std::string(set.architecture)},
             host_compiler(set)};
   }

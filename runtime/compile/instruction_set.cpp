@@ -1,6 +1,8 @@
 #include "runtime/compile/instruction_set.h"
 
 #include <fmt/core.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -13,7 +15,7 @@ namespace {
 
 // Features are spelled out, because -march=native would make a binary depend on more than its key,
 // and older compilers do not know -march=x86-64-v3.
-constexpr std::array<InstructionSet, 5> kInstructionSets = {{
+constexpr std::array<InstructionSet, 6> kInstructionSets = {{
 #ifdef __x86_64__
     {"portable", "x86_64", 16, "-march=x86-64"},
 #elif defined(__aarch64__)
@@ -31,9 +33,25 @@ constexpr std::array<InstructionSet, 5> kInstructionSets = {{
      "-march=x86-64 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mavx512f -mavx512bw -mavx512dq -mavx512vl "
      "-mavx512vnni -mavx512bf16",
      true},
+    {"amx", "amx", 64,
+     "-march=x86-64 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mavx512f -mavx512bw -mavx512dq -mavx512vl "
+     "-mavx512vnni -mavx512bf16 -mamx-tile -mamx-bf16",
+     true, true},
 }};
 
-int best_level() {
+// Linux lends the tile registers only to a process that asks, since they enlarge signal frames. It
+// refuses if the processor has none, and all that have them multiply bfloat16.
+bool may_use_amx() {
+#ifdef __x86_64__
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;  // Older headers lack these.
+  static const bool granted = syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return granted;
+#else
+  return false;
+#endif
+}
+
+int best_level(int most) {
 #ifdef __x86_64__
   // Every processor with AVX2 has F16C, for which not every compiler has a test.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
@@ -42,13 +60,21 @@ int best_level() {
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     if (!wide) return 1;
     if (!__builtin_cpu_supports("avx512vnni")) return 2;
-    return __builtin_cpu_supports("avx512bf16") ? 4 : 3;
+    if (!__builtin_cpu_supports("avx512bf16")) return 3;
+    return most > 4 && may_use_amx() ? 5 : 4;
   }
 #endif
   return 0;
 }
 
 }  // namespace
+
+Target InstructionSet::applied_to(Target target) const {
+  target.register_bytes = register_bytes;
+  target.multiplies_bfloat16 = multiplies_bfloat16;
+  target.has_amx = has_amx;
+  return target;
+}
 
 std::span<const InstructionSet> instruction_sets() {
 #ifdef __x86_64__
@@ -59,16 +85,18 @@ std::span<const InstructionSet> instruction_sets() {
 }
 
 const InstructionSet& host_instruction_set() {
-  const auto best = kInstructionSets.begin() + best_level();
   const std::string name = environment("KERNSMITH_CPU_ISA");
-  if (name.empty()) return *best;
-  const auto named = std::ranges::find(kInstructionSets, name, &InstructionSet::name);
+  const auto named = name.empty()
+                         ? kInstructionSets.end() - 1
+                         : std::ranges::find(kInstructionSets, name, &InstructionSet::name);
   if (named == kInstructionSets.end()) {
-    throw std::invalid_argument(fmt::format(
-        "KERNSMITH_CPU_ISA is '{}', but must be avx512bf16, avx512vnni, avx512, avx2 or portable",
-        name));
+    throw std::invalid_argument(
+        fmt::format("KERNSMITH_CPU_ISA is '{}', but must be amx, avx512bf16, avx512vnni, avx512, "
+                    "avx2 or portable",
+                    name));
   }
-  return *std::min(best, named);
+  const auto most = static_cast<int>(named - kInstructionSets.begin());
+  return kInstructionSets[std::min(most, best_level(most))];
 }
 
 }  // namespace ks

@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "codegen/render/target.h"
 #include "runtime/compile/compiler.h"
 
 namespace ks {
@@ -14,6 +15,10 @@ struct InstructionSet {
   int register_bytes;
   std::string_view flags;  // For the host compiler, separated by spaces.
   bool multiplies_bfloat16 = false;
+  bool has_amx = false;
+
+  // `target`, but with these instructions.
+  Target applied_to(Target target) const;
 };
 
 // Those of this kind of machine. Each includes the ones before it.

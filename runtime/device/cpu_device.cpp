@@ -111,11 +111,9 @@ class CpuDevice final : public Device {
     const InstructionSet& instructions = host_instruction_set();
     info_ = {.name = "cpu",
              .model = fmt::format("{} ({})", name, instructions.name),
-             .target = {.kind = Target::Kind::Cpu,
-                        .register_bytes = instructions.register_bytes,
-                        .processors = threads > 0 ? threads : available_threads(),
-                        .cache_bytes = cache_bytes,
-                        .multiplies_bfloat16 = instructions.multiplies_bfloat16},
+             .target =
+                 instructions.applied_to({.processors = threads > 0 ? threads : available_threads(),
+                                          .cache_bytes = cache_bytes}),
              .instruction_set = std::string(instructions.architecture)};
   }
 

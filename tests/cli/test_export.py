@@ -85,7 +85,7 @@ def test_version_1_runs(kernsmith, source_dir, bare, device, rng):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86's")
 def test_the_kinds_of_avx512_are_told_apart(kernsmith, affine):
-    kinds = ["avx512", "avx512vnni", "avx512bf16"]
+    kinds = ["avx512", "avx512vnni", "avx512bf16", "amx"]
     descriptor = kernsmith.save(affine)
     report = kernsmith.json("export", descriptor, *(f"--arch={kind}" for kind in kinds))
     assert [code["arch"] for code in report["architectures"]] == kinds

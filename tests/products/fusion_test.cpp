@@ -210,6 +210,31 @@ TEST(SlowPairs, GiveTheSameProductsHoweverTheFactorsLie) {
   }
 }
 
+// The depth is two stretches and part of a tile, and no side is a multiple of a tile's.
+TEST(Amx, MultipliesHoweverTheFactorsLie) {
+  if (!host_instruction_set().has_amx) GTEST_SKIP() << "this CPU has none";
+  std::vector<std::string> scripts = {linear_layer("int4", {"19", 43, 384, "bfloat16"})};
+  for (const char* left : {"[550, 1]", "[1, 35]"}) {
+    for (const char* right : {"[1, 550]", "[51, 1]"}) {
+      scripts.push_back(with(R"(
+          a = input(dtype=bfloat16, shape=[35, 550], strides=$0)
+          b = input(dtype=bfloat16, shape=[550, 51], strides=$1)
+          y = matmul(a, b)
+          output(y))",
+                             {left, right}));
+    }
+  }
+  for (const std::string& script : scripts) {
+    for (const int registers : {1, 2}) {
+      const Harness harness(from_script(script), "cpu",
+                            forcing({{"registers", registers}, {"columns", 32 * registers}}));
+      EXPECT_EQ(harness.program().report({})[0].config.at("lines"), 32);
+      EXPECT_TRUE(harness.check()) << script;
+      EXPECT_TRUE(harness.check({.special_values = true})) << script;
+    }
+  }
+}
+
 TEST(SlowPairs, ServeAGemvOfSmallCodesByDefault) {
   if (!host_instruction_set().multiplies_bfloat16) GTEST_SKIP() << "this CPU has none";
   for (const char* format : {"int4", "int4_with_zeros"}) {

@@ -1,5 +1,7 @@
 // The other tests compile kernels with g++, for this machine's instruction set alone.
 
+#include <regex>
+
 #include "codegen/descriptor/descriptor.h"
 #include "runtime/compile/instruction_set.h"
 #include "runtime/support/system.h"
@@ -16,12 +18,14 @@ TEST(SlowClang, CompilesEachBenchmarkForEachInstructionSet) {
 
   int compiled = 0;
   for (const auto& file : std::filesystem::directory_iterator(DESCRIPTORS)) {
-    const Graph graph = parse_descriptor(File::open(file.path()).read());
+    std::string text = File::open(file.path()).read();
+    // Only such a product reaches AMX.
+    if (file.path().stem() == "gemm")
+      text = std::regex_replace(text, std::regex("float32"), "bfloat16");
+    const Graph graph = parse_descriptor(text);
     for (const Step& step : fuse(graph).steps) {
       for (const InstructionSet& set : instruction_sets()) {
-        const Target target{.register_bytes = set.register_bytes,
-                            .multiplies_bfloat16 = set.multiplies_bfloat16};
-        const Problem problem{*step.kernel, target, graph.opt_dims()};
+        const Problem problem{*step.kernel, set.applied_to({}), graph.opt_dims()};
         EXPECT_NO_THROW(
             host_compiler(set)->compile(render(problem, default_config(problem)).source))
             << file.path() << " for " << set.name;

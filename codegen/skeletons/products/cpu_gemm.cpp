@@ -6,6 +6,8 @@
 //   lines      of columns, whose products stay in registers
 //   rows, columns, depth   of the tiles that stay in the caches
 //   pairs      a lane holds two elements of depth, and `width` and `depth` count lanes
+//
+// Where AMX can multiply the factors it always does, on 32 lines and one or two registers of rows.
 
 #include <algorithm>
 #include <optional>
@@ -20,6 +22,7 @@ namespace {
 constexpr std::int64_t kStackBytes = 512 << 10;
 // Every width across the columns and every count of lines divides it.
 constexpr std::int64_t kFewestColumns = 48;
+constexpr std::int64_t kAmxLines = 32;
 
 struct Gemm {
   explicit Gemm(const Problem& problem)
@@ -44,26 +47,40 @@ std::optional<DType> pair_type(const ProductShape& shape) {
   return std::nullopt;
 }
 
+bool uses_amx(const Problem& problem, const ProductShape& shape) {
+  return problem.target.has_amx && pair_type(shape) == DType::BFloat16;
+}
+
 std::int64_t widest(const Gemm& gemm) {
   return gemm.shape.columns.along_depth ? 4 * gemm.lanes : 16;
 }
 
 SearchSpace space_of(const Problem& problem) {
   const Gemm gemm(problem);
-  SearchSpace space{{"width", powers_of_two(gemm.lanes, widest(gemm))},
-                    {"registers", powers_of_two(1, 4)},
-                    {"lines", {4, 6, 8, 12}},
-                    {"rows", powers_of_two(64, 1024)},
-                    {"columns", powers_of_two(kFewestColumns, 8 * kFewestColumns)},
-                    {"depth", powers_of_two(64, 512)}};
-  if (pair_type(gemm.shape)) space.push_back({"pairs", {0, 1}});
+  SearchSpace space{{"width", powers_of_two(gemm.lanes, widest(gemm))}};
+  if (uses_amx(problem, gemm.shape)) {
+    space.insert(space.end(), {{"registers", {1, 2}},
+                               {"lines", {kAmxLines}},
+                               {"rows", powers_of_two(64, 1024)},
+                               {"columns", powers_of_two(kAmxLines, 8 * kAmxLines)},
+                               {"depth", powers_of_two(64, 512)},
+                               {"pairs", {1}}});
+  } else {
+    space.insert(space.end(), {{"registers", powers_of_two(1, 4)},
+                               {"lines", {4, 6, 8, 12}},
+                               {"rows", powers_of_two(64, 1024)},
+                               {"columns", powers_of_two(kFewestColumns, 8 * kFewestColumns)},
+                               {"depth", powers_of_two(64, 512)}});
+    if (pair_type(gemm.shape)) space.push_back({"pairs", {0, 1}});
+  }
   add_threads(problem, space);
   return space;
 }
 
 std::string objection(const Problem& problem, const Config& config) {
   const std::int64_t registers = config.at("registers");
-  if (registers * (config.at("lines") + 1) >= register_count(problem)) {
+  const std::int64_t lines = config.at("lines");
+  if (lines != kAmxLines && registers * (lines + 1) >= register_count(problem)) {
     return "registers x lines needs more registers than a core has";
   }
   const std::int64_t elements = config.at("columns") * (config.at("rows") + config.at("depth"));
@@ -98,6 +115,11 @@ Config default_of(const Problem& problem, Variant variant) {
   };
   const std::int64_t wanted = problem.target.processors == 1 ? 1 : 6 * problem.target.processors;
   if (tasks() < wanted) config["columns"] = kFewestColumns;
+  if (uses_amx(problem, shape)) {
+    config["pairs"] = config["registers"] = 1;
+    config["lines"] = config["columns"] = kAmxLines;
+    config["depth"] = 128;  // So that the columns stay in the nearest cache.
+  }
   while (variant == Variant::Guarded && config["rows"] > 64 && tasks() < wanted)
     config["rows"] /= 2;
   return config;
@@ -135,6 +157,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
                     .width = width,
                     .constants = {{"kLanes", gemm.lanes},
                                   {"kPairs", in_a_lane > 1},
+                                  {"kAmx", uses_amx(writer.problem(), shape)},
                                   {"kRegisters", config.at("registers")},
                                   {"kLines", config.at("lines")},
                                   {"kRows", config.at("rows")},

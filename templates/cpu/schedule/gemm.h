@@ -2,9 +2,10 @@
 //
 // A first launch lays the rows out in panels, a few registers wide and the whole depth long. In the
 // second, a task is a tile of the results. It computes its columns a stretch of depth at a time, in
-// whichever order they are stored, so weights are never transposed and never exist whole.
+// whichever order they are stored, so weights never exist whole, and only AMX has them transposed.
 #pragma once
 
+#include "cpu/schedule/amx.h"
 #include "cpu/schedule/panel.h"
 
 namespace ks {
@@ -17,8 +18,9 @@ class Gemm {
   static constexpr bool kAlongDepth = Config::kColumnsAlongDepth;
   // A cache line of padding keeps neighbouring lines out of each other's cache sets.
   static constexpr int kPitch = kAlongDepth ? kDepth + 16 : kColumns;
-  static constexpr int kColumnStride = kAlongDepth ? kPitch : 1;
-  static constexpr int kDepthStride = kAlongDepth ? 1 : kPitch;
+  static constexpr bool kTurned = Config::kAmx && !kAlongDepth;
+  static constexpr int kColumnStride = kAlongDepth || kTurned ? kDepth + 16 : 1;
+  static constexpr int kDepthStride = kAlongDepth || kTurned ? 1 : kColumns;
 
   using T = ElementOf<Rows, kLanes>;
   using Panels = Panel<Config, T, Config::kPairs>;
@@ -56,6 +58,10 @@ class Gemm {
           store(to + k * kPanel + first, top + first < extents.rows ? padded(rows, at) : Sums{});
         }
       }
+      if constexpr (Config::kAmx) {
+        for (Index i = extents.depth * kPanel; i < padded_depth() * kPanel; i += kLanes)
+          store(to + i, Sums{});
+      }
     }
   }
 
@@ -68,16 +74,19 @@ class Gemm {
     const Tile tile{quotient(task, across * down), top, left, int(least(extents.rows - top, kRows)),
                     int(least(extents.columns - left, kColumns))};
     alignas(64) Totals totals;
-    alignas(64) T stretch[(kAlongDepth ? kColumns : kDepth) * kPitch];
+    alignas(64) T stretch[kColumns * (kDepth + 16)];
     Index begin = 0;
     do {
       const int length = int(least(extents.depth - begin, kDepth));
-      compute_columns(tile, begin, length, stretch);
+      if constexpr (kTurned) {
+        turn_columns(tile, begin, length, stretch);
+      } else {
+        compute_columns(tile, begin, length, stretch);
+      }
       for (int row = 0; row < tile.rows; row += kPanel) {
         for (int column = 0; column < tile.columns; column += kLines) {
-          Panels::template multiply<kColumnStride, kDepthStride>(
-              panel(tile.batch, top + row, begin), stretch + column * kColumnStride, length,
-              begin == 0, totals[row / kPanel] + column);
+          multiply_block(panel(tile.batch, top + row, begin), stretch + column * kColumnStride,
+                         length, begin == 0, totals[row / kPanel] + column);
         }
       }
       begin += kDepth;
@@ -87,11 +96,21 @@ class Gemm {
 
  private:
   KS_INLINE Index panels() const { return ceil_quotient(extents.rows, kPanel); }
+  KS_INLINE Index padded_depth() const { return ceil_quotient(extents.depth, kLanes) * kLanes; }
 
   KS_INLINE T* panel(Index batch, Index top, Index k) const {
-    const Index length = ceil_quotient(extents.depth, kLanes) * kLanes;
     return static_cast<T*>(scratch) +
-           ((batch * panels() + quotient(top, kPanel)) * length + k) * kPanel;
+           ((batch * panels() + quotient(top, kPanel)) * padded_depth() + k) * kPanel;
+  }
+
+  static KS_INLINE void multiply_block(const T* panel, const T* lines, int depth, bool starts,
+                                       typename Panels::Line* totals) {
+    if constexpr (Config::kAmx) {
+      Amx::multiply<kPanel, kColumnStride>(panel, lines, depth, starts,
+                                           reinterpret_cast<T*>(totals));
+    } else {
+      Panels::template multiply<kColumnStride, kDepthStride>(panel, lines, depth, starts, totals);
+    }
   }
 
   // Columns past the last, up to a multiple of kLines, are given values that no result depends on.
@@ -109,6 +128,18 @@ class Gemm {
       if constexpr (!kAlongDepth) {
         for (int spare = packets * kWidth; spare < filled; ++spare) to[spare] = 0;
       }
+    }
+  }
+
+  // Lays columns that are stored across the depth along it, and pads them with zeros.
+  KS_INLINE void turn_columns(const Tile& tile, Index begin, int length, T* to) const {
+    for (int k = 0; k < length; k += kLanes) {
+      alignas(64) T band[kLanes * kColumns];
+      const int lines = int(least(length - k, kLanes));
+      compute_columns(tile, begin + k, lines, band);
+      for (int i = lines * kColumns; i < kLanes * kColumns; i += kLanes) store(band + i, Sums{});
+      for (int column = 0; column < tile.columns; column += kLanes)
+        Panels::turn(band + column, kColumns, to + column * kColumnStride + k, kColumnStride);
     }
   }
 
@@ -143,6 +174,7 @@ template <class Config, class Rows, class Columns, class Results>
 KS_INLINE void run_gemm(Tasks tasks, Phase phase, const Extents& extents, const Rows& rows,
                         const Columns& columns, const Results& results) {
   const Gemm<Config, Rows, Columns> work{extents, phase.scratch, rows, columns};
+  [[maybe_unused]] const If<Config::kAmx, Amx, Sequence<>> unit{};
   for (Index task = tasks.begin; task < tasks.end; ++task) {
     phase.number == 0 ? work.stage(task) : work.multiply(task, results);
   }
