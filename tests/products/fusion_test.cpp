@@ -211,8 +211,7 @@ TEST(SlowPairs, GiveTheSameProductsHoweverTheFactorsLie) {
 }
 
 // The depth is two stretches and part of a tile, and no side is a multiple of a tile's.
-TEST(Amx, MultipliesHoweverTheFactorsLie) {
-  if (!host_instruction_set().has_amx) GTEST_SKIP() << "this CPU has none";
+std::vector<std::string> amx_products() {
   std::vector<std::string> scripts = {linear_layer("int4", {"19", 43, 384, "bfloat16"})};
   for (const char* left : {"[550, 1]", "[1, 35]"}) {
     for (const char* right : {"[1, 550]", "[51, 1]"}) {
@@ -224,13 +223,34 @@ TEST(Amx, MultipliesHoweverTheFactorsLie) {
                              {left, right}));
     }
   }
-  for (const std::string& script : scripts) {
+  return scripts;
+}
+
+TEST(Amx, MultipliesHoweverTheFactorsLie) {
+  if (!host_instruction_set().has_amx) GTEST_SKIP() << "this CPU has none";
+  for (const std::string& script : amx_products()) {
     for (const int registers : {1, 2}) {
       const Harness harness(from_script(script), "cpu",
                             forcing({{"registers", registers}, {"columns", 32 * registers}}));
       EXPECT_EQ(harness.program().report({})[0].config.at("lines"), 32);
       EXPECT_TRUE(harness.check()) << script;
       EXPECT_TRUE(harness.check({.special_values = true})) << script;
+    }
+  }
+}
+
+TEST(SlowAmx, CompilesOnAMachineWithoutIt) {
+  const InstructionSet& set = instruction_sets().back();
+  if (!set.has_amx) GTEST_SKIP() << "only x86 has it";
+  for (const std::string& script : amx_products()) {
+    const Graph graph = parse_descriptor(from_script(script));
+    const auto steps = fuse(graph).steps;
+    const Problem problem{*steps.at(0).kernel, set.applied_to({}), graph.opt_dims()};
+    Config config = default_config(problem);
+    EXPECT_EQ(config.at("lines"), 32);
+    for (const int registers : {1, 2}) {
+      config["registers"] = registers;
+      EXPECT_NO_THROW(host_compiler(set)->compile(render(problem, config).source)) << script;
     }
   }
 }

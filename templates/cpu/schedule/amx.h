@@ -23,7 +23,7 @@ class Amx {
       uint16 line_bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
       uint8 lines[16] = {kSide, kSide, kSide, kSide, kSide, kSide, kSide, kSide};
     };
-    static constexpr Shapes kShapes;
+    constexpr Shapes kShapes;  // g++ would share a static among all the kernels of a process.
     KS_AMX("ldtilecfg %0" : : "m"(kShapes));
   }
   Amx(const Amx&) = delete;
