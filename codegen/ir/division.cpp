@@ -11,11 +11,34 @@ namespace {
 
 using namespace polynomial;
 
+constexpr std::int64_t kMostLanesTried = 128;
+
+// Terms of one variable may cancel, as in 2*i - 63*(i // 32), and x.range() bounds each alone.
+// A packet's lanes are few enough to try them all.
+Range tight_range(const Expr& x) {
+  if (x.divisions() == 0 || !x.uses(AtomKind::Lane)) return x.range();
+  const Atom* lane = nullptr;
+  bool alone = true;
+  x.for_each_variable([&](const Atom& variable) {
+    if (lane == nullptr) lane = &variable;
+    alone &= compare(variable, *lane) == 0;
+  });
+  if (!alone || lane->range.max >= kMostLanesTried) return x.range();
+  const auto at = [&](std::int64_t i) { return x.evaluate([i](const Atom&) { return i; }); };
+  Range range{at(0), at(0)};
+  for (std::int64_t i = 1; i <= lane->range.max; ++i) {
+    const std::int64_t value = at(i);
+    range = {std::min(range.min, value), std::max(range.max, value)};
+  }
+  return range;
+}
+
 // x // b, where bounds show that it has a single value.
 std::optional<std::int64_t> fixed_quotient(const Expr& x, const Expr& b) {
   if (b.is_constant()) {
-    const std::int64_t low = floor_quotient(x.range().min, b.constant());
-    if (low == floor_quotient(x.range().max, b.constant())) return low;
+    const Range range = tight_range(x);
+    const std::int64_t low = floor_quotient(range.min, b.constant());
+    if (low == floor_quotient(range.max, b.constant())) return low;
     return std::nullopt;
   }
   if (x == 0 || x == -1) return x.constant();

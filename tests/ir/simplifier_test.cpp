@@ -55,6 +55,17 @@ TEST(Simplifier, SplitsAPacketIntoQuotientAndLane) {
   EXPECT_FALSE(mod(3 * i + 1, 8).uses(AtomKind::Loop));
 }
 
+TEST(Simplifier, SeesWhichGroupInterleavedLanesAreIn) {
+  const Expr q = Expr::variable(AtomKind::Loop, 0, kN);
+  const Expr lane = Expr::variable(AtomKind::Lane, 0, 64);
+  const Expr i = 64 * q + mod(lane, 32) * 2 + floor_div(lane, 32);
+  EXPECT_EQ(floor_div(i, 64), q);
+  EXPECT_EQ(floor_div(i, 128), floor_div(q, 2));
+  // One step either way, and the first or the last lane is in another group.
+  EXPECT_TRUE(floor_div(i + 1, 64).uses(AtomKind::Lane));
+  EXPECT_TRUE(floor_div(i - 1, 64).uses(AtomKind::Lane));
+}
+
 TEST(Simplifier, FoldsNestedDivisions) {
   const Expr i = Expr::axis(0, kN * kM);
   EXPECT_EQ(floor_div(floor_div(i, 4), 8), floor_div(i, 32));

@@ -48,6 +48,26 @@ TEST(ProductFusion, NoFormatPutsItsMatrixInMemory) {
   }
 }
 
+// Working out each lane's address makes a product ten times slower.
+TEST(ProductFusion, NoFormatGathersItsScales) {
+  for (const std::string& format : weight_formats()) {
+    for (const char* rows : {"1", "4", "256"}) {
+      for (const int group : {32, 64, 128}) {
+        const Pipeline pipeline = fuse(parse_descriptor(
+            from_script(linear_layer(format, {rows, 3584, 4608, "bfloat16", group}))));
+        for (const Target& target : {Target{.register_bytes = 32}, Target{.register_bytes = 64},
+                                     typical_cuda_target(80)}) {
+          const Problem problem{*pipeline.steps.at(0).kernel, target, {}};
+          const std::string source = render(problem, default_config(problem)).source;
+          EXPECT_THAT(source.substr(source.find("struct Args")),
+                      testing::Not(testing::ContainsRegex("generate<int[^;]*at.packet")))
+              << format << " in groups of " << group << ", " << rows << " rows";
+        }
+      }
+    }
+  }
+}
+
 const std::string kBlock = R"(
     x = input(dtype=float16, shape=[m, 48])
     gain = input(dtype=float16, shape=[48])

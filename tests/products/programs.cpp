@@ -70,6 +70,14 @@ const std::map<std::string, std::string>& formats() {
          positions = cast(codes, dtype=int64)
          levels = index(table, positions))" +
                   kScaled},
+      {"nf4_with_zeros", fields(4) + R"(
+         table = input(dtype=$0, shape=[16])
+         zero = input(dtype=$0, shape=[$1, $3, 1])
+         positions = cast(codes, dtype=int64)
+         levels = index(table, positions))" +
+                             kScaleGroups + R"(
+         shifted = add(scaled, zero)
+         w = reshape(shifted, shape=[$1, $2]))"},
       {"table2", fields(2) + R"(
          table = input(dtype=$0, shape=[$1, 4])
          positions = cast(codes, dtype=int64)
