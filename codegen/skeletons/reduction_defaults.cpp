@@ -98,6 +98,16 @@ void choose_for_cuda(const Problem& problem, const Passes& passes, Config& confi
       powers_of_two(1, std::min(most, demand.steps / (team * config["splits"]))).back();
 }
 
+// Counted from 1. The next row arrives for free during costly arithmetic, whose results are kept.
+// The first pass is still waiting for its own row.
+std::int64_t pass_to_prefetch_in(const Passes& passes) {
+  const std::int64_t last = std::ssize(passes.passes);
+  for (std::int64_t pass = 2; pass < last; ++pass) {
+    if (!passes.passes[pass - 1].keeps.empty()) return pass;
+  }
+  return last;
+}
+
 void choose_for_cpu(const Problem& problem, const Passes& passes, Config& config) {
   // A walk down a column is a stream for each line, and prefetchers follow only so many.
   constexpr std::int64_t kLinesInAPart = 32;
@@ -115,7 +125,7 @@ void choose_for_cpu(const Problem& problem, const Passes& passes, Config& config
   }
   config["splits"] = useful_splits(problem, passes, wanted, steps);
   const bool is_whole_row = reduction.by_rows && config["splits"] == 1;
-  choose_prefetching(problem, is_whole_row ? std::ssize(passes.passes) : 1, config);
+  choose_prefetching(problem, is_whole_row ? pass_to_prefetch_in(passes) : 1, config);
 }
 
 }  // namespace
