@@ -85,7 +85,10 @@ def run_ours(
         run_json(build / "bin/kernsmith", "run", *common, *files)
         results = [torch.from_numpy(np.load(folder / f"{n}.npy")) for n in descriptor["outputs"]]
         check(tuple(r.to(e.dtype) for r, e in zip(results, expected, strict=True)), expected)
-        (kernel,) = run_json(build / "bin/kernsmith", "explain", *common)["kernels"]
+        explained = run_json(build / "bin/kernsmith", "explain", *common)
+        if why := explained.get("not_counted"):
+            sys.exit(f"{descriptor['name']} was not counted: {why}. Lower --rows, or use --filter.")
+        (kernel,) = explained["kernels"]
         return kernel
 
 
