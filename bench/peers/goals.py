@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 from contest import EAGER, INDUCTOR, OURS, UNTUNED, Standing
+from format_layers import DECODED_ONCE, PLAIN_LAYER
 
 
 @dataclass
@@ -56,6 +57,10 @@ def in_memory(a: str, b: str) -> Callable[[Standing], float]:
     return lambda standing: standing.memory[a] / standing.memory[b]
 
 
+def in_time_per_byte(a: str, b: str) -> Callable[[Standing], float]:
+    return lambda standing: in_time(a, b)(standing) / in_memory(a, b)(standing)
+
+
 VS_INDUCTOR = "Speed over Inductor's", over(INDUCTOR)
 VS_EAGER = "Speed over eager's", over(EAGER)
 OTHER_WIDTHS = ("products/int2/", "products/int3/", "products/int8/", "products/nf4/")
@@ -96,6 +101,21 @@ GOALS = [
         each_at_least=1.25,
     ),
     Goal("2-, 3-, 8-bit and NF4 layers", OTHER_WIDTHS, *VS_INDUCTOR, each_at_least=10),
+    Goal(
+        "Real formats, untuned, batch 1",
+        ("formats/",),
+        "Time over the plain 4-bit layer's, per stored byte",
+        in_time_per_byte(UNTUNED, PLAIN_LAYER),
+        at_most=1.5,
+        each_at_most=3,
+    ),
+    Goal(
+        "Real formats, untuned, 64 rows",
+        ("formats64/",),
+        "Speed over decoding once for PyTorch's product",
+        lambda standing: min(in_time(peer, UNTUNED)(standing) for peer in DECODED_ONCE),
+        each_at_least=1,
+    ),
     Goal("float32 gemm", ("products/gemm/float32/",), *VS_EAGER, at_least=0.9),
     Goal("bfloat16 gemm", ("products/gemm/bfloat16/",), *VS_EAGER, at_least=0.9),
 ]

@@ -45,6 +45,11 @@ def goals_table(standings: Mapping[str, Standing]) -> str:
     )
 
 
+def figures(name: str, standing: Standing) -> list[str]:
+    """What each goal that covers a case makes of it."""
+    return [f"({each.goal.meaning}: {each.mean:.2f})" for each in judge({name: standing})]
+
+
 def cases_table(standings: Mapping[str, Standing]) -> str:
     names = list(dict.fromkeys(name for each in standings.values() for name in each.seconds))
 

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import format_layers
 import fused
 import models
 import page
@@ -71,7 +72,7 @@ def main() -> None:
 
     record = arguments.build / f"bench-{arguments.device}.json"
     results = json.loads(record.read_text()) if record.exists() else {}
-    cases = dict([*fused.cases(), *models.cases(), *products.cases()])
+    cases = dict([*fused.cases(), *models.cases(), *products.cases(), *format_layers.cases()])
     names = [*(f"bench_{program}" for program in PROGRAMS), *cases]
     chosen = [name for name in names if re.search(arguments.cases, name)]
     if not chosen:
@@ -83,7 +84,7 @@ def main() -> None:
                 torch.compiler.reset()
                 standing = cases[name](Settings(Path(folder), arguments.budget))
                 times = (f"{who} {page.duration(each)}" for who, each in standing.seconds.items())
-                print(f"{name:44}", ", ".join(times), flush=True)
+                print(f"{name:44}", ", ".join(times), *page.figures(name, standing), flush=True)
                 results[name] = dataclasses.asdict(standing)
             else:
                 path = arguments.build / "bin" / name
