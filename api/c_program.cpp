@@ -12,14 +12,14 @@ struct kernsmith_program {
 namespace kernsmith::c {
 namespace {
 
-static_assert(KERNSMITH_FLOAT64 == static_cast<int>(DType::Float64));
+static_assert(KERNSMITH_FLOAT4_E2M1_X2 == static_cast<int>(DType::Float4E2M1x2));
 
 const Program& program_of(const kernsmith_program* handle) {
   return required(handle, "program").program;
 }
 
 TensorView view_of(const kernsmith_tensor& tensor, const char* list, std::size_t index) {
-  if (tensor.dtype < 0 || tensor.dtype > KERNSMITH_FLOAT64 || tensor.rank < 0 ||
+  if (tensor.dtype < 0 || tensor.dtype > KERNSMITH_FLOAT4_E2M1_X2 || tensor.rank < 0 ||
       tensor.rank > KERNSMITH_MAX_RANK) {
     throw std::invalid_argument(fmt::format("`{}[{}]` has no valid dtype and rank: {} and {}", list,
                                             index, tensor.dtype, tensor.rank));

@@ -11,13 +11,13 @@
 
 namespace kernsmith {
 
-static_assert(static_cast<std::size_t>(DType::Float64) + 1 == ks::kDTypes.size(),
+static_assert(static_cast<std::size_t>(DType::Float4E2M1x2) + 1 == ks::kDTypes.size(),
               "the two DTypes must list the same types in the same order");
 
 inline DType to_public(ks::DType dtype) { return static_cast<DType>(dtype); }
 
 inline ks::DType to_internal(DType dtype) {
-  if (dtype > DType::Float64) throw std::invalid_argument("a tensor has no valid dtype");
+  if (dtype > DType::Float4E2M1x2) throw std::invalid_argument("a tensor has no valid dtype");
   return static_cast<ks::DType>(dtype);
 }
 

@@ -30,9 +30,10 @@ DType stored_dtype(const std::string& descr, DType wanted) {
   if (numpy_lacks(wanted) && code == type_code(DType::Float32)) return DType::Float32;
 
   std::string found = descriptor::quote(descr);
-  for (const DTypeInfo& other : kDTypes) {
-    if (!numpy_lacks(other.dtype) && code == type_code(other.dtype)) found = other.name;
-  }
+  const auto* other = std::ranges::find_if(kDTypes, [&](const DTypeInfo& each) {
+    return !numpy_lacks(each.dtype) && code == type_code(each.dtype);
+  });
+  if (other != kDTypes.end()) found = other->name;
   throw std::invalid_argument(fmt::format("holds {}, where {} is needed{}", found, name_of(wanted),
                                           numpy_lacks(wanted) ? " (saved as float32)" : ""));
 }

@@ -38,6 +38,8 @@ constexpr auto kStoredTypes = std::to_array<std::pair<std::string_view, DType>>(
     {"BF16", DType::BFloat16},
     {"F32", DType::Float32},
     {"F64", DType::Float64},
+    {"F8_E8M0", DType::Float8E8M0},
+    {"F4", DType::Float4E2M1x2},
 });
 static_assert(kStoredTypes.size() == kDTypes.size());
 
@@ -101,6 +103,14 @@ StoredTensor read_entry(const Cursor& entry) {
   if (ends.size() != 2 || ends[0] > ends[1]) offsets.fail("expected [begin, end], in order");
   tensor.begin = ends[0];
   tensor.end = ends[1];
+  if (tensor.dtype == DType::Float4E2M1x2) {
+    // The file counts single floats. Rows that end inside a byte are of a type that we lack.
+    if (tensor.shape.empty() || tensor.shape.back() % 2 != 0) {
+      tensor.dtype.reset();
+    } else {
+      tensor.shape.back() /= 2;
+    }
+  }
   if (!tensor.dtype) return tensor;
 
   const std::int64_t needed = entry.blame([&] { return bytes_of(*tensor.dtype, tensor.shape); });

@@ -26,7 +26,7 @@ constexpr auto kAliases = std::to_array<Alias>({
     {"f16", DType::Float16},     {"bf16", DType::BFloat16},   {"float", DType::Float32},
     {"fp32", DType::Float32},    {"f32", DType::Float32},     {"double", DType::Float64},
     {"fp64", DType::Float64},    {"f64", DType::Float64},     {"float8_e4m3", DType::Float8E4M3},
-    {"e4m3", DType::Float8E4M3}, {"e5m2", DType::Float8E5M2},
+    {"e4m3", DType::Float8E4M3}, {"e5m2", DType::Float8E5M2}, {"e8m0", DType::Float8E8M0},
 });
 
 std::optional<DType> find_dtype(std::string_view name) {
@@ -45,6 +45,7 @@ VectorDType read_vector_dtype(const Cursor& name) {
   const std::string lowered = lower_case(name.string());
   std::string_view element = lowered;
   if (element.starts_with("torch.")) element.remove_prefix(6);
+  if (const auto dtype = find_dtype(element)) return {*dtype, 0};  // A name may end in "x2".
 
   int lanes = 0;
   std::string_view suffix;

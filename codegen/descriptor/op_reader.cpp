@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "codegen/descriptor/limits.h"
@@ -93,6 +94,35 @@ void define_results(const Step& step, Scope& scope, const Results& results) {
   }
 }
 
+bool only_moves_bits(const Node& node) {
+  switch (node.kind) {
+    case NodeKind::Input:
+    case NodeKind::Empty:
+    case NodeKind::View:
+    case NodeKind::Concat:
+      return true;
+    case NodeKind::Fill:
+      return node.value.bits() == 0;
+    case NodeKind::Map:
+      return node.op == Op::Bitcast || node.op == Op::Where;
+    case NodeKind::Scatter:
+      return node.op == Op::Copy;
+    default:
+      return false;
+  }
+}
+
+// A pair of floats is not one number, though the graph would compute with its byte.
+void refuse_arithmetic_on_pairs(const Graph& graph, std::size_t first_node) {
+  const auto is_pair = [&](NodeId id) { return graph[id].dtype == DType::Float4E2M1x2; };
+  for (auto id = static_cast<NodeId>(first_node); id < std::ssize(graph.nodes); ++id) {
+    if (!only_moves_bits(graph[id]) &&
+        (is_pair(id) || std::ranges::any_of(graph[id].operands, is_pair))) {
+      reject("float4_e2m1fn_x2 can only be moved; view it as uint8 to decode or encode it");
+    }
+  }
+}
+
 // An order in which each op follows those whose results it reads. It is the listed order if that
 // will do. In-place ops make any other ambiguous.
 std::vector<std::size_t> running_order(const std::vector<Step>& steps,
@@ -170,12 +200,14 @@ void read_ops(Scope& scope, const Cursor& ops) {
     const auto lower = [&] {
       const bool named = !step.outs.empty() && step.outs[0].is_string();
       scope.lowering().begin_op({step.entry.path(), step.name, named ? step.outs[0].string() : ""});
+      const std::size_t first_node = scope.lowering().graph().nodes.size();
       const Results results = step.definition->lower(calls[i]);
       if (step.in_place) {
         update_in_place(step, calls[i], results);
       } else {
         define_results(step, scope, results);
       }
+      refuse_arithmetic_on_pairs(scope.lowering().graph(), first_node);
     };
     step.entry.blame(lower, step.name + ": ");
   }

@@ -22,6 +22,8 @@ enum class DType : std::uint8_t {
   BFloat16,
   Float32,
   Float64,
+  Float8E8M0,    // A power of two, from 2^-127 to 2^127, or NaN. It has no sign and no zero.
+  Float4E2M1x2,  // Two floats in a byte. Descriptors only move it, so kernels take it for a uint8.
 };
 
 // Bit flags, so that an op can name the categories that it accepts.
@@ -38,10 +40,10 @@ struct DTypeInfo {
   std::string_view name;  // PyTorch's, and the type's name in the templates.
   int bytes;
   Category category;
-  int precision;  // Every integer of this many bits, sign aside, is exact in the type.
+  int precision;  // Significant bits, sign aside.
 };
 
-inline constexpr std::array<DTypeInfo, 15> kDTypes = {{
+inline constexpr std::array<DTypeInfo, 17> kDTypes = {{
     {DType::Bool, "bool", 1, kBoolean, 1},
     {DType::UInt8, "uint8", 1, kUnsigned, 8},
     {DType::Int8, "int8", 1, kSigned, 7},
@@ -57,6 +59,8 @@ inline constexpr std::array<DTypeInfo, 15> kDTypes = {{
     {DType::BFloat16, "bfloat16", 2, kStorage, 8},
     {DType::Float32, "float32", 4, kReal, 24},
     {DType::Float64, "float64", 8, kReal, 53},
+    {DType::Float8E8M0, "float8_e8m0fnu", 1, kStorage, 1},
+    {DType::Float4E2M1x2, "float4_e2m1fn_x2", 1, kUnsigned, 8},
 }};
 
 constexpr const DTypeInfo& info(DType dtype) { return kDTypes[static_cast<std::size_t>(dtype)]; }

@@ -10,6 +10,14 @@
 
 namespace ks {
 
+// A float32 that has lost anything is made odd, and so is never a tie: rounding it again gives what
+// rounding `value` would.
+inline float narrow_to_odd(double value) {
+  const auto near = static_cast<float>(value);
+  if (near == value || std::bit_cast<std::uint32_t>(near) % 2 != 0) return near;
+  return std::nextafter(near, value < near ? -HUGE_VALF : HUGE_VALF);
+}
+
 // Without infinities, the top exponent holds numbers too, and only its last code is NaN.
 template <class Word, int kFractionBits, bool kHasInfinity>
 struct NarrowFloat {
@@ -39,14 +47,7 @@ struct NarrowFloat {
     return {static_cast<Word>(sign | std::min(code, kGreatest))};
   }
 
-  // Rounds once: on the way, a float32 that has lost anything is made odd, and so is never a tie.
-  static NarrowFloat from(double value) {
-    auto near = static_cast<float>(value);
-    if (near != value && std::bit_cast<std::uint32_t>(near) % 2 == 0) {
-      near = std::nextafter(near, value < near ? -HUGE_VALF : HUGE_VALF);
-    }
-    return from(near);
-  }
+  static NarrowFloat from(double value) { return from(narrow_to_odd(value)); }
 
   float widen() const {
     using Limits = std::numeric_limits<float>;
@@ -57,6 +58,28 @@ struct NarrowFloat {
     if (code > kGreatest) magnitude = Limits::quiet_NaN();
     const auto sign = static_cast<std::uint32_t>(bits >> kSignBit) << 31;
     return std::bit_cast<float>(std::bit_cast<std::uint32_t>(magnitude) | sign);
+  }
+};
+
+// Only an exponent.
+struct Float8E8M0 {
+  static constexpr std::uint8_t kNaN = 255;
+
+  std::uint8_t bits;
+
+  // The power of two that is nearest to the magnitude, and of two the greater. Overflow gives NaN.
+  static Float8E8M0 from(float value) {
+    if (!std::isfinite(value)) return {kNaN};
+    if (value == 0) return {0};
+    int exponent = 0;
+    const float fraction = std::frexp(std::abs(value), &exponent);
+    return {static_cast<std::uint8_t>(std::max(exponent + (fraction < 0.75F ? 126 : 127), 0))};
+  }
+
+  static Float8E8M0 from(double value) { return from(narrow_to_odd(value)); }
+
+  float widen() const {
+    return bits == kNaN ? std::numeric_limits<float>::quiet_NaN() : std::ldexp(1.0F, bits - 127);
   }
 };
 

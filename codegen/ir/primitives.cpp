@@ -24,6 +24,7 @@ void with_type_of(DType dtype, const Visit& visit) {
   // clang-format off
   switch (dtype) {
     case DType::Bool:       return visit(Flag{});
+    case DType::Float4E2M1x2:
     case DType::UInt8:      return visit(std::uint8_t{});
     case DType::Int8:       return visit(std::int8_t{});
     case DType::UInt16:     return visit(std::uint16_t{});
@@ -34,6 +35,7 @@ void with_type_of(DType dtype, const Visit& visit) {
     case DType::Int64:      return visit(std::int64_t{});
     case DType::Float8E4M3: return visit(Float8E4M3{});
     case DType::Float8E5M2: return visit(Float8E5M2{});
+    case DType::Float8E8M0: return visit(Float8E8M0{});
     case DType::Float16:    return visit(Float16{});
     case DType::BFloat16:   return visit(BFloat16{});
     case DType::Float32:    return visit(float{});

@@ -16,11 +16,13 @@ static_assert(std::endian::native == std::endian::little, "a value is the first 
 int spare_bits(DType dtype) { return 64 - 8 * size_of(dtype); }
 
 Scalar greatest(DType dtype) {
+  if (dtype == DType::Float8E8M0) return Scalar::from_real(dtype, 0x1p127);
   if (is_floating(dtype)) return Scalar::from_real(dtype, std::numeric_limits<double>::infinity());
   return Scalar::from_bits(dtype, ~std::uint64_t{0} >> (64 - info(dtype).precision));
 }
 
 Scalar least(DType dtype) {
+  if (dtype == DType::Float8E8M0) return Scalar::from_real(dtype, 0x1p-127);
   if (is_floating(dtype)) return Scalar::from_real(dtype, -std::numeric_limits<double>::infinity());
   return Scalar::from_bits(dtype, is_a(dtype, kSigned) ? greatest(dtype).bits() + 1 : 0);
 }

@@ -15,6 +15,7 @@ constexpr std::int64_t all_ones(int bits) {
 }
 
 Range exact_integers(DType dtype) {
+  if (dtype == DType::Float8E8M0) return {1, 2};
   const std::int64_t most = all_ones(info(dtype).precision);
   if (is_floating(dtype)) return {-most - 1, most + 1};
   return {is_a(dtype, kSigned) ? -most - 1 : 0, most};

@@ -69,7 +69,8 @@ bool ValueDag::is_exact_in(ValueId id, DType storage, int depth) const {
   if (value.kind == ValueKind::Map && value.op == Op::Cast) {
     return values_[value.operands[0]].dtype == storage;
   }
-  const bool picks_an_operand = value.op == Op::Neg || value.op == Op::Abs ||
+  const bool has_sign = storage != DType::Float8E8M0;
+  const bool picks_an_operand = (value.op == Op::Neg && has_sign) || value.op == Op::Abs ||
                                 value.op == Op::Minimum || value.op == Op::Maximum ||
                                 value.op == Op::Where;
   if (value.kind != ValueKind::Map || !picks_an_operand || depth == 0) return false;

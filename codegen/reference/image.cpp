@@ -172,6 +172,8 @@ Interval Image::with_extremes(const Operands& operands, Interval sampled) const 
   if (op_ == Op::Pow && in_.floating()) {  // A negative base has powers at integers only.
     return a.low < kPlusZero && b.low < b.high ? out_.everything() : sampled;
   }
+  // Its greatest numbers lie just short of an overflow, which gives NaN.
+  if (out_.dtype() == DType::Float8E8M0 && sampled.nan) return out_.everything();
   if (is_monotonic() || !a.has_numbers() || (arity_ == 2 && !b.has_numbers())) return sampled;
 
   const double width = a.low == a.high ? 0 : in_.real(a.high) - in_.real(a.low);

@@ -6,7 +6,8 @@ Ranking::Ranking(DType dtype)
     : dtype_(dtype),
       bytes_(size_of(dtype)),
       floating_(is_floating(dtype)),
-      sign_(std::uint64_t{1} << (8 * bytes_ - 1)),
+      // A float with no sign ranks as if it had a clear one above its bits.
+      sign_(std::uint64_t{1} << (8 * bytes_ - (dtype == DType::Float8E8M0 ? 0 : 1))),
       flip_(is_a(dtype, kSigned) ? sign_ : 0),
       bias_(dtype == DType::UInt64 ? sign_ : flip_) {
   lowest_ = rank(identity_of(Op::Maximum, dtype).bits());

@@ -75,7 +75,7 @@ class NumPy(Library):
 
     def empty(self, like: Any, layout: Layout) -> Any:
         shape, strides, name = layout
-        dtype = _ml_dtype(name) if name in _ML_DTYPES else name
+        dtype = _ml_dtype(name) if name in _ML_DTYPES else "uint8" if name == _PAIRS else name
         if strides is None or 0 in shape:
             return self._module.empty(shape, dtype)
         last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
@@ -137,7 +137,8 @@ class Torch(Library):
         return self._torch.empty_strided(shape, strides, dtype=dtype, device=like.device)
 
 
-_ML_DTYPES = frozenset({"bfloat16", "float8_e4m3fn", "float8_e5m2"})
+_ML_DTYPES = frozenset({"bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu"})
+_PAIRS = "float4_e2m1fn_x2"  # NumPy has no type for two in a byte, so it holds them as uint8.
 _LIBRARIES = {"numpy": NumPy, "cupy": CuPy, "torch": Torch}
 
 

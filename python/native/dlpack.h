@@ -10,10 +10,12 @@ namespace ks::python {
 
 inline nanobind::dlpack::dtype to_dlpack(DType dtype) {
   using Code = nanobind::dlpack::dtype_code;
+  if (dtype == DType::Float4E2M1x2) return {static_cast<std::uint8_t>(Code::Float4_E2M1FN), 4, 2};
   const Code code = dtype == DType::Bool         ? Code::Bool
                     : dtype == DType::BFloat16   ? Code::Bfloat
                     : dtype == DType::Float8E4M3 ? Code::Float8_E4M3FN
                     : dtype == DType::Float8E5M2 ? Code::Float8_E5M2
+                    : dtype == DType::Float8E8M0 ? Code::Float8_E8M0FNU
                     : is_floating(dtype)         ? Code::Float
                     : is_a(dtype, kSigned)       ? Code::Int
                                                  : Code::UInt;

@@ -74,4 +74,20 @@ KS_INLINE Vec<float32, N> decode(Vec<int32, N> code) {
   return copysign(number, bitcast<float32>(bitwise_left_shift(code, all(31 - kSignBit))));
 }
 
+// A float8_e8m0fnu is a float32's exponent field, except that 0 stands for the subnormal 2^-127.
+template <int N>
+KS_INLINE Vec<int32, N> encode_exponent(Vec<float32, N> x) {
+  const auto all = [](int32 value) KS_LAMBDA { return splat<int32, N>(value); };
+  const auto magnitude = minimum(bitcast<int32>(abs(x)), all(0x7f800000));
+  const auto nearest = bitwise_right_shift(add(magnitude, all(0x400000)), all(23));
+  return where(lt(magnitude, all(0x600000)), all(0), nearest);
+}
+
+template <int N>
+KS_INLINE Vec<float32, N> decode_exponent(Vec<int32, N> code) {
+  const auto all = [](int32 value) KS_LAMBDA { return splat<int32, N>(value); };
+  const auto power = maximum(bitwise_left_shift(code, all(23)), all(0x400000));
+  return bitcast<float32>(where(eq(code, all(255)), all(0x7fc00000), power));
+}
+
 }  // namespace ks::detail

@@ -36,6 +36,12 @@ struct float8_e4m3fn {
 struct float8_e5m2 {
   uint8 bits;
 };
+struct float8_e8m0fnu {
+  uint8 bits;
+};
+
+// Pairs are only ever moved.
+using float4_e2m1fn_x2 = uint8;
 
 // The element of a mask: a bool in whatever form a comparison of `Bytes`-wide lanes leaves it.
 // A Vec of flags is accepted wherever a Vec of bool is.

@@ -86,6 +86,8 @@ def all_values(dtype):
         bits = np.arange(1 << 16, dtype=np.uint16)
         return bits, (bits.astype(np.uint32) << 16).view(np.float32)
     bits = np.arange(256, dtype=np.uint8)
+    if dtype == "float8_e8m0fnu":
+        return bits, np.append(2.0 ** np.arange(-127, 128), np.nan).astype(np.float32)
     if dtype == "float8_e5m2":
         return bits, (bits.astype(np.uint16) << 8).view(np.float16).astype(np.float32)
     exponent, fraction = (bits >> 3 & 15).astype(int), (bits & 7) / 8
@@ -94,7 +96,7 @@ def all_values(dtype):
     return bits, np.where(bits > 127, -size, size).astype(np.float32)
 
 
-@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu"])
 def test_types_that_numpy_lacks_travel_as_float32(kernsmith, dtype):
     bits, values = all_values(dtype)
     numbers = ~np.isnan(values)

@@ -33,6 +33,22 @@ def test_every_dtype_and_odd_shape(kernsmith, tmp_path, rng, device):
         assert_array_equal(np.load(tmp_path / f"{name}.npy"), expected, strict=True)
 
 
+def test_microscaling_types(kernsmith, tmp_path):
+    header = {
+        "pairs": {"dtype": "F4", "shape": [2, 6], "data_offsets": [0, 6]},
+        "powers": {"dtype": "F8_E8M0", "shape": [2], "data_offsets": [6, 8]},
+        "odd": {"dtype": "F4", "shape": [2, 1], "data_offsets": [8, 9]},
+    }
+    (tmp_path / "m.safetensors").write_bytes(encode(header, bytes([*range(6), 126, 130, 0])))
+    for name, dtype, expected in (
+        ("pairs", "float4_e2m1fn_x2", np.arange(6, dtype=np.uint8).reshape(2, 3)),
+        ("powers", "float8_e8m0fnu", np.array([0.5, 8], np.float32)),
+    ):
+        program = copies(x=(dtype, expected.shape))
+        result, _ = kernsmith.run(program, {}, "x_out", "--input", f"x=m.safetensors:{name}")
+        assert_array_equal(result, expected, strict=True)
+
+
 def test_a_tensor_is_chosen_by_name_and_sets_dims(kernsmith, tmp_path):
     packed = np.arange(40, dtype=np.uint8).reshape(5, 8)
     tensors = {"x": packed[:1] + 1, "層.0:weight=q": packed}

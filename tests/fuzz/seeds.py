@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 DESCRIPTORS = ["examples/*.json", "bench/descriptors/*.json", "tests/descriptor/fixtures/*.json"]
 # The bytes of each dtype, in the order of kDTypes.
-WIDTHS = [1, 1, 1, 2, 2, 4, 4, 8, 8, 1, 1, 2, 2, 4, 8]
+WIDTHS = [1, 1, 1, 2, 2, 4, 4, 8, 8, 1, 1, 2, 2, 4, 8, 1, 1]
 
 
 def files(*patterns):

@@ -11,7 +11,7 @@ from descriptors import ACCUMULATE, CORNER, SIZE, copy, op, subtract, tensor
 from numpy.testing import assert_array_equal
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-NARROW = ["bfloat16", "float8_e4m3fn", "float8_e5m2"]
+NARROW = ["bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu"]
 DTYPES = ["bool", *INTEGERS, *NARROW, "float16", "float32", "float64"]
 
 # Takes every dtype to float64, and float64 to every dtype.
@@ -31,6 +31,9 @@ VALUES = [0.0, 1.0, 2.5, 7.0, 96.0]
 def test_every_numpy_dtype(device):
     wide = np.array(VALUES)
     arrays = [wide.astype(getattr(ml_dtypes, t) if t in NARROW else t) for t in DTYPES]
+    arrays[DTYPES.index("float8_e8m0fnu")][0] = (
+        2.0**-127
+    )  # As PyTorch casts 0; ml_dtypes gives NaN.
     results = kernsmith.compile(CASTS, device=device)(wide, arrays)
     for result, expected in zip(results, arrays + [a.astype(float) for a in arrays], strict=True):
         assert (type(result), result.dtype) == (np.ndarray, expected.dtype)
@@ -44,6 +47,14 @@ def test_every_torch_dtype(device):
     for result, expected in zip(results, tensors + [t.double() for t in tensors], strict=True):
         assert (type(result), result.dtype) == (torch.Tensor, expected.dtype)
         assert torch.equal(result.view(torch.uint8), expected.view(torch.uint8))
+
+
+def test_pairs_of_floats_are_bytes_where_a_library_lacks_them():
+    program = kernsmith.compile(copy("float4_e2m1fn_x2", 1), device="cpu")
+    codes = torch.arange(7, dtype=torch.uint8)
+    result = program(codes.view(torch.float4_e2m1fn_x2))
+    assert result.dtype == torch.float4_e2m1fn_x2 and torch.equal(result.view(torch.uint8), codes)
+    assert_array_equal(program(codes.numpy()), codes.numpy(), strict=True)
 
 
 def test_narrow_floats_with_strides_and_without_ml_dtypes(monkeypatch):

@@ -40,7 +40,9 @@ enum kernsmith_dtype {
   KERNSMITH_FLOAT16 = 11,
   KERNSMITH_BFLOAT16 = 12,
   KERNSMITH_FLOAT32 = 13,
-  KERNSMITH_FLOAT64 = 14
+  KERNSMITH_FLOAT64 = 14,
+  KERNSMITH_FLOAT8_E8M0 = 15,
+  KERNSMITH_FLOAT4_E2M1_X2 = 16 /* An element is a byte that holds two. */
 };
 
 /* Any number of threads may use one of these at once. */

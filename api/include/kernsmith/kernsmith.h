@@ -41,6 +41,8 @@ enum class DType : std::uint8_t {
   BFloat16,
   Float32,
   Float64,
+  Float8E8M0,
+  Float4E2M1x2,  // An element is a byte that holds two.
 };
 
 // A CUstream or cudaStream_t, where null is the default stream. The CPU ignores it.

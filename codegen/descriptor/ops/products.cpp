@@ -100,8 +100,18 @@ Results linear(const Call& call) {
 }
 
 Results int_mm(const Call& call) {
-  if (call.tensor().dtype() != DType::Int8) call["input"].fail_type("an int8 tensor");
-  return multiply_operands(call, 0, 2, 2);
+  const auto factor = [&](std::string_view name) {
+    const Value x = with_rank(call, name, 2);
+    if (x.dtype() != DType::Int8 && x.dtype() != DType::UInt8) {
+      call[name].fail(fmt::format("expected int8 or uint8, not {}", name_of(x.dtype())));
+    }
+    return x;
+  };
+  const Value left = factor("input");
+  const Value right = factor("mat2");
+  // int16 holds bytes of either kind, and is summed in int32 as they are.
+  const DType common = promote_types(left.dtype(), right.dtype());
+  return multiply(left.to(common), right.to(common));
 }
 
 }  // namespace

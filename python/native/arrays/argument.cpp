@@ -51,6 +51,8 @@ Argument::Argument(const Port& port, nb::handle array, nb::handle library_for,
     throw std::invalid_argument(fmt::format("{} has a dtype that Kernsmith lacks, and must be {}",
                                             port.label, name_of(port.node->dtype)));
   }
+  // Few libraries have a type for these pairs.
+  if (dtype_ == DType::UInt8 && port.node->dtype == DType::Float4E2M1x2) dtype_ = port.node->dtype;
   locate(port);
 }
 

@@ -67,6 +67,8 @@ KS_INLINE Vec<float32, N> from_storage(const Vec<From, N>& v) {
     return join(from_storage(low_half(v)), from_storage(high_half(v)));
   } else if constexpr (kIsSame<From, bfloat16>) {
     return {(RegisterOf<float32, N>)(resize<uint32>(bitcast<uint16>(v)).reg() << 16)};
+  } else if constexpr (kIsSame<From, float8_e8m0fnu>) {
+    return decode_exponent(resize<int32>(bitcast<uint8>(v)));
   } else if constexpr (x86::kBytes == 0) {
     return decode<From>(resize<int32>(bitcast<Lane<From>>(v)));
   } else if constexpr (kIsSame<From, float8_e4m3fn>) {
@@ -95,6 +97,8 @@ KS_INLINE Vec<To, N> to_storage(const Vec<float32, N>& v) {
     const auto codes =
         bitwise_right_shift(bitcast<uint32>(encode_bfloat16(v)), splat<uint32, N>(16));
     return bitcast<To>(resize<uint16, true>(codes));
+  } else if constexpr (kIsSame<To, float8_e8m0fnu>) {
+    return bitcast<To>(resize<uint8, true>(encode_exponent(v)));
   } else if constexpr (x86::kBytes == 0 || !kIsSame<To, float16>) {
     return bitcast<To>(resize<Lane<To>, true>(encode<To>(v)));
   } else if constexpr (Vec<float32, N>::kSplit || N * 4 > x86::kBytes) {

@@ -100,6 +100,8 @@ KS_INLINE Vec<float32, N> to_float32(const Vec<From, N>& v, Sequence<I...>) {
     return {{half_to_float<I % 2>(__byte_perm(v.regs[I / 4], 0, I % 4 < 2 ? 0x1404 : 0x3424))...}};
   } else if constexpr (kIsSame<From, float8_e4m3fn>) {
     return {{e4m3_to_float<I % 4>(v.regs[I / 4])...}};
+  } else if constexpr (kIsSame<From, float8_e8m0fnu>) {
+    return decode_exponent(Vec<int32, N>{{lane(v, I).bits...}});
   } else {
     constexpr int kPer = 4 / sizeof(From);
     return {{packed_to_float<From>(v.regs[I / kPer], I % kPer)...}};
@@ -111,6 +113,8 @@ KS_INLINE Vec<To, N> to_storage(const Vec<float32, N>& v, Sequence<R...>) {
   if constexpr (kIsSame<To, float8_e4m3fn> && N >= 4 && __CUDA_ARCH__ >= 890) {
     return {{(round_pair_to_e4m3(v.regs[4 * R], v.regs[4 * R + 1]) |
               round_pair_to_e4m3(v.regs[4 * R + 2], v.regs[4 * R + 3]) << 16)...}};
+  } else if constexpr (kIsSame<To, float8_e8m0fnu>) {
+    return narrow<To>(encode_exponent(v));
   } else if constexpr (sizeof(To) == 1) {
     return narrow<To>(encode<To>(v));
   } else if constexpr (N == 1) {

@@ -30,6 +30,11 @@ def as_bytes(x):
     return np.ascontiguousarray(x.numpy()).view(np.uint8)
 
 
+def int_mm(left, right):
+    """PyTorch's own takes only a signed right factor."""
+    return torch._int_mm(left, right) if right.dtype == torch.int8 else left.int() @ right.int()
+
+
 def after(name, method):
     """PyTorch puts this attribute between the first operand and the others."""
     return lambda x, *rest, **attributes: method(x, attributes.pop(name), *rest, **attributes)
@@ -70,6 +75,7 @@ ADAPTERS = {
     "softmax": torch.Tensor.softmax,
     "log_softmax": torch.Tensor.log_softmax,
     "elu": aten.elu,
+    "_int_mm": int_mm,
 }
 for stem in ["gather", "scatter", "scatter_add", "scatter_reduce"] + [
     f"index_{verb}" for verb in ["select", "add", "copy", "reduce", "fill"]

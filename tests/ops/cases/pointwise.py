@@ -186,6 +186,33 @@ def promotion(p, first):
             p.add(x, scalar)
 
 
+@cases()
+def powers_of_two(p):
+    power = torch.float8_e8m0fnu
+    codes = p.view(p.given(range(256), torch.uint8), dtype=power)
+    widened = p.cast(codes, dtype=torch.float32)
+    # It has no sign, no zero and no 3, so none of these round trips may be simplified away.
+    small = p.cast(p.given(range(4), torch.uint8), dtype=torch.float32)
+    for x in (p.neg(widened), p.cast(p.gt(small, 1), dtype=torch.float32), small):
+        p.cast(p.cast(x, dtype=power), dtype=torch.float32)
+    near_ties = [
+        f * 2.0**e for e in (-128, -127, -126, 0, 127) for f in (1, 1.25, 1.5 - 1e-12, 1.5)
+    ]
+    for dtype in (torch.float32, torch.float64):
+        p.cast(p.given([*near_ties, *special_values(dtype)], dtype), dtype=power)
+
+
+@cases()
+def pairs_of_floats(p):
+    codes = p.given([[k, 255 - k] for k in range(20)], torch.uint8)
+    pairs = p.view(codes, dtype=torch.float4_e2m1fn_x2)
+    p.view(
+        p.cat(pairs, p.index_select(pairs, p.given([3, 0], torch.int64), dim=0)), dtype=torch.int16
+    )
+    p.cast(pairs, dtype=torch.float32)
+    p.cast(codes, dtype=torch.float4_e2m1fn_x2)
+
+
 @cases(source=[*DTYPES, *WIDE_UNSIGNED, *FLOAT8])
 def casts(p, source):
     everything = specials(p, source)

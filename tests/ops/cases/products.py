@@ -33,10 +33,14 @@ def every_product(p, dtype):
     p.addmv(whole(p, dtype, 3), left, vector)
 
 
-@cases(n=[6, 0, 40])
-def bytes_to_words(p):
-    left = p.ordinary(torch.int8, "n", 16, low=-128, high=128)
-    p.apply("_int_mm", left, p.ordinary(torch.int8, 16, 8, low=-128, high=128))
+@cases(n=[6, 0, 40], left=[torch.uint8, torch.int8], right=[torch.int8, torch.uint8])
+def bytes_to_words(p, left, right):
+    def factor(dtype, *shape):
+        return p.ordinary(
+            dtype, *shape, low=torch.iinfo(dtype).min, high=torch.iinfo(dtype).max + 1
+        )
+
+    p.apply("_int_mm", factor(left, "n", 16), factor(right, 16, 8))
 
 
 @cases(
