@@ -6,7 +6,6 @@
 #include "cli/io/npy.h"
 #include "cli/io/safetensors.h"
 #include "cli/text/units.h"
-#include "codegen/reference/inputs.h"
 #include "codegen/reference/strided.h"
 #include "runtime/program/call_checks.h"
 #include "runtime/program/footprint.h"
@@ -142,12 +141,18 @@ Inputs gather_inputs(const Graph& graph, const Assignments& files, const Assignm
              [&] { check_fits(given[entry.first], evaluate(input.strides, inputs.dims)); });
   }
 
-  if (given.size() < graph.inputs.size()) {
-    inputs.tensors = reference::generate_inputs(graph, inputs.dims);
-  }
   inputs.tensors.resize(graph.inputs.size());
   for (auto& [index, tensor] : given) inputs.tensors[index] = std::move(tensor);
+  generate_missing(graph, inputs, {});
   return inputs;
+}
+
+void generate_missing(const Graph& graph, Inputs& inputs, const reference::InputOptions& options) {
+  if (inputs.files.size() == graph.inputs.size()) return;
+  std::vector<HostTensor> generated = reference::generate_inputs(graph, inputs.dims, options);
+  for (std::size_t k = 0; k < generated.size(); ++k) {
+    if (!inputs.files.contains(k)) inputs.tensors[k] = std::move(generated[k]);
+  }
 }
 
 }  // namespace ks::cli

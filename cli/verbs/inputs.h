@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cli/verbs/arguments.h"
+#include "codegen/reference/inputs.h"
 
 namespace ks::cli {
 
@@ -16,5 +17,8 @@ struct Inputs {
 // from the files or from `dims`, which must agree, and is otherwise at its opt. Sizes at which the
 // inputs and outputs would not fit in memory are refused.
 Inputs gather_inputs(const Graph& graph, const Assignments& files, const Assignments& dims);
+
+// Sets the tensors that come from no file.
+void generate_missing(const Graph& graph, Inputs& inputs, const reference::InputOptions& options);
 
 }  // namespace ks::cli

@@ -10,13 +10,11 @@
 #include "cli/io/npy.h"
 #include "cli/text/terminal.h"
 #include "cli/text/units.h"
-#include "cli/verbs/inputs.h"
+#include "cli/verbs/check.h"
 #include "cli/verbs/report.h"
 #include "codegen/descriptor/descriptor.h"
-#include "codegen/reference/interpreter.h"
 #include "runtime/bundle/bundle.h"
 #include "runtime/bundle/format.h"
-#include "runtime/program/staging.h"
 #include "runtime/support/system.h"
 
 namespace ks::cli {
@@ -25,11 +23,10 @@ namespace {
 // An output, or an input that the program updates.
 struct Result {
   std::string name;
-  NodeId node = kNoNode;
-  std::optional<std::size_t> input;  // The entry of Graph::inputs that holds it, if any.
-  std::string file;                  // Where it goes, if anywhere.
+  bool is_input = false;
+  std::string file;  // Where it goes, if anywhere.
   HostTensor tensor;
-  std::optional<std::string> mismatch;
+  Verdict verdict;
 };
 
 struct Outcome {
@@ -41,7 +38,8 @@ struct Outcome {
   bool checked = false;
 
   bool is_right() const {
-    return std::ranges::none_of(results, [](const Result& r) { return r.mismatch.has_value(); });
+    return std::ranges::none_of(
+        results, [](const Result& r) { return r.verdict.mismatch || r.verdict.inconclusive; });
   }
 };
 
@@ -70,10 +68,9 @@ Descriptor descriptor_in(const Bundle& bundle, const RunArguments& arguments) {
 
 std::vector<Result> plan_results(const Graph& graph, const Assignments& files) {
   std::vector<Result> results;
-  for (const Output& output : graph.outputs) results.push_back({output.name, output.node});
-  for (std::size_t k = 0; k < graph.inputs.size(); ++k) {
-    const Input& input = graph.inputs[k];
-    if (input.updated != kNoNode) results.push_back({input.name, input.updated, k});
+  for (const Output& output : graph.outputs) results.push_back({output.name});
+  for (const Input& input : graph.inputs) {
+    if (input.updated != kNoNode) results.push_back({input.name, true});
   }
   for (const auto& [index, file] : resolve("--output", files, names_of(results))) {
     const auto is_the_same =
@@ -104,25 +101,15 @@ void compute(const CommonOptions& common, const Descriptor& descriptor,
   outcome.start_seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
-  std::vector<HostTensor> inputs = outcome.inputs.tensors;
-  std::vector<HostTensor> outputs = run_staged(program, inputs, outcome.inputs.dims);
-  for (std::size_t k = 0; k < outcome.results.size(); ++k) {
-    Result& result = outcome.results[k];
-    result.tensor = std::move(result.input ? inputs[*result.input] : outputs[k]);
-  }
+  std::vector<HostTensor> tensors = run_once(program, outcome.inputs);
   outcome.device = device->info();
   outcome.counters = program.counters();
-}
-
-void check(const Graph& graph, Outcome& outcome) {
-  std::vector<NodeId> nodes;
-  for (const Result& result : outcome.results) nodes.push_back(result.node);
-  const std::vector<reference::Estimate> expected = reference::interpret(
-      graph, outcome.inputs.dims, reference::bind_inputs(graph, outcome.inputs.tensors), nodes);
-  for (std::size_t k = 0; k < expected.size(); ++k) {
-    outcome.results[k].mismatch = reference::mismatch(outcome.results[k].tensor, expected[k]);
+  std::vector<Verdict> verdicts(tensors.size());
+  if (outcome.checked) verdicts = check_results(descriptor.graph, program, outcome.inputs, tensors);
+  for (std::size_t k = 0; k < outcome.results.size(); ++k) {
+    outcome.results[k].tensor = std::move(tensors.at(k));
+    outcome.results[k].verdict = std::move(verdicts.at(k));
   }
-  outcome.checked = true;
 }
 
 // No file is replaced until all have been written.
@@ -141,7 +128,8 @@ Json to_json(const Descriptor& descriptor, const Outcome& outcome) {
                                              {"dtype", name_of(result.tensor.dtype)},
                                              {"shape", result.tensor.shape}});
     if (!result.file.empty()) output["file"] = result.file;
-    if (result.mismatch) output["mismatch"] = *result.mismatch;
+    if (result.verdict.mismatch) output["mismatch"] = *result.verdict.mismatch;
+    if (result.verdict.inconclusive) output["inconclusive"] = *result.verdict.inconclusive;
   }
   Json json = {{"name", descriptor.name()},
                {"device", outcome.device.name},
@@ -167,7 +155,7 @@ void print(const Descriptor& descriptor, const Outcome& outcome) {
                file == outcome.inputs.files.end() ? "generated" : "from " + file->second});
   }
   for (const Result& result : outcome.results) {
-    table.add({result.input ? "updated" : "output", result.name,
+    table.add({result.is_input ? "updated" : "output", result.name,
                describe_tensor(result.tensor.dtype, result.tensor.shape),
                result.file.empty() ? "" : "to " + result.file});
   }
@@ -182,9 +170,15 @@ void print(const Descriptor& descriptor, const Outcome& outcome) {
     print_line("The results match the reference.", Style::Good);
   }
   for (const Result& result : outcome.results) {
-    if (!result.mismatch) continue;
-    print_line(fmt::format("'{}' differs from the reference: {}", result.name, *result.mismatch),
-               Style::Bad, stderr);
+    if (const auto& how = result.verdict.mismatch) {
+      print_line(fmt::format("'{}' differs from the reference: {}", result.name, *how), Style::Bad,
+                 stderr);
+    } else if (const auto& why = result.verdict.inconclusive) {
+      print_line(fmt::format("'{}' cannot be checked on these inputs: {}. Give other inputs, or a "
+                             "\"range\" for those that are generated.",
+                             result.name, *why),
+                 Style::Bad, stderr);
+    }
   }
 }
 
@@ -195,12 +189,11 @@ bool run(const CommonOptions& common, const RunArguments& arguments) {
   if (is_bundle(arguments.file)) bundle = read_bundle(arguments.file);
   const Descriptor descriptor =
       bundle ? descriptor_in(*bundle, arguments) : Descriptor::load(arguments.file);
-  Outcome outcome;
+  Outcome outcome{.checked = arguments.check};
   outcome.results = plan_results(descriptor.graph, arguments.outputs);
   outcome.inputs = gather_inputs(descriptor.graph, arguments.inputs, arguments.dims);
 
   compute(common, descriptor, bundle, outcome);
-  if (arguments.check) check(descriptor.graph, outcome);
   save(outcome.results);
 
   common.json ? print_json(to_json(descriptor, outcome)) : print(descriptor, outcome);

@@ -95,8 +95,9 @@ class RealProduct {
  public:
   explicit RealProduct(const Task& task)
       : ranking_(task.node.dtype),
-        decoded_(is_decoded(task.graph, task.node.operands[0]) ||
-                 is_decoded(task.graph, task.node.operands[1])),
+        is_a_decoded_(is_decoded(task.graph, task.node.operands[0])),
+        is_b_decoded_(is_decoded(task.graph, task.node.operands[1])),
+        decoded_(is_a_decoded_ || is_b_decoded_),
         chain_(longest_chain(task.operand(0).value.shape.back())),
         a_(task.operand(0), narrower_type(task)),
         b_(task.operand(1), narrower_type(task)),
@@ -126,10 +127,13 @@ class RealProduct {
   }
 
  private:
-  // A NaN among plain terms stays one in any order, and an infinity stays or becomes a NaN.
+  // A NaN among plain terms stays one in any order, and an infinity stays or becomes a NaN. One
+  // that a decoded factor holds comes from a scale, which a kernel may apply to a sum of codes.
   Element unbounded(double value, std::int64_t m, std::int64_t n) const {
     Element element{ranking_.round(value), ranking_.everything()};
-    if (decoded_ || a_.doubts[m] + b_.doubts[n] != 0) return element;
+    const bool has_wild_scale = (is_a_decoded_ && !std::isfinite(a_.lengths[m])) ||
+                                (is_b_decoded_ && !std::isfinite(b_.lengths[n]));
+    if (has_wild_scale || a_.doubts[m] + b_.doubts[n] != 0) return element;
     const long double lengths = a_.lengths[m] + b_.lengths[n];
     if (std::isnan(lengths)) element.interval = {.nan = true};
     if (std::isinf(value) && std::isinf(lengths)) {
@@ -140,6 +144,8 @@ class RealProduct {
   }
 
   Ranking ranking_;
+  bool is_a_decoded_;
+  bool is_b_decoded_;
   bool decoded_;
   std::int64_t chain_;
   RealRows a_;

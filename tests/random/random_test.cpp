@@ -32,7 +32,8 @@ Script script_of(std::uint64_t seed) {
 
 // The first is at the opt sizes. With one seed in three, the last is misaligned.
 Trial trial_of(const Graph& graph, std::uint64_t seed, int number) {
-  Trial trial{.seed = mix(seed, number), .special_values = number % 2 == 1};
+  Trial trial{
+      .seed = mix(seed, number), .special_values = number % 2 == 1, .may_compare_little = true};
   if (number == kTrials - 1 && seed % 3 == 0) trial.offset = 1;
   Dice dice(trial.seed);
   for (const Dim& dim : graph.dims) {

@@ -1,1 +1,1 @@
-kernsmith_test(reference_test ks_codegen ks_test_tensors)
+kernsmith_test(reference_test ks_test_support)

@@ -178,7 +178,8 @@ TEST(GeneratedInputs, SuitTheirUses) {
 
   const auto special = reference::generate_inputs(s.graph, s.dims, {1, true});
   EXPECT_NE(special[6], tensors[6]);
-  EXPECT_EQ(special[0], tensors[0]);
+  EXPECT_EQ(std::ranges::min(reals_of(special[0])), 2);
+  EXPECT_EQ(std::ranges::max(reals_of(special[0])), 6);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "codegen/ir/hash.h"
+#include "codegen/reference/blindness.h"
 #include "codegen/reference/inputs.h"
 #include "codegen/reference/interpreter.h"
 #include "support/guarded_tensor.h"
@@ -39,6 +40,17 @@ std::vector<Result> results_of(const Graph& graph) {
   return results;
 }
 
+std::optional<std::string> blindness_of(const Graph& graph,
+                                        const std::vector<reference::Estimate>& expected) {
+  const std::vector<Result> results = results_of(graph);
+  for (std::size_t k = 0; k < results.size(); ++k) {
+    if (const auto why = reference::blindness(graph, results[k].node, expected[k])) {
+      return "of '" + results[k].name + "', " + *why;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Harness::Harness(std::string descriptor, const std::string& device, ProgramOptions options)
@@ -57,9 +69,14 @@ DimValues Harness::dims_of(const Trial& trial) const {
 }
 
 std::vector<HostTensor> Harness::inputs_of(const Trial& trial) const {
-  if (!trial.inputs.empty()) return trial.inputs;
-  return reference::generate_inputs(program_.graph(), dims_of(trial),
-                                    {trial.seed, trial.special_values});
+  const Graph& graph = program_.graph();
+  const DimValues dims = dims_of(trial);
+  std::vector<HostTensor> inputs = trial.inputs;
+  if (inputs.empty()) {
+    inputs = reference::generate_inputs(graph, dims, {trial.seed, trial.special_values});
+  }
+  if (trial.non_finite) reference::add_non_finite_values(graph, dims, inputs, trial.seed);
+  return inputs;
 }
 
 std::vector<HostTensor> Harness::run(const Trial& trial) const {
@@ -112,18 +129,35 @@ std::vector<reference::Estimate> Harness::expect(const Trial& trial) const {
 }
 
 testing::AssertionResult Harness::check(Trial trial) const {
+  const Graph& graph = program_.graph();
   try {
-    trial.inputs = inputs_of(trial);
-    const std::vector<reference::Estimate> expected = expect(trial);
-    const std::vector<HostTensor> got = run(trial);
-    const std::vector<Result> results = results_of(program_.graph());
-    for (std::size_t k = 0; k < results.size(); ++k) {
-      if (const auto wrong = reference::mismatch(got[k], expected[k])) {
-        return testing::AssertionFailure() << "'" << results[k].name << "' " << *wrong;
-      }
+    if (!trial.inputs.empty() || trial.special_values || trial.non_finite ||
+        trial.may_compare_little) {
+      return compare(trial, expect(trial));
     }
+    testing::AssertionResult failure = testing::AssertionFailure();
+    for (const auto& reals : reference::kRealRanges) {
+      trial.inputs =
+          reference::generate_inputs(graph, dims_of(trial), {.seed = trial.seed, .reals = reals});
+      const std::vector<reference::Estimate> expected = expect(trial);
+      const std::optional<std::string> why = blindness_of(graph, expected);
+      if (!why) return compare(trial, expected);
+      failure << *why << '\n';
+    }
+    return failure;
   } catch (const std::exception& error) {
     return testing::AssertionFailure() << error.what();
+  }
+}
+
+testing::AssertionResult Harness::compare(const Trial& trial,
+                                          const std::vector<reference::Estimate>& expected) const {
+  const std::vector<HostTensor> got = run(trial);
+  const std::vector<Result> results = results_of(program_.graph());
+  for (std::size_t k = 0; k < results.size(); ++k) {
+    if (const auto wrong = reference::mismatch(got[k], expected[k])) {
+      return testing::AssertionFailure() << "'" << results[k].name << "' " << *wrong;
+    }
   }
   return testing::AssertionSuccess();
 }

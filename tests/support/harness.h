@@ -29,6 +29,8 @@ struct Trial {
   std::uint64_t seed = 0;
   bool special_values = false;
   std::int64_t offset = 0;  // Misaligns every tensor by this many elements of its declared dtype.
+  bool non_finite = false;  // Adds a few NaNs and infinities, as the second pass of a check does.
+  bool may_compare_little = false;
 };
 
 // A compiled program, for several trials. Without a store in its options it uses private_store().
@@ -43,13 +45,17 @@ class Harness {
   std::vector<HostTensor> run(const Trial& trial = {}) const;
   // What run() should give.
   std::vector<reference::Estimate> expect(const Trial& trial = {}) const;
-  // Whether it does. An exception is a failure.
+  // Whether it does. An exception is a failure. So is generated, ordinary data on which a wrong
+  // kernel would not show, unless the trial allows that.
   testing::AssertionResult check(Trial trial = {}) const;
 
   DimValues dims_of(const Trial& trial) const;
   std::vector<HostTensor> inputs_of(const Trial& trial) const;
 
  private:
+  testing::AssertionResult compare(const Trial& trial,
+                                   const std::vector<reference::Estimate>& expected) const;
+
   Program program_;
 };
 

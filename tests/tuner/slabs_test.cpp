@@ -118,7 +118,7 @@ TEST(StepInputs, ComeWithoutRunningALargeModelUpToTheStep) {
     a = sum(x, dim=[1, 2])
     y = cumsum(a, dim=0)
     output(y))"));
-  const reference::NodeValues values = step_inputs(graph, {}, fuse(graph).steps.back(), 0);
+  const reference::NodeValues values = step_inputs(graph, {}, fuse(graph).steps.back(), {});
   ASSERT_EQ(values.size(), 1);
   EXPECT_EQ(values.begin()->second.size(), 64);
 }

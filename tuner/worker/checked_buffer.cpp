@@ -49,11 +49,13 @@ CheckedBuffer::CheckedBuffer(Device& device, const Buffer& buffer, const DimValu
   memory_.fill(0);
 }
 
-std::uint8_t CheckedBuffer::poison() const { return expected_ ? kWritePoison : kReadPoison; }
+std::uint8_t CheckedBuffer::poison() const { return pass_->expected ? kWritePoison : kReadPoison; }
+
+void CheckedBuffer::add_pass() { pass_ = &passes_.emplace_back(); }
 
 // Any fixed poison is the right answer for some element. The answer's complement is for none.
 void CheckedBuffer::must_give(OutputCheck check) {
-  const HostTensor* answer = expected_.emplace(std::move(check)).whole_answer();
+  const HostTensor* answer = pass_->expected.emplace(std::move(check)).whole_answer();
   if (!answer) return;
   HostTensor complement = *answer;
   for (std::byte& byte : complement.bytes) byte = ~byte;
@@ -61,25 +63,27 @@ void CheckedBuffer::must_give(OutputCheck check) {
 }
 
 void CheckedBuffer::starts_with(const HostTensor& values) {
-  initial_.assign(memory_.size(), std::byte{poison()});
-  reference::write_strided(values, initial_.data(), strides_);
+  pass_->initial.assign(memory_.size(), std::byte{poison()});
+  reference::write_strided(values, pass_->initial.data(), strides_);
 }
 
-void CheckedBuffer::reset() {
-  if (std::exchange(is_initial_, false)) return;
+void CheckedBuffer::reset(int pass) {
+  const Pass* const last = std::exchange(pass_, &passes_.at(pass));
+  if (std::exchange(is_initial_, false) && last == pass_) return;
   memory_.fill(poison());
-  if (!initial_.empty()) device_->upload(memory_.data(), initial_.data(), initial_.size());
+  if (!pass_->initial.empty())
+    device_->upload(memory_.data(), pass_->initial.data(), pass_->initial.size());
 }
 
 std::optional<std::string> CheckedBuffer::inspect(bool is_default) {
   if (!memory_.guards_hold(poison())) return "written outside its bounds";
-  if (!expected_) {
-    is_initial_ = holds(initial_);
+  if (!pass_->expected) {
+    is_initial_ = holds(pass_->initial);
     if (!is_initial_) return "written, though it is only to be read";
     return std::nullopt;
   }
   // Most candidates give the very same bits, which is far quicker to see than that they are right.
-  if (!accepted_.empty() && holds(accepted_)) return std::nullopt;
+  if (!pass_->accepted.empty() && holds(pass_->accepted)) return std::nullopt;
   return inspect_values(is_default);
 }
 
@@ -99,18 +103,18 @@ std::optional<std::string> CheckedBuffer::inspect_values(bool is_default) {
   device_->download(image.data(), memory_.data(), image.size());
   if (strides_ == reference::row_major_strides(shape_)) {
     HostTensor values{dtype_, shape_, std::move(image)};
-    auto mismatch = expected_->mismatch(values, is_default);
-    if (!mismatch) accepted_ = std::move(values.bytes);
+    auto mismatch = pass_->expected->mismatch(values, is_default);
+    if (!mismatch) pass_->accepted = std::move(values.bytes);
     return mismatch;
   }
 
   const HostTensor values = reference::read_strided(image.data(), dtype_, shape_, strides_);
-  if (auto mismatch = expected_->mismatch(values, is_default)) return mismatch;
+  if (auto mismatch = pass_->expected->mismatch(values, is_default)) return mismatch;
 
-  accepted_ = initial_;
-  accepted_.resize(image.size(), std::byte{poison()});
-  reference::write_strided(values, accepted_.data(), strides_);
-  if (accepted_ != image) return "written between its elements";
+  pass_->accepted = pass_->initial;
+  pass_->accepted.resize(image.size(), std::byte{poison()});
+  reference::write_strided(values, pass_->accepted.data(), strides_);
+  if (pass_->accepted != image) return "written between its elements";
   return std::nullopt;
 }
 

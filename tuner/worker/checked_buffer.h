@@ -37,16 +37,24 @@ class CheckedBuffer {
 
   void* data() const { return memory_.data(); }
 
-  // Where a buffer has both, call them in this order.
+  // The next two describe the latest pass. Where a buffer has both, call them in this order.
+  void add_pass();
   void must_give(OutputCheck check);
   void starts_with(const HostTensor& values);
 
   // Leaves nothing of earlier runs.
-  void reset();
+  void reset(int pass);
   // What the run since reset() did wrong here, if anything.
   std::optional<std::string> inspect(bool is_default);
 
  private:
+  // A run on one set of data.
+  struct Pass {
+    std::optional<OutputCheck> expected;
+    std::vector<std::byte> initial;   // The memory before it, gaps included. Empty for poison.
+    std::vector<std::byte> accepted;  // The same after the latest right run.
+  };
+
   std::uint8_t poison() const;
   bool holds(const std::vector<std::byte>& image) const;
   std::optional<std::string> inspect_values(bool is_default);
@@ -57,9 +65,8 @@ class CheckedBuffer {
   std::vector<std::int64_t> strides_;
   GuardedMemory memory_;
 
-  std::optional<OutputCheck> expected_;
-  std::vector<std::byte> initial_;   // The memory before a run, gaps included. Empty for poison.
-  std::vector<std::byte> accepted_;  // The same after the latest right run.
+  std::vector<Pass> passes_;
+  Pass* pass_ = nullptr;
   bool is_initial_ = false;
 };
 

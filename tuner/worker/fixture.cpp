@@ -1,5 +1,6 @@
 #include "tuner/worker/fixture.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -9,6 +10,7 @@
 #include <utility>
 
 #include "codegen/ir/hash.h"
+#include "codegen/reference/blindness.h"
 #include "tuner/protocol/archive.h"
 #include "tuner/worker/memory_limit.h"
 #include "tuner/worker/step_inputs.h"
@@ -38,13 +40,13 @@ class FileArchive final : public Archive {
     }
   }
 
- private:
   void match_size(auto& values) {
     std::size_t size = values.size();
     (*this)(size);
     values.resize(size);
   }
 
+ private:
   void bytes(void* data, std::size_t size) override {
     for (std::size_t done = 0; done < size;) {
       const ssize_t moved = kMove(file_, static_cast<char*>(data) + done, size - done, offset_);
@@ -93,41 +95,96 @@ std::vector<Expectation> expectations_of(const Step& step, SlabReference& refere
   return after;
 }
 
+Fixture fixture_of(const Graph& graph, const DimValues& dims, const Step& step,
+                   reference::NodeValues given, std::uint64_t seed) {
+  const auto reference = std::make_shared<SlabReference>(graph, dims, std::move(given));
+  return {reference, expectations_of(step, *reference, seed)};
+}
+
+// Of the first result that no slab would show to be wrong.
+std::optional<std::string> blindness_of(const Graph& graph, const Step& step,
+                                        const Fixture& fixture) {
+  for (std::size_t i = 0; i < step.bindings.size(); ++i) {
+    std::optional<std::string> why;
+    for (const auto& [k, estimate] : fixture.after[i].known) {
+      why = reference::blindness(graph, step.bindings[i].after, estimate);
+      if (!why) break;
+    }
+    if (why) return fmt::format("in argument {}, {}", i, *why);
+  }
+  return std::nullopt;
+}
+
+// Nothing where NaN has no place, or is itself a fault, as it is in an index.
+std::optional<Fixture> non_finite_fixture(const Graph& graph, const DimValues& dims,
+                                          const Step& step, const reference::InputOptions& options,
+                                          const Fixture& ordinary) {
+  try {
+    reference::NodeValues given = step_inputs(graph, dims, step, options, true);
+    if (given == ordinary.reference->given()) return std::nullopt;
+    return fixture_of(graph, dims, step, std::move(given), options.seed);
+  } catch (const std::invalid_argument&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
-Fixture make_fixture(const Graph& graph, const DimValues& dims, const Step& step,
-                     std::uint64_t seed) {
+std::vector<Fixture> make_fixtures(const Graph& graph, const DimValues& dims, const Step& step,
+                                   std::uint64_t seed) {
+  std::optional<std::string> first_failure;
   try {
     const MemoryLimit limit;
-    const auto reference =
-        std::make_shared<SlabReference>(graph, dims, step_inputs(graph, dims, step, seed));
-    return {reference, expectations_of(step, *reference, seed)};
+    for (const auto& reals : reference::kRealRanges) {
+      const reference::InputOptions options{.seed = seed, .reals = reals};
+      std::vector<Fixture> fixtures;
+      fixtures.push_back(
+          fixture_of(graph, dims, step, step_inputs(graph, dims, step, options), seed));
+      if (auto why = blindness_of(graph, step, fixtures[0])) {
+        if (!first_failure) first_failure = std::move(why);
+        continue;
+      }
+      if (auto second = non_finite_fixture(graph, dims, step, options, fixtures[0])) {
+        fixtures.push_back(std::move(*second));
+      }
+      return fixtures;
+    }
   } catch (const std::bad_alloc&) {
     throw std::runtime_error("the reference needs more than half of the available memory");
   }
+  throw std::runtime_error(
+      fmt::format("a wrong kernel could pass: {}. Give the inputs a \"range\" that avoids this",
+                  first_failure.value_or("")));
 }
 
-void save_fixture(Fixture& fixture, int file) {
+void save_fixtures(std::vector<Fixture>& fixtures, int file) {
   FileArchive<pwrite> archive(file);
-  std::vector<NodeId> nodes;
-  for (const auto& [node, values] : fixture.reference->given()) nodes.push_back(node);
-  archive(nodes);
-  // Writing changes nothing.
-  for (const auto& [node, values] : fixture.reference->given()) {
-    archive.tensor(const_cast<HostTensor&>(values));
+  archive.match_size(fixtures);
+  for (Fixture& fixture : fixtures) {
+    std::vector<NodeId> nodes;
+    for (const auto& [node, values] : fixture.reference->given()) nodes.push_back(node);
+    archive(nodes);
+    // Writing changes nothing.
+    for (const auto& [node, values] : fixture.reference->given()) {
+      archive.tensor(const_cast<HostTensor&>(values));
+    }
+    archive.expectations(fixture.after);
   }
-  archive.expectations(fixture.after);
 }
 
-Fixture load_fixture(const Graph& graph, const DimValues& dims, int file) {
+std::vector<Fixture> load_fixtures(const Graph& graph, const DimValues& dims, int file) {
   FileArchive<pread> archive(file);
-  std::vector<NodeId> nodes;
-  archive(nodes);
-  reference::NodeValues given;
-  for (const NodeId node : nodes) archive.tensor(given[node]);
-  Fixture fixture{std::make_shared<SlabReference>(graph, dims, std::move(given))};
-  archive.expectations(fixture.after);
-  return fixture;
+  std::vector<Fixture> fixtures;
+  archive.match_size(fixtures);
+  for (Fixture& fixture : fixtures) {
+    std::vector<NodeId> nodes;
+    archive(nodes);
+    reference::NodeValues given;
+    for (const NodeId node : nodes) archive.tensor(given[node]);
+    fixture.reference = std::make_shared<SlabReference>(graph, dims, std::move(given));
+    archive.expectations(fixture.after);
+  }
+  return fixtures;
 }
 
 }  // namespace ks

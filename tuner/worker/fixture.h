@@ -15,12 +15,14 @@ struct Fixture {
   std::vector<Expectation> after;            // By binding. Empty for one that is only read.
 };
 
-// From seeded inputs. Throws std::runtime_error if the reference needs too much memory.
-Fixture make_fixture(const Graph& graph, const DimValues& dims, const Step& step,
-                     std::uint64_t seed);
+// From seeded inputs: one of ordinary values and then, if the step reads any floats, one with NaN
+// and infinities. Throws std::runtime_error if the reference needs too much memory, or if no data
+// is found on which a wrong kernel would show.
+std::vector<Fixture> make_fixtures(const Graph& graph, const DimValues& dims, const Step& step,
+                                   std::uint64_t seed);
 
 // To and from the start of an open file. A failure throws std::system_error.
-void save_fixture(Fixture& fixture, int file);
-Fixture load_fixture(const Graph& graph, const DimValues& dims, int file);
+void save_fixtures(std::vector<Fixture>& fixtures, int file);
+std::vector<Fixture> load_fixtures(const Graph& graph, const DimValues& dims, int file);
 
 }  // namespace ks

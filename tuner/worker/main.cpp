@@ -33,13 +33,13 @@ class Server {
     switch (request.kind) {
       case Request::Kind::Derive: {
         testbed_.reset();
-        Fixture fixture = make_fixture(graph_, dims_, pipeline_.steps.at(request.step), seed_);
-        save_fixture(fixture, kWorkerFixture);
-        set_up(request.step).use(std::move(fixture));
+        auto fixtures = make_fixtures(graph_, dims_, pipeline_.steps.at(request.step), seed_);
+        save_fixtures(fixtures, kWorkerFixture);
+        set_up(request.step).use(std::move(fixtures));
         break;
       }
       case Request::Kind::Reload:
-        set_up(request.step).use(load_fixture(graph_, dims_, kWorkerFixture));
+        set_up(request.step).use(load_fixtures(graph_, dims_, kWorkerFixture));
         break;
       case Request::Kind::Blank:
         set_up(request.step);

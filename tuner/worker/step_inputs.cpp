@@ -3,15 +3,12 @@
 #include <set>
 #include <utility>
 
-#include "codegen/reference/inputs.h"
 #include "tuner/worker/slabs.h"
 
 namespace ks {
 namespace {
 
 constexpr std::int64_t kQuickElements = 1 << 18;
-// In the domain of logarithms, roots and inverse sines, whatever the value stands for.
-constexpr std::pair kMadeUpReals = {0.05, 0.95};
 
 bool is_worked_out(const Graph& graph, const DimValues& dims, const Step& step, NodeId id) {
   const Node& node = graph[id];
@@ -29,7 +26,7 @@ bool is_worked_out(const Graph& graph, const DimValues& dims, const Step& step, 
 }  // namespace
 
 reference::NodeValues step_inputs(const Graph& graph, const DimValues& dims, const Step& step,
-                                  std::uint64_t seed) {
+                                  const reference::InputOptions& options, bool non_finite) {
   std::set<NodeId> read;
   for (const Binding& binding : step.bindings) {
     if (binding.before != kNoNode) read.insert(binding.before);
@@ -45,7 +42,6 @@ reference::NodeValues step_inputs(const Graph& graph, const DimValues& dims, con
       computed.push_back(id);
     } else if (node.kind != NodeKind::Input) {
       fed.inputs.push_back({.node = id, .strides = contiguous_strides(node.shape)});
-      if (is_floating(node.dtype)) fed.inputs.back().range = kMadeUpReals;
     }
   }
   const std::vector<std::int64_t> work = work_for(graph, dims, {}, computed);
@@ -54,8 +50,9 @@ reference::NodeValues step_inputs(const Graph& graph, const DimValues& dims, con
     if (read.contains(input.node) || work[input.node] >= 0) fed.inputs.push_back(input);
   }
 
-  reference::NodeValues values =
-      reference::bind_inputs(fed, reference::generate_inputs(fed, dims, {.seed = seed}));
+  std::vector<HostTensor> tensors = reference::generate_inputs(fed, dims, options);
+  if (non_finite) reference::add_non_finite_values(fed, dims, tensors, options.seed);
+  reference::NodeValues values = reference::bind_inputs(fed, std::move(tensors));
   if (!computed.empty()) {
     auto results = reference::interpret(graph, dims, values, computed);
     for (std::size_t i = 0; i < computed.size(); ++i) {

@@ -33,32 +33,51 @@ Testbed::Testbed(Device& device, const Pipeline& pipeline, int step, DimValues d
   }
 }
 
-void Testbed::use(Fixture fixture) {
+void Testbed::use(std::vector<Fixture> fixtures) {
   const std::vector<Binding>& bindings = step_.bindings;
-  for (std::size_t i = 0; i < bindings.size(); ++i) {
-    if (bindings[i].after == kNoNode) continue;
-    buffers_.at(bindings[i].buffer)
-        .must_give({fixture.reference, bindings[i].after, std::move(fixture.after.at(i))});
-  }
-  for (const Binding& binding : bindings) {
-    if (binding.before == kNoNode) continue;
-    buffers_.at(binding.buffer).starts_with(fixture.reference->given().at(binding.before));
+  for (Fixture& fixture : fixtures) {
+    for (auto& [id, buffer] : buffers_) buffer.add_pass();
+    for (std::size_t i = 0; i < bindings.size(); ++i) {
+      if (bindings[i].after == kNoNode) continue;
+      buffers_.at(bindings[i].buffer)
+          .must_give({fixture.reference, bindings[i].after, std::move(fixture.after.at(i))});
+    }
+    for (const Binding& binding : bindings) {
+      if (binding.before == kNoNode) continue;
+      buffers_.at(binding.buffer).starts_with(fixture.reference->given().at(binding.before));
+    }
+    ++passes_;
   }
 }
 
 Reply Testbed::check(const Config& config, const Binary& binary) {
   Loaded& candidate = load(config, binary);
-  for (auto& [id, buffer] : buffers_) buffer.reset();
-  candidate.scratch.fill(kScratchPoison);
-  *fault_.host = 0;
-
+  reset(candidate, 0);
   Reply reply{.seconds = run(candidate, {.flush_cache = device_.target().is_cuda()})};
   const bool is_default = config == default_config({*step_.kernel, device_.target(), dims_});
-  if (auto complaint = inspect(candidate, is_default)) {
+  std::optional<std::string> complaint = inspect(candidate, is_default);
+  if (!complaint && passes_ > 1) complaint = check_on_non_finite(candidate, is_default);
+  if (complaint) {
     reply.status = Reply::Status::Wrong;
     reply.detail = std::move(*complaint);
   }
   return reply;
+}
+
+void Testbed::reset(Loaded& candidate, int pass) {
+  for (auto& [id, buffer] : buffers_) buffer.reset(pass);
+  candidate.scratch.fill(kScratchPoison);
+  *fault_.host = 0;
+}
+
+std::optional<std::string> Testbed::check_on_non_finite(Loaded& candidate, bool is_default) {
+  reset(candidate, 1);
+  run(candidate, {.flush_cache = false});
+  // A NaN may have become an index in a slab that the reference has not worked out.
+  const auto complaint = *fault_.host == 0 ? inspect(candidate, is_default) : std::nullopt;
+  reset(candidate, 0);  // Timing needs the ordinary values.
+  if (!complaint) return std::nullopt;
+  return "with NaN and infinities among the inputs, " + *complaint;
 }
 
 std::optional<std::string> Testbed::inspect(const Loaded& candidate, bool is_default) {

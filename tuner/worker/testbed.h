@@ -21,7 +21,7 @@ class Testbed {
   Testbed(Device& device, const Pipeline& pipeline, int step, DimValues dims);
 
   // Needed for check().
-  void use(Fixture fixture);
+  void use(std::vector<Fixture> fixtures);
 
   Reply check(const Config& config, const Binary& binary);
   Reply time(const Config& config, const Binary& binary, int samples);
@@ -35,6 +35,8 @@ class Testbed {
 
   Loaded& load(const Config& config, const Binary& binary);
   std::vector<double> run(Loaded& candidate, const TimingOptions& options);
+  void reset(Loaded& candidate, int pass);
+  std::optional<std::string> check_on_non_finite(Loaded& candidate, bool is_default);
   std::optional<std::string> inspect(const Loaded& candidate, bool is_default);
 
   Device& device_;
@@ -42,6 +44,7 @@ class Testbed {
   DimValues dims_;
   std::map<int, CheckedBuffer> buffers_;  // By Binding::buffer.
   std::vector<void*> addresses_;          // By binding.
+  int passes_ = 0;
   FaultWord fault_;
   std::map<std::string, Loaded> loaded_;  // By the digest of config and code.
 };

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/verbs/inputs.h"
+#include "runtime/program/program.h"
+
+namespace ks::cli {
+
+// The outputs, and then the inputs that the program updates.
+std::vector<HostTensor> run_once(const Program& program, const Inputs& inputs);
+
+// Why one result fails a check. With neither, it passes.
+struct Verdict {
+  std::optional<std::string> mismatch;
+  std::optional<std::string> inconclusive;  // Too little of it could be compared.
+};
+
+// Holds the `results` of run_once() against the reference, and then those of a second run with NaN
+// and infinities among the inputs. Where generated inputs leave too little to compare, they and the
+// results are replaced. `graph` has the ops, which a bundle's program lacks.
+std::vector<Verdict> check_results(const Graph& graph, const Program& program, Inputs& inputs,
+                                   std::vector<HostTensor>& results);
+
+}  // namespace ks::cli
