@@ -7,7 +7,7 @@ export KERNSMITH_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kernsmith-tools
 export KERNSMITH_VENV ?= $(KERNSMITH_TOOLS)/venv
 export CMAKE_GENERATOR ?= Ninja
 SECONDS ?= 600
-FUZZERS ?= descriptor npy safetensors import bundle ptx
+FUZZERS ?= descriptor npy npz safetensors gguf index import bundle ptx
 
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error --progress
@@ -27,6 +27,7 @@ test: head-start lint all
 	$(CTEST) --exclude-regex '^[^.]*Slow'
 
 test-full: head-start lint all
+	@scripts/install.sh llama-cpp
 	$(CTEST)
 	@$(MAKE) --no-print-directory test-asan test-tsan
 

@@ -4,7 +4,7 @@ find_package(nlohmann_json REQUIRED)
 # These call into the command's main.cpp.
 file(GLOB options CONFIGURE_DEPENDS options/*.cpp)
 kernsmith_layer(ks_cli ${options})
-target_link_libraries(ks_cli PUBLIC ks_runtime PRIVATE ks_daemon nlohmann_json::nlohmann_json)
+target_link_libraries(ks_cli PUBLIC ks_runtime PRIVATE ks_daemon ks_minizip nlohmann_json::nlohmann_json)
 target_compile_definitions(ks_cli PUBLIC KERNSMITH_VERSION="${PROJECT_VERSION}")
 
 # The library of the public API is the target that takes the plain name.

@@ -21,8 +21,10 @@ macro(kernsmith_needs debian_package name)
 endmacro()
 
 if(SKBUILD)
-  # A wheel carries its own SQLite, where the system has one to link in.
+  # A wheel carries its own SQLite, minizip and zlib, where the system has them to link in.
   find_library(SQLite3_LIBRARY NAMES libsqlite3.a sqlite3)
+  find_library(MINIZIP_LIBRARY NAMES libminizip.a minizip)
+  find_library(ZLIB_LIBRARY NAMES libz.a z)
   kernsmith_needs(python3-dev Python 3.10 COMPONENTS Interpreter Development.Module)
 endif()
 kernsmith_needs(libboost-dev Boost 1.74 CONFIG)
@@ -35,6 +37,12 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h)
 if(NOT XXHASH_INCLUDE_DIR)
   kernsmith_lacks(xxHash libxxhash-dev)
 endif()
+find_path(MINIZIP_INCLUDE_DIR minizip/unzip.h)
+find_library(MINIZIP_LIBRARY minizip)
+if(NOT MINIZIP_INCLUDE_DIR OR NOT MINIZIP_LIBRARY)
+  kernsmith_lacks(minizip libminizip-dev)
+endif()
+kernsmith_needs(zlib1g-dev ZLIB)
 
 if(missing)
   list(JOIN missing ", " missing)
@@ -44,3 +52,8 @@ if(missing)
     "  sudo apt-get install ${debian_packages}\n"
     "If they are in an unusual place, add it to the variable CMAKE_PREFIX_PATH.")
 endif()
+
+# minizip has no package for CMake.
+add_library(ks_minizip INTERFACE)
+target_include_directories(ks_minizip SYSTEM INTERFACE ${MINIZIP_INCLUDE_DIR})
+target_link_libraries(ks_minizip INTERFACE ${MINIZIP_LIBRARY} ZLIB::ZLIB)

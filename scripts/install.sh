@@ -5,6 +5,7 @@
 #   compilers    the C++ toolchain and libraries; prints the compiler, if g++ is too old
 #   nvrtc        NVRTC; prints its folder
 #   test-tools   the Python environment and the linters
+#   llama-cpp    llama-quantize, for the slow tests
 #   fuzz-tools   clang++, with libFuzzer and the sanitizers
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -55,7 +56,8 @@ make_venv() {
 
 install_compilers() {
   need_packages g++ cmake ninja-build ccache libcli11-dev libfmt-dev libsqlite3-dev libxxhash-dev \
-    libboost-dev libeigen3-dev nlohmann-json3-dev libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
+    libboost-dev libeigen3-dev nlohmann-json3-dev libbenchmark-dev libgmock-dev libgtest-dev \
+    librapidcheck-dev libminizip-dev zlib1g-dev
   local version
   if have apt-get && version=$(g++ -dumpversion) && ((${version%%.*} < 12)); then
     need_packages g++-12
@@ -117,6 +119,20 @@ install_linters() {
   done
 }
 
+# Leaves llama-quantize in the Python environment's bin folder.
+install_llama_cpp() {
+  local link=$KERNSMITH_VENV/bin/llama-quantize program
+  [[ -x $link ]] && return
+  if ! program=$(command -v llama-quantize); then
+    have micromamba || die "the slow tests need llama.cpp's llama-quantize, or micromamba to install it"
+    echo "Installing llama.cpp, in $KERNSMITH_TOOLS/llama.cpp" >&2
+    micromamba create --yes --quiet --prefix "$KERNSMITH_TOOLS/llama.cpp" --channel conda-forge \
+      'llama.cpp=*=cpu*' >&2
+    program=$KERNSMITH_TOOLS/llama.cpp/bin/llama-quantize
+  fi
+  ln -sf "$program" "$link"
+}
+
 install_fuzz_tools() {
   have clang++ || need_packages clang
   have llvm-symbolizer || need_packages llvm
@@ -134,6 +150,7 @@ case ${1:-} in
     install_python
     install_linters
     ;;
+  llama-cpp) install_llama_cpp ;;
   fuzz-tools) install_fuzz_tools ;;
-  *) die "usage: install.sh compilers|nvrtc|test-tools|fuzz-tools" ;;
+  *) die "usage: install.sh compilers|nvrtc|test-tools|llama-cpp|fuzz-tools" ;;
 esac

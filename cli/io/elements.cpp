@@ -13,6 +13,13 @@ namespace ks::cli {
 
 static_assert(std::endian::native == std::endian::little);
 
+std::int64_t size_of_file(std::istream& stream) {
+  const std::int64_t size = stream.seekg(0, std::ios::end).tellg();
+  if (size < 0) throw std::invalid_argument("its size cannot be found");
+  stream.seekg(0);
+  return size;
+}
+
 std::int64_t bytes_of(DType dtype, std::span<const std::int64_t> shape) {
   std::int64_t total = std::ranges::count(shape, 0) > 0 ? 0 : size_of(dtype);
   for (const std::int64_t size : shape) {

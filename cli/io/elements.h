@@ -5,10 +5,26 @@
 #include <cstdint>
 #include <iosfwd>
 #include <span>
+#include <string>
+#include <string_view>
 
 #include "codegen/ir/host_tensor.h"
 
 namespace ks::cli {
+
+struct WantedTensor {
+  std::string name;
+  DType dtype = DType::Float32;
+  std::int64_t most_bytes = 0;
+};
+
+struct FoundTensor {
+  HostTensor tensor;
+  std::string_view block_type;  // Of a quantised GGUF tensor, such as "Q4_0".
+};
+
+// Of a stream that can seek, which is left at its start.
+std::int64_t size_of_file(std::istream& stream);
 
 // No size may be negative.
 std::int64_t bytes_of(DType dtype, std::span<const std::int64_t> shape);

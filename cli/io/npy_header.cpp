@@ -104,9 +104,6 @@ std::string take(std::istream& stream, std::size_t count) {
 NpyHeader read_npy_header(std::istream& stream) {
   std::string magic(kMagic.size(), '\0');
   stream.read(magic.data(), std::ssize(magic));
-  if (magic.starts_with("PK")) {
-    throw std::invalid_argument("an .npz archive: save the one array with numpy.save");
-  }
   if (magic != kMagic) throw std::invalid_argument("not a .npy file");
 
   const int version = static_cast<unsigned char>(take(stream, 2)[0]);

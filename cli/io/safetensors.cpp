@@ -9,7 +9,6 @@
 #include <stdexcept>
 #include <tuple>
 
-#include "cli/io/elements.h"
 #include "codegen/descriptor/json.h"
 #include "codegen/descriptor/spelling.h"
 
@@ -51,20 +50,10 @@ struct StoredTensor {
   std::int64_t end = 0;
 };
 
-std::int64_t file_size(std::istream& stream) {
-  const std::int64_t size = stream.seekg(0, std::ios::end).tellg();
-  if (size < 0) throw std::invalid_argument("a .safetensors file cannot be read from a pipe");
-  stream.seekg(0);
-  return size;
-}
-
 std::string read_header_text(std::istream& stream, std::int64_t file_bytes) {
   std::string text(kLengthBytes, '\0');
   if (!stream.read(text.data(), kLengthBytes)) {
     throw std::invalid_argument(fmt::format("truncated: it has only {} bytes", file_bytes));
-  }
-  if (text == "version ") {
-    throw std::invalid_argument("a Git LFS pointer: fetch the file itself with `git lfs pull`");
   }
   std::uint64_t length = 0;
   std::memcpy(&length, text.data(), kLengthBytes);
@@ -169,9 +158,9 @@ const StoredTensor& find_tensor(const std::vector<StoredTensor>& tensors, std::s
 
 }  // namespace
 
-HostTensor read_safetensor(std::istream& stream, std::string_view name, DType dtype,
-                           std::int64_t most_bytes) {
-  const std::int64_t file_bytes = file_size(stream);
+HostTensor read_safetensor(std::istream& stream, const WantedTensor& wanted) {
+  const auto& [name, dtype, most_bytes] = wanted;
+  const std::int64_t file_bytes = size_of_file(stream);
   const std::string text = read_header_text(stream, file_bytes);
   const std::int64_t data_start = kLengthBytes + std::ssize(text);
   const descriptor::Json header =

@@ -9,8 +9,8 @@ void add_run(Verb command) {
   RunArguments& arguments = verb.runs(run);
   verb.add_operand("FILE", arguments.file, "A descriptor, or a bundle from `export`");
   verb.add_option("--input", "NAME=FILE", arguments.inputs,
-                  "Read an input from F.npy or F.safetensors[:TENSOR]; the others get "
-                  "generated data");
+                  "Read an input from a .npy file, or from FILE:TENSOR of a .gguf, .safetensors, "
+                  ".npz or a checkpoint's index; the others get generated data");
   verb.add_option("--output", "NAME=F.npy", arguments.outputs,
                   "Write an output, or an updated input");
   verb.add_dims(arguments.dims);

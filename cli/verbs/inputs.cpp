@@ -3,9 +3,10 @@
 #include <fmt/core.h>
 
 #include "cli/io/memory.h"
-#include "cli/io/npy.h"
-#include "cli/io/safetensors.h"
+#include "cli/io/tensor_file.h"
 #include "cli/text/units.h"
+#include "codegen/descriptor/json.h"
+#include "codegen/descriptor/spelling.h"
 #include "codegen/reference/strided.h"
 #include "runtime/program/call_checks.h"
 #include "runtime/program/footprint.h"
@@ -13,25 +14,50 @@
 namespace ks::cli {
 namespace {
 
-// `source` is F.npy, F.safetensors:TENSOR, or F.safetensors for the tensor that has this name.
-HostTensor read_tensor(const std::string& source, const std::string& name, DType dtype,
-                       std::int64_t most_bytes) {
-  constexpr std::string_view kMark = ".safetensors:";
-  const std::size_t mark = (source + ':').find(kMark);
-  if (mark == std::string::npos) {
-    std::ifstream stream = open_input(source);
-    return read_npy(stream, dtype, most_bytes);
+// Some types have blocks of one size, so only the descriptor can say which it decodes. The compiler
+// never sees that.
+void check_block_type(const Descriptor& program, const Input& input, std::string_view type) {
+  const descriptor::Json json = descriptor::parse_json(program.text);
+  for (const descriptor::Cursor& entry : descriptor::Cursor(json)["inputs"].items()) {
+    const auto wanted = entry.find("gguf_type");
+    if (!wanted || entry["name"].string() != input.name) continue;
+    if (descriptor::lower_case(wanted->string()) == descriptor::lower_case(type)) continue;
+    throw std::invalid_argument(fmt::format("the tensor is {}, and the descriptor decodes {}", type,
+                                            descriptor::quote(wanted->string())));
   }
-  const std::size_t colon = mark + kMark.size() - 1;
-  std::ifstream stream = open_input(source.substr(0, colon));
-  return read_safetensor(stream, colon < source.size() ? source.substr(colon + 1) : name, dtype,
-                         most_bytes);
 }
 
-HostTensor read_input(const Graph& graph, const Input& input, const std::string& file,
+// Gives [..., blocks, bytes] the input's rank: as it is, as whole rows, or as one run of blocks.
+void fit_blocks(FoundTensor& found, const Shape& wanted, int lanes) {
+  const std::size_t rank = wanted.size() - (lanes > 1 ? 1 : 0);
+  std::vector<std::int64_t>& shape = found.tensor.shape;
+  if (rank == 0 || rank > shape.size()) return;
+  const std::int64_t bytes = shape.back();
+  const Expr last = wanted[rank - 1] * lanes;
+  if (rank == 1) {
+    shape = {found.tensor.size()};
+  } else if (rank == 2 && last == bytes) {
+    shape = {found.tensor.size() / bytes, bytes};
+  } else if (rank == shape.size() - 1) {
+    shape.pop_back();
+    shape.back() *= bytes;
+  } else if (rank == shape.size() && last.is_constant() && last != bytes) {
+    throw std::invalid_argument(
+        fmt::format("the tensor is {}, whose blocks have {} bytes, and the input's have {}",
+                    found.block_type, bytes, last.constant()));
+  }
+}
+
+HostTensor read_input(const Descriptor& program, const Input& input, const std::string& file,
                       std::int64_t most_bytes) {
+  const Graph& graph = program.graph;
   const Node& node = graph[input.node];
-  HostTensor tensor = read_tensor(file, input.name, node.dtype, most_bytes);
+  FoundTensor found = read_tensor(file, {input.name, node.dtype, most_bytes});
+  if (!found.block_type.empty()) {
+    check_block_type(program, input, found.block_type);
+    fit_blocks(found, node.shape, input.lanes);
+  }
+  HostTensor tensor = std::move(found.tensor);
 
   // A vector dtype's lanes may be folded into the axis before them.
   std::vector<std::int64_t>& shape = tensor.shape;
@@ -118,7 +144,9 @@ std::string place_of(const Input& input, const std::string& file) {
 
 }  // namespace
 
-Inputs gather_inputs(const Graph& graph, const Assignments& files, const Assignments& dims) {
+Inputs gather_inputs(const Descriptor& descriptor, const Assignments& files,
+                     const Assignments& dims) {
+  const Graph& graph = descriptor.graph;
   Inputs inputs{.files = resolve("--input", files, names_of(graph.inputs))};
   DimSolver solver = solver_for(graph, dims);
   const std::int64_t most_bytes = memory_limit() / kCopiesHeld;
@@ -127,8 +155,8 @@ Inputs gather_inputs(const Graph& graph, const Assignments& files, const Assignm
   for (const auto& entry : inputs.files) {
     const Input& input = graph.inputs[entry.first];
     const std::string& file = entry.second;
-    given[entry.first] =
-        at_place(place_of(input, file), [&] { return read_input(graph, input, file, bytes_left); });
+    given[entry.first] = at_place(place_of(input, file),
+                                  [&] { return read_input(descriptor, input, file, bytes_left); });
     bytes_left -= std::ssize(given[entry.first].bytes);
     learn_dims(solver, graph, input, given[entry.first], file);
   }

@@ -16,7 +16,8 @@ struct Inputs {
 // Reads the given `files` (docs/tensor-files.md) and generates the other inputs. A dim is taken
 // from the files or from `dims`, which must agree, and is otherwise at its opt. Sizes at which the
 // inputs and outputs would not fit in memory are refused.
-Inputs gather_inputs(const Graph& graph, const Assignments& files, const Assignments& dims);
+Inputs gather_inputs(const Descriptor& descriptor, const Assignments& files,
+                     const Assignments& dims);
 
 // Sets the tensors that come from no file.
 void generate_missing(const Graph& graph, Inputs& inputs, const reference::InputOptions& options);

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/io/npy.h"
+#include "cli/io/tensor_file.h"
 #include "cli/text/terminal.h"
 #include "cli/text/units.h"
 #include "cli/verbs/check.h"
@@ -55,14 +56,14 @@ bool is_bundle(const std::string& path) {
 Descriptor descriptor_in(const Bundle& bundle, const RunArguments& arguments) {
   const Graph& tensors = bundle.graph;
   if (!arguments.check && arguments.inputs.size() >= tensors.inputs.size()) {
-    return {.path = arguments.file, .graph = tensors};
+    return {arguments.file, bundle.descriptor, tensors};
   }
   return at_place(arguments.file + ": its descriptor", [&] {
     Graph graph = parse_descriptor(bundle.descriptor);
     if (names_of(graph.outputs) != names_of(tensors.outputs)) {
       throw std::invalid_argument("it has other outputs than the bundle");
     }
-    return Descriptor{.path = arguments.file, .graph = std::move(graph)};
+    return Descriptor{arguments.file, bundle.descriptor, std::move(graph)};
   });
 }
 
@@ -82,7 +83,7 @@ std::vector<Result> plan_results(const Graph& graph, const Assignments& files) {
       throw std::invalid_argument(fmt::format("--output: {} is given for two results", file));
     }
     // It may be the checkpoint that the inputs came from.
-    if ((file + ':').find(".safetensors:") != std::string::npos) {
+    if (names_a_checkpoint(file)) {
       throw std::invalid_argument(
           fmt::format("--output: {} names a checkpoint, and only .npy is written", file));
     }
@@ -191,7 +192,7 @@ bool run(const CommonOptions& common, const RunArguments& arguments) {
       bundle ? descriptor_in(*bundle, arguments) : Descriptor::load(arguments.file);
   Outcome outcome{.checked = arguments.check};
   outcome.results = plan_results(descriptor.graph, arguments.outputs);
-  outcome.inputs = gather_inputs(descriptor.graph, arguments.inputs, arguments.dims);
+  outcome.inputs = gather_inputs(descriptor, arguments.inputs, arguments.dims);
 
   compute(common, descriptor, bundle, outcome);
   save(outcome.results);

@@ -69,7 +69,8 @@ Value shape_tensor_contents(Value tensor, const std::vector<Expr>& values, const
 }
 
 Tensor read_input(Scope& scope, const Cursor& entry) {
-  entry.allow_keys({"name", "dtype", "shape", "strides", "values", "range"});
+  entry.allow_keys({"name", "dtype", "shape", "strides", "values", "range", "gguf_type"});
+  if (const auto type = entry.find("gguf_type")) type->string();  // Only the command uses it.
   Lowering& lowering = scope.lowering();
   lowering.set_place(entry.path());
   const VectorDType dtype = read_vector_dtype(entry["dtype"]);

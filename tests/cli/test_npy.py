@@ -118,7 +118,7 @@ def header_for(shape):
 
 BAD_FILES = {
     "not a .npy file": b"1,2,3\n",
-    "an .npz archive": b"PK\x03\x04" + bytes(40),
+    "it is empty": b"",
     "version 4": b"\x93NUMPY\x04\x00" + bytes(40),
     "ends inside its header": encode(SAMPLE)[:40],
     "claims 4294967295 bytes": b"\x93NUMPY\x02\x00\xff\xff\xff\xff",

@@ -14,5 +14,5 @@ void ks::fuzz::safetensors_target(std::string_view bytes) {
     std::memcpy(request.file.data(), &length, sizeof length);
   }
   std::istringstream stream(request.file);
-  request.check(cli::read_safetensor(stream, "w", request.dtype, TensorRequest::kMostBytes));
+  request.check(cli::read_safetensor(stream, request.wanted()));
 }

@@ -4,11 +4,14 @@ Writes each target's first inputs to FOLDER/TARGET/seeds, and its words to FOLDE
 They come from the repository's examples, fixtures, manual and tests. COMMAND emits the PTX.
 """
 
+import io
 import json
 import random
 import re
+import struct
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -143,7 +146,51 @@ def safetensors(command):
         for length in (0, len(header)):
             data = bytes(range(2 + 2 * width))
             seeds.append(bytes([dtype]) + length.to_bytes(8, "little") + header + data)
-    return seeds, [*names, "version "]
+    return seeds, names
+
+
+def npz(command):
+    seeds = []
+    for number, seed in enumerate(npy(command)[0]):
+        file = io.BytesIO()
+        method = zipfile.ZIP_DEFLATED if number % 2 else zipfile.ZIP_STORED
+        with zipfile.ZipFile(file, "w", method) as archive:
+            archive.writestr("v.npy", b"")
+            with archive.open("w.npy", "w", force_zip64=number % 3 == 0) as member:
+                member.write(seed[1:])
+        seeds.append(seed[:1] + file.getvalue())
+    return seeds, ["w.npy", r"PK\x06\x06", r"PK\x06\x07"]
+
+
+def gguf(command):
+    def string(text):
+        return struct.pack("<Q", len(text)) + text
+
+    pairs = [
+        string(b"general.alignment") + struct.pack("<II", 4, 8),
+        string(b"name") + struct.pack("<I", 8) + string(b"text"),
+        string(b"tokens") + struct.pack("<IIQ", 9, 8, 2) + string(b"a") + string(b"bc"),
+        string(b"nested") + struct.pack("<IIQIQH", 9, 9, 1, 2, 1, 7),
+    ]
+    seeds = []
+    # The wanted dtype, the type in the file, and a row's elements and bytes.
+    for dtype, kind, length, size in (
+        (13, 0, 2, 8),
+        (11, 1, 3, 6),
+        (1, 2, 64, 36),
+        (1, 12, 256, 144),
+    ):
+        header = b"GGUF" + struct.pack("<IQQ", 3, 2, len(pairs)) + b"".join(pairs)
+        header += string(b"v") + struct.pack("<IQIQ", 1, 8, 24, 0)
+        header += string(b"w") + struct.pack("<IQQIQ", 2, length, 2, kind, 8)
+        seeds.append(bytes([dtype]) + header + bytes(-len(header) % 8 + 8 + 2 * size))
+    return seeds, ["GGUF", "general.alignment"]
+
+
+def index(command):
+    shards = {"v": "model-00001-of-00002.safetensors", "w": "parts/model.safetensors"}
+    text = json.dumps({"metadata": {"total_size": 8}, "weight_map": shards})
+    return [text.encode(), text.encode("utf-16")], ["weight_map", "..", "/", "../"]
 
 
 def imports(command):
@@ -202,6 +249,9 @@ TARGETS = {
     "descriptor": descriptor,
     "npy": npy,
     "safetensors": safetensors,
+    "npz": npz,
+    "gguf": gguf,
+    "index": index,
     "import": imports,
     "bundle": bundle,
     "ptx": ptx,

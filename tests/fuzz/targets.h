@@ -11,6 +11,9 @@ namespace ks::fuzz {
 void descriptor_target(std::string_view bytes);
 void npy_target(std::string_view bytes);
 void safetensors_target(std::string_view bytes);
+void npz_target(std::string_view bytes);
+void gguf_target(std::string_view bytes);
+void index_target(std::string_view bytes);
 void import_target(std::string_view bytes);
 void bundle_target(std::string_view bytes);
 void ptx_target(std::string_view bytes);

@@ -17,6 +17,8 @@ struct TensorRequest {
     file = bytes.substr(1);
   }
 
+  cli::WantedTensor wanted() const { return {"w", dtype, kMostBytes}; }
+
   void check(const HostTensor& tensor) const {
     ensure(tensor.dtype == dtype, "the tensor has the wanted dtype");
     ensure(std::ssize(tensor.bytes) == cli::bytes_of(dtype, tensor.shape), "it fills its shape");
