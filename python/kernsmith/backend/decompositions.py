@@ -1,4 +1,4 @@
-"""Which of PyTorch's decompositions apply while a graph is traced."""
+"""Which decompositions apply while a graph is traced."""
 
 import functools
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from torch._decomp import _core_aten_decompositions_post_autograd, get_decomposi
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_any_only
 
-from kernsmith.backend import attention
+from kernsmith.backend import attention, libraries
 from kernsmith.backend.translations import is_known
 
 aten = torch.ops.aten
@@ -32,11 +32,13 @@ _KEPT = """
 """
 
 
-@functools.cache
 def decompositions(*, fallback: bool = True) -> dict[OpOverload, Decomposition]:
-    if not fallback:
-        own = {op: functools.partial(attention.gradients, op) for op in attention.BACKWARD}
-        return {**decompositions(), **own}
+    own = {op: functools.partial(attention.gradients, op) for op in attention.BACKWARD}
+    return {**_of_pytorch(), **libraries.in_use(), **({} if fallback else own)}
+
+
+@functools.cache
+def _of_pytorch() -> dict[OpOverload, Decomposition]:
     added = get_decompositions([getattr(aten, name) for name in _ADDED.split()])
     kept = set(_KEPT.split())
     return {
