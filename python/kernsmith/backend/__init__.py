@@ -18,6 +18,7 @@ from kernsmith.backend.options import Options, read_options
 from kernsmith.backend.overlap import Function, Updates
 from kernsmith.backend.shortcut import direct_call
 from kernsmith.backend.training import split_passes, with_plain_gradients
+from kernsmith.backend.weight_sizes import fix_sizes_of_weights
 
 __all__ = ["compile_graph", "explain"]
 
@@ -75,6 +76,7 @@ def compile_with(
         updates = Updates(inputs, [entry.mutates_data for entry in traced.input_info])
         if updates.has_fixed_offsets:
             return _boxed(gm.forward)  # It will never run.
+        fix_sizes_of_weights(gm.graph)
         return_views_of_inputs(gm.graph, traced)
         host = compile_aten_graph(gm, options, explanation)
         direct = direct_call(host, traced, inputs) if is_inference else None

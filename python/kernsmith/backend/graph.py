@@ -11,7 +11,7 @@ from kernsmith.backend.explanation import Explanation, Kernel
 from kernsmith.backend.mutations import update_inputs_early
 from kernsmith.backend.options import Options
 from kernsmith.backend.partition import partition
-from kernsmith.backend.products import hand_products_over
+from kernsmith.backend.products import hand_products_over, join_low_bit_layers
 from kernsmith.backend.regions import build_regions, link, tune_regions
 from kernsmith.backend.roles import Fallback, Roles, assign_roles
 
@@ -45,8 +45,9 @@ def divide_work(graph: Graph, options: Options) -> Roles:
     forget_unused_results(graph)
 
     roles = assign_roles(graph)
+    low_bit = join_low_bit_layers(graph, roles)
     if options.fallback:
-        hand_products_over(roles, options, _SHARE_FOR_PRODUCTS * options.budget)
+        hand_products_over(roles, low_bit, options, _SHARE_FOR_PRODUCTS * options.budget)
     elif fallbacks := roles.fallbacks():
         raise NotImplementedError(_refusal(fallbacks))
     return roles

@@ -9,14 +9,14 @@ import torch
 
 from kernsmith.backend.memory import Memory
 
-__all__ = ["Choice", "Region", "any_overlap", "decodes_a_factor", "op_names", "output_types"]
+__all__ = ["Choice", "Region", "any_overlap", "has_low_bit_product", "op_names", "output_types"]
 
 if not TYPE_CHECKING:
     from kernsmith._core.torch import (
         Choice,
         Region,
         any_overlap,
-        decodes_a_factor,
+        has_low_bit_product,
         op_names,
         output_types,
     )
@@ -29,8 +29,8 @@ else:
     def any_overlap(arguments: Sequence[Any], written: list[int], /) -> bool:
         """Whether a tensor at one of those ascending positions shares memory with another."""
 
-    def decodes_a_factor(descriptor: str, /) -> bool:
-        """Whether one of its products works a factor out from low-bit codes."""
+    def has_low_bit_product(descriptor: str, /) -> bool:
+        """Whether one of its products decodes a factor from codes, or is one of integers."""
 
     class Choice:
         """The store's row that says who runs some work faster: we, or PyTorch's library."""

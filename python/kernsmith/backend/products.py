@@ -1,17 +1,26 @@
 """Chooses, for each matrix product and attention, between our kernel and PyTorch's library."""
 
+import functools
 import time
 from collections import defaultdict
 
 import torch
+from torch.fx import Graph, Node
 
 from kernsmith.backend import native
-from kernsmith.backend.nodes import bytes_of, device_of, traced_tensors
+from kernsmith.backend.decoding import decoding_of, repeat_before
+from kernsmith.backend.nodes import (
+    bytes_of,
+    device_of,
+    first_operand,
+    input_updates,
+    traced_tensors,
+)
 from kernsmith.backend.options import Options
 from kernsmith.backend.race import race
 from kernsmith.backend.regions import device_name
 from kernsmith.backend.roles import Role, Roles, is_product
-from kernsmith.backend.surroundings import Surroundings
+from kernsmith.backend.surroundings import Surroundings, producers_of
 from kernsmith.backend.translations import translate
 from kernsmith.backend.writer import Writer
 
@@ -19,7 +28,35 @@ _UNMEASURED = "PyTorch's library has it until ours is measured faster"
 _MEASURED = "PyTorch's library was measured beside ours, and kept it"
 
 
-def hand_products_over(roles: Roles, options: Options, seconds: float) -> None:
+def join_low_bit_layers(graph: Graph, roles: Roles) -> set[Node]:
+    """Finds the products with a low-bit factor, and puts its decoding in the region of each."""
+    changing = set(map(first_operand, input_updates(graph)))
+    low_bit = set()
+    for product in sorted(filter(is_product, roles.having(Role.COMPUTED))):
+        steps = {x for y in product.all_input_nodes for x in decoding_of(y, changing).steps}
+        producers = producers_of(product, roles, shared=steps)
+        if _is_low_bit(product, producers, roles):
+            low_bit.add(product)
+            repeat_before(product, steps if steps <= producers else set(), roles)
+    return low_bit
+
+
+def _is_low_bit(product: Node, producers: set[Node], roles: Roles) -> bool:
+    nodes = (x for node in (product, *producers) for x in node.all_input_nodes)
+    tensors = (tensor for node in nodes for tensor in traced_tensors(node))
+    if all(tensor.is_floating_point() and tensor.itemsize > 1 for tensor in tensors):
+        return False  # Most products are spared the question.
+    writer = Writer(translate, roles.sources)
+    for node in sorted(producers):
+        writer.add(node)
+    names = writer.add(product)
+    return _has_low_bit_product(writer.text([names] if isinstance(names, str) else names))
+
+
+_has_low_bit_product = functools.lru_cache(maxsize=256)(native.has_low_bit_product)
+
+
+def hand_products_over(roles: Roles, low_bit: set[Node], options: Options, seconds: float) -> None:
     """Under `tune="now"`, those with no stored choice share `seconds` of tuning, and then race."""
     equals: dict[str, list[Surroundings]] = defaultdict(list)
     for node, role in roles.of.items():
@@ -27,7 +64,10 @@ def hand_products_over(roles: Roles, options: Options, seconds: float) -> None:
             work = Surroundings(node, roles)
             equals[f"{device_of(node)}\n{work.signature}"].append(work)
 
-    choices = {key: _Choice(works[0], roles, options) for key, works in equals.items()}
+    choices = {
+        key: _Choice(work, work.product in low_bit, roles, options)
+        for key, (work, *_) in equals.items()
+    }
     unsettled = [choice for choice in choices.values() if choice.can_race()]
     deadline = time.monotonic() + seconds
     for done, choice in enumerate(unsettled):
@@ -40,8 +80,10 @@ def hand_products_over(roles: Roles, options: Options, seconds: float) -> None:
 
 
 class _Choice:
-    def __init__(self, work: Surroundings, roles: Roles, options: Options) -> None:
-        self._work, self._roles, self._options = work, roles, options
+    def __init__(
+        self, work: Surroundings, is_low_bit: bool, roles: Roles, options: Options
+    ) -> None:
+        self._work, self._is_low_bit, self._roles, self._options = work, is_low_bit, roles, options
         self._device = device_name(device_of(work.product), options)
         # These decide which of its kernels the library runs.
         library = f"{torch.__version__} {torch.backends.cuda.matmul.fp32_precision}"
@@ -49,7 +91,7 @@ class _Choice:
         self.stored = self._row.is_ours()
 
     def is_ours(self) -> bool:
-        return self._is_low_bit() if self.stored is None else self.stored
+        return self._is_low_bit if self.stored is None else self.stored
 
     def can_race(self) -> bool:
         """The simulator's times are no match for a clock's, nor are one size's for another's."""
@@ -60,13 +102,4 @@ class _Choice:
         if times := race(self._work, self._options, seconds):
             moved = sum(map(bytes_of, self._work.inputs))
             label = str(self._work.product.target)
-            self.stored = self._row.settle(label, moved, self._is_low_bit(), *times)
-
-    def _is_low_bit(self) -> bool:
-        nodes = (x for node in self._work.producers for x in node.all_input_nodes)
-        tensors = (tensor for node in nodes for tensor in traced_tensors(node))
-        if all(tensor.is_floating_point() and tensor.itemsize > 1 for tensor in tensors):
-            return False
-        writer = Writer(translate, self._roles.sources, inlined=self._work.producers)
-        names = writer.add(self._work.product)
-        return native.decodes_a_factor(writer.text([names] if isinstance(names, str) else names))
+            self.stored = self._row.settle(label, moved, self._is_low_bit, *times)

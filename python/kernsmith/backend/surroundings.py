@@ -1,6 +1,11 @@
-"""A product with the work that would fuse into it, as a graph of its own."""
+"""A product with the work that is done for it alone, as a graph of its own.
+
+Which of that work fuses is for C++ to say.
+"""
 
 import functools
+from collections import deque
+from collections.abc import Container
 from typing import Any
 
 import torch
@@ -17,36 +22,35 @@ from kernsmith.backend.nodes import (
 )
 from kernsmith.backend.roles import Role, Roles, is_product
 
-aten = torch.ops.aten
+_MOST_NODES = 1024  # On each side of the product.
 
-_MOST_NODES = 256
-# Beside views and pointwise ops.
-_MOVES = (
-    aten._to_copy,
-    aten.cat,
-    aten.copy,
-    aten.embedding,
-    aten.flip,
-    aten.gather,
-    aten.index,
-    aten.index_select,
-    aten.repeat,
-    aten.roll,
-    aten.select_scatter,
-    aten.slice_scatter,
-    aten.stack,
-    aten.take,
-)
-_REPEATED = (Role.VIEW, Role.CONSTANT)
+
+def producers_of(product: Node, roles: Roles, shared: Container[Node] = ()) -> set[Node]:
+    """Our nodes that nothing else needs, and those of `shared` that lead to them."""
+    inside = {product}
+    waiting = deque(product.all_input_nodes)
+    while waiting and len(inside) < _MOST_NODES:
+        node = waiting.popleft()
+        if node in inside or not _is_plain_work(node, roles):
+            continue
+        # A node's last user to join is the one that admits it.
+        if roles.of[node] is Role.CONSTANT or node in shared or inside.issuperset(node.users):
+            inside.add(node)
+            waiting += node.all_input_nodes
+    inside.remove(product)
+    return {node for node in inside if not is_item(node) or first_operand(node) in inside}
+
+
+def _is_plain_work(node: Node, roles: Roles) -> bool:
+    is_ours = roles.of[node] in (Role.COMPUTED, Role.VIEW, Role.CONSTANT)
+    return is_ours and not is_write(node) and not is_product(node)
 
 
 class Surroundings:
     def __init__(self, product: Node, roles: Roles) -> None:
         self.product = product
         self._roles = roles
-        self._inside = {product}
-        self._add_producers()
-        self.producers = self._inside - {product}
+        self._inside = {product, *producers_of(product, roles)}
         self._add_consumers()
         self.members = sorted(self._inside)
         operands = (x for node in self.members for x in node.all_input_nodes)
@@ -81,36 +85,13 @@ class Surroundings:
         later = (node for node in self.members if node >= self.product)
         return [node for node in later if not self._inside.issuperset(node.users)]
 
-    def _fuses(self, node: Node) -> bool:
-        role, op = self._roles.of[node], node.target
-        if not is_tensor(node) or len(self._inside) >= _MOST_NODES:
-            return False
-        if is_item(node):
-            return first_operand(node) is self.product
-        if role is not Role.COMPUTED or is_write(node) or is_product(node):
-            return role in _REPEATED
-        is_pointwise = torch.Tag.pointwise in getattr(op, "tags", ())
-        # Any work on integers may be the unpacking of fields.
-        is_integer = not traced(node).is_floating_point()
-        return is_pointwise or is_integer or getattr(op, "overloadpacket", None) in _MOVES
-
-    def _add_producers(self) -> None:
-        """Those that nothing else needs. A node's last user to join is the one that admits it."""
-        waiting = list(self.product.all_input_nodes)
-        while waiting:
-            node = waiting.pop()
-            if node in self._inside or not self._fuses(node):
-                continue
-            if self._roles.of[node] is Role.CONSTANT or self._inside.issuperset(node.users):
-                self._inside.add(node)
-                waiting += node.all_input_nodes
-
     def _add_consumers(self) -> None:
         """Those that wait for nothing but the product."""
         waiting = list(self.product.users)
-        while waiting:
+        most = len(self._inside) + _MOST_NODES
+        while waiting and len(self._inside) < most:
             node = waiting.pop()
-            if node in self._inside or not self._fuses(node):
+            if node in self._inside or not is_tensor(node) or not _is_plain_work(node, self._roles):
                 continue
             if all(map(self._is_ready, node.all_input_nodes)):
                 self._inside.add(node)

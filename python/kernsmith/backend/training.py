@@ -5,28 +5,26 @@ from typing import Any
 
 import torch
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch._ops import OpOverload
 from torch.fx import Graph, GraphModule, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
-from kernsmith.backend.nodes import bytes_of, input_updates, is_tensor, traced, with_views
+from kernsmith.backend.decoding import decoding_of
+from kernsmith.backend.nodes import input_updates, is_tensor, traced, with_views
 from kernsmith.backend.roles import is_product
-from kernsmith.backend.translations import is_known
 
 aten = torch.ops.aten
 
 Boxed = Callable[[list[Any]], Any]
-
-_LONGEST_DECODING = 64  # Nodes.
 
 
 def split_passes(
     joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **rest: Any
 ) -> tuple[GraphModule, GraphModule]:
     """PyTorch's split may save an input to recompute from, though the forward pass updates it."""
-    changing = set(_updated(joint.graph))
+    changing = {*_updated(joint.graph), *filter(_is_tangent, joint.graph.nodes)}
     for product in filter(is_product, joint.graph.nodes):
-        for step in (x for factor in product.all_input_nodes for x in _decoding(factor, changing)):
+        # Saving a decoded matrix would store it.
+        for step in (x for y in product.all_input_nodes for x in decoding_of(y, changing).steps):
             step.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
             step.meta.setdefault("ac_graph_id", 0)
     forward, backward = min_cut_rematerialization_partition(
@@ -43,34 +41,6 @@ def split_passes(
     output.args = ((*results[:num_fwd_outputs], *saved),)
     forward.recompile()
     return forward, backward
-
-
-def _decoding(factor: Node, changing: set[Node]) -> set[Node]:
-    """The ops that widen packed inputs into it, if that is all it is. Saving it would store it."""
-    steps: set[Node] = set()
-    stored: set[Node] = set()
-    waiting = [factor]
-    while waiting:
-        node = waiting.pop()
-        if node in steps or isinstance(traced(node), torch.SymInt):
-            continue
-        if node.op != "call_function" and is_tensor(node) and not _is_tangent(node):
-            stored.add(node)
-        elif _is_repeatable(node) and len(steps) < _LONGEST_DECODING:
-            steps.add(node)
-            waiting += node.all_input_nodes
-        else:
-            return set()
-    is_packed = any(not x.is_floating_point() or x.itemsize == 1 for x in map(traced, stored))
-    is_smaller = sum(map(bytes_of, stored)) < bytes_of(factor)
-    return steps if is_packed and is_smaller and not stored & changing else set()
-
-
-def _is_repeatable(node: Node) -> bool:
-    op = node.target
-    if not isinstance(op, OpOverload) or torch.Tag.nondeterministic_seeded in op.tags:
-        return False
-    return is_tensor(node) and is_known(op) and not is_product(node)
 
 
 def _is_tangent(node: Node) -> bool:

@@ -37,12 +37,13 @@ std::vector<TensorType> output_types(std::string_view descriptor) {
   return types;
 }
 
-bool decodes_a_factor(std::string_view descriptor) {
+bool has_low_bit_product(std::string_view descriptor) {
   const Graph graph = parse_descriptor(descriptor);
   return std::ranges::any_of(graph.nodes, [&](const Node& node) {
     // An outer product of positions is no layer.
     return node.kind == NodeKind::Matmul && summed_sizes(graph, node)[0] != 1 &&
-           (is_decoded(graph, node.operands[0]) || is_decoded(graph, node.operands[1]));
+           (is_integer(node.dtype) || is_decoded(graph, node.operands[0]) ||
+            is_decoded(graph, node.operands[1]));
   });
 }
 
@@ -137,7 +138,7 @@ void bind_torch(nb::module_& module) {
   torch.def("op_names", [] { return descriptor::OpTable::get().names(); });
   torch.def("output_types", output_types);
   torch.def("any_overlap", any_overlap);
-  torch.def("decodes_a_factor", decodes_a_factor);
+  torch.def("has_low_bit_product", has_low_bit_product);
   nb::class_<ChoiceRow>(torch, "Choice")
       .def(nb::init<std::string, std::string, std::string>(), nb::call_guard<ReleasedGil>())
       .def(
