@@ -13,7 +13,7 @@ COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error --progress
 
 .PHONY: all demo test test-full test-asan test-tsan fuzz fuzzers bench conformance lint format \
-  gpu-kit clean configure test-tools head-start
+  gpu-kit clean configure test-tools quantisers head-start
 .NOTPARALLEL:
 
 all: configure
@@ -26,7 +26,7 @@ demo: configure
 test: head-start lint all
 	$(CTEST) --exclude-regex '^[^.]*Slow'
 
-test-full: head-start lint all
+test-full: head-start lint all quantisers
 	@scripts/install.sh llama-cpp
 	$(CTEST)
 	@$(MAKE) --no-print-directory test-asan test-tsan
@@ -80,6 +80,9 @@ configure:
 
 test-tools:
 	@scripts/install.sh test-tools
+
+quantisers: test-tools
+	@scripts/install.sh quantisers
 
 # Installing the test tools takes minutes on one core, so what needs none of them compiles meanwhile.
 head-start:

@@ -6,6 +6,7 @@
 #   nvrtc        NVRTC; prints its folder
 #   test-tools   the Python environment and the linters
 #   llama-cpp    llama-quantize, for the slow tests
+#   quantisers   the quantisation libraries, for the slow tests
 #   fuzz-tools   clang++, with libFuzzer and the sanitizers
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -100,6 +101,18 @@ install_python() {
   cp tests/requirements.txt "$installed"
 }
 
+# In a folder of their own, because transformers is slower to import where it finds them, and
+# without their dependencies, so that they cannot change the version of PyTorch.
+install_quantisers() {
+  local folder=$KERNSMITH_VENV/quantisers list=tests/formats/requirements.txt
+  cmp --silent $list "$folder/requirements.txt" && return
+  echo "Installing the quantisation libraries, in $folder" >&2
+  rm -rf "$folder"
+  BUILD_CUDA_EXT=0 DISABLE_CUDA=1 "$KERNSMITH_VENV/bin/pip" install --quiet --no-deps \
+    --target "$folder" --requirement $list
+  cp $list "$folder/requirements.txt"
+}
+
 # Leaves clang-format and clang-tidy in the Python environment's bin folder: links to the
 # distribution's where it has this version, and wheels elsewhere.
 install_linters() {
@@ -150,7 +163,8 @@ case ${1:-} in
     install_python
     install_linters
     ;;
+  quantisers) install_quantisers ;;
   llama-cpp) install_llama_cpp ;;
   fuzz-tools) install_fuzz_tools ;;
-  *) die "usage: install.sh compilers|nvrtc|test-tools|llama-cpp|fuzz-tools" ;;
+  *) die "usage: install.sh compilers|nvrtc|test-tools|quantisers|llama-cpp|fuzz-tools" ;;
 esac

@@ -29,6 +29,11 @@ def bit_stream(words: Tensor, bits: int) -> Tensor:
     return (pairs >> starts % 32 & (1 << bits) - 1).int().flatten(-2)
 
 
+def to_bit_stream(codes: Tensor, bits: int) -> Tensor:
+    digits = (codes[..., None] >> torch.arange(bits) & 1).flatten(-2).unflatten(-1, (-1, 32))
+    return (digits << torch.arange(32)).sum(-1).int()
+
+
 def gptq(bits: int, *, act_order: bool = False) -> Format:
     """Version 1, whose zero points are stored one too low."""
 
@@ -41,9 +46,10 @@ def gptq(bits: int, *, act_order: bool = False) -> Format:
         return (scales[:, None] * (groups - zeros[:, None])).flatten(0, 1).T
 
     def make(n: int, k: int) -> Stored:
-        words = random_words(k * bits // 32, n), random_words(k // GROUP, n * bits // 32)
+        # Readers disagree on whether the greatest field wraps around to a zero point of 0.
+        qzeros = to_bit_stream(torch.randint((1 << bits) - 1, (k // GROUP, n)), bits)
         g_idx = [(torch.randperm(k) // GROUP).int()] if act_order else []
-        return *words, random_scales(k // GROUP, n), *g_idx
+        return random_words(k * bits // 32, n), qzeros, random_scales(k // GROUP, n), *g_idx
 
     name = f"GPTQ{bits}" + ("_g_idx" if act_order else "")
     return Format(name, decode, make, GROUP, 32 if bits == 3 else 32 // bits)
