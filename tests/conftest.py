@@ -14,6 +14,18 @@ PACKAGE_DIR = str(BUILD_DIR / "python")
 sys.path.insert(0, PACKAGE_DIR)
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [PACKAGE_DIR, os.getenv("PYTHONPATH")]))
 
+GPUS = [name for name in os.getenv("KERNSMITH_TEST_DEVICES", "").split(",") if "cuda" in name]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not GPUS:
+        pytest.skip("KERNSMITH_TEST_DEVICES names no real GPU")
+
+
+@pytest.fixture(scope="session")
+def gpu_name():
+    return GPUS[0]
+
 
 @pytest.fixture(scope="session")
 def source_dir():

@@ -28,6 +28,9 @@ struct Call {
   std::span<const NamedDim> dims;  // Needed for those that no tensor settles.
   Stream stream = nullptr;
   Allocator* allocator = nullptr;  // Replaces Device::workspace().
+  // On CUDA, an int32 on the device that replaces the program's own, and that the caller checks. A
+  // kernel stores a fault's number there, which is above 0 and below 2^24.
+  void* fault_word = nullptr;
 };
 
 }  // namespace ks

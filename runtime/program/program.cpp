@@ -238,8 +238,9 @@ void Program::run(const Call& call) const {
   const Workspace workspace(call.allocator ? *call.allocator : state.device->workspace(),
                             sized.workspace_bytes(), call.stream);
   std::int32_t fault = 0;
+  void* const fault_word = call.fault_word ? call.fault_word : state.fault_word.device;
   const SizedPlan::Tally tally =
-      state.is_cuda ? sized.launch(workspace.data(), state.fault_word.device, nullptr, call.stream)
+      state.is_cuda ? sized.launch(workspace.data(), fault_word, nullptr, call.stream)
                     : sized.launch(workspace.data(), &fault, &fault, call.stream);
   state.calls.fetch_add(1, kRelaxed);
   state.launches.fetch_add(tally.launches, kRelaxed);

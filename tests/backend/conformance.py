@@ -50,6 +50,7 @@ class Setting:
     seed: int = 0
     dynamic: bool = False
     backward: bool = False
+    device: str = "cpu"  # Of the tensors.
 
 
 def fresh(tensor, widen):
@@ -70,7 +71,7 @@ def gradients(results, arguments):
         return [x for x in tree_leaves(tree) if isinstance(x, torch.Tensor) and x.requires_grad]
 
     outputs = differentiable(results)
-    seeds = [torch.linspace(-1, 2, x.numel()).view(x.shape).to(x.dtype) for x in outputs]
+    seeds = [torch.linspace(-1, 2, x.numel()).view(x.shape).to(x) for x in outputs]
     leaves = differentiable(arguments)
     return outputs and torch.autograd.grad(outputs, leaves, seeds, materialize_grads=True)
 
@@ -100,7 +101,7 @@ def difference(entry, got, expected, exact):
             continue
         if steps(ours) != steps(eagers):
             return f"its strides are {steps(ours)}, and eager's {steps(eagers)}"
-        if entry.name in UNDEFINED or entry.has_nondeterministic_output:
+        if entry.name in UNDEFINED or getattr(entry, "has_nondeterministic_output", False):
             ours, eagers = tree_map_only(torch.Tensor, torch.zeros_like, (ours, eagers))
         try:
             torch.testing.assert_close(ours, eagers, equal_nan=True)
@@ -154,10 +155,10 @@ def judge_sample(entry, sample, setting):
 
 def judge(entry, dtype, setting):
     """None if eager PyTorch has no sample of this dtype."""
-    if not entry.supports_dtype(dtype, "cpu"):
+    if not entry.supports_dtype(dtype, torch.device(setting.device).type):
         return None
     with_gradients = setting.backward and entry.supports_autograd and dtype.is_floating_point
-    samples = list(entry.sample_inputs("cpu", dtype, requires_grad=with_gradients))
+    samples = list(entry.sample_inputs(setting.device, dtype, requires_grad=with_gradients))
     random.Random(f"{setting.seed} {entry.full_name} {dtype}").shuffle(samples)
     samples = samples[: setting.samples or None]
     outcomes = [found for sample in samples if (found := judge_sample(entry, sample, setting))]
@@ -175,7 +176,7 @@ def read_command_line():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("entries", nargs="*", help="such as add or max.binary; by default all")
-    parser.add_argument("--device", choices=("cpu", "sim"), default="cpu")
+    parser.add_argument("--device", choices=("cpu", "sim", "cuda"), default="cpu")
     parser.add_argument("--dtype", action="append", choices=DTYPES, help="by default all")
     parser.add_argument("--samples", type=int, default=3, help="for each entry; 0 for all")
     parser.add_argument("--seed", type=int, default=0, help="chooses the samples")
@@ -197,7 +198,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder, traceable_seeding():
         db = given.db or f"{folder}/kernels.db"
         options = Options(tune="frozen", simulate=given.device == "sim", db=db)
-        setting = Setting(options, given.samples, given.seed, given.dynamic, given.backward)
+        device = "cuda" if given.device == "cuda" else "cpu"
+        setting = Setting(options, given.samples, given.seed, given.dynamic, given.backward, device)
         for name in given.dtype or DTYPES:
             for entry in entries:
                 if outcome := judge(entry, getattr(torch, name), setting):

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_flatten, tree_map_only
 class Backend:
     def __init__(self, device, db):
         self.device = device
-        self.options = {"simulate": device == "sim", "db": db, "fallback": False}
+        self.options = {"simulate": device.startswith("sim"), "db": db, "fallback": False}
 
     def compile(self, function, dynamic=False, **options):
         options = self.options | options
@@ -69,6 +69,12 @@ def backend(request, db):
     on_gpu = request.param.startswith("cuda")
     with torch.device(request.param) if on_gpu else contextlib.nullcontext():
         yield Backend(request.param, db)
+
+
+@pytest.fixture
+def gpu(db, gpu_name):
+    with torch.device(gpu_name), torch.cuda.device(torch.device(gpu_name).index or 0):
+        yield Backend(gpu_name, db)
 
 
 @pytest.fixture

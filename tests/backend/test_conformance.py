@@ -10,8 +10,9 @@ from kernsmith.backend.options import read_options
 
 
 def verdicts(backend, cases):
-    setting = conformance.Setting(read_options(None, backend.options | {"fallback": True}))
-    with conformance.traceable_seeding():
+    options = read_options(None, backend.options | {"fallback": True})
+    setting = conformance.Setting(options, device=str(torch.get_default_device()))
+    with conformance.traceable_seeding(), torch.device("cpu"):
         outcomes = {
             (entry.full_name, name): conformance.judge(entry, getattr(torch, name), setting)
             for entry, name in cases

@@ -223,6 +223,13 @@ def test_as_strided_sees_pytorchs_memory(backend):
     backend.check(function, torch.randn(5, 4)[1:])
 
 
+def test_as_strided_sees_the_gaps_of_a_copy_into_a_slice(cpu):
+    def function(x):
+        return torch.ops.aten.copy(x[:, 1], x[:, 0] * 2)[1:].as_strided([4], [1], 4) + 1
+
+    cpu.check(function, torch.randn(5, 4), fallback=True)
+
+
 def test_a_kernel_whose_strides_differ_from_its_promise(backend):
     @torch.library.custom_op("tests::column_major", mutates_args=())
     def column_major(x: torch.Tensor) -> torch.Tensor:
@@ -243,10 +250,11 @@ def test_no_op_is_fatal(backend):
 
 
 def test_an_index_out_of_range_is_an_error(backend):
+    if backend.device.startswith("cuda"):
+        pytest.skip("there it ends the process's use of the GPU: see test_streams.py")
     compiled, table = backend.compile(F.embedding), torch.randn(4, 3)
     with pytest.raises(RuntimeError, match="out of range"):
-        compiled(torch.tensor([1, 4]), table).cpu()
-        compiled(torch.tensor([1, 3]), table)  # A GPU reports it in the next call.
+        compiled(torch.tensor([1, 4]), table)
     backend.check(F.embedding, torch.tensor([1, 3]), table, compiled=compiled)
 
 
@@ -279,3 +287,12 @@ def test_a_lone_region_keeps_the_order_of_inputs_and_results(cpu, results):
         return results(y - 1, flipped - y)
 
     cpu.check(function, torch.arange(5), torch.arange(5) * 7)
+
+
+def test_an_overflow_of_float8_is_this_pytorchs(backend):
+    def function(x, out):
+        return x.to(torch.float8_e4m3fn).float(), out.copy_(x).float()
+
+    x = torch.tensor([1, 448, 464, 465, -465, 1e6, -torch.inf, torch.nan])
+    ours, eagers = (f(x, x.to(torch.float8_e4m3fn)) for f in (backend.compile(function), function))
+    torch.testing.assert_close(ours, eagers, equal_nan=True)

@@ -3,6 +3,7 @@
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 import kernsmith
@@ -107,3 +108,67 @@ def test_the_example_generates_eagers_text(source_dir, db, monkeypatch):
         pytest.skip("the pretrained model cannot be downloaded")
     assert done.returncode == 0, done.stdout + done.stderr
     assert "'launches': 0" not in done.stdout
+
+
+@torch.compiler.disable
+def library_layer(x, weight):
+    return x @ weight
+
+
+def breaks_in_the_middle(x, weight):
+    return library_layer(x.relu(), weight).tanh()
+
+
+def breaks_at_once(x, weight):
+    return library_layer(x, weight).tanh()
+
+
+@pytest.mark.parametrize("function", [breaks_in_the_middle, breaks_at_once])
+def test_a_graph_break_is_explained_and_refused(cpu, function):
+    arguments = torch.randn(4, 8), torch.randn(8, 8)
+    place = f"test_options.py:{function.__code__.co_firstlineno + 1}"
+    for _ in range(2):
+        seen = cpu.explain(function, *arguments, fallback=True)
+        assert [fallback.op for fallback in seen.fallbacks] == ["aten.mm.default"]
+        assert [place in each for each in seen.graph_breaks] == [True]
+        assert "Graph breaks: 1" in str(seen)
+        assert seen.kernels[-1].ops[0] == "tanh"
+    with pytest.raises(NotImplementedError, match=rf"(?s)graph break.*{place}.*aten\.mm"):
+        cpu.explain(function, *arguments)
+    with pytest.raises(Exception, match=f"graph break.*{place}"):
+        torch.compile(function, backend="kernsmith", options=cpu.options)(*arguments)
+    # Another function's break is no reason to refuse this one.
+    torch.compile(scaled_softmax, backend="kernsmith", options=cpu.options)(arguments[0])
+
+
+def test_explain_lists_a_backward_pass_once(cpu):
+    def step(x, weight):
+        (x @ weight).tanh().sum().backward()
+
+    seen = cpu.explain(step, torch.randn(4, 8), torch.randn(8, 8).requires_grad_(), fallback=True)
+    assert [fallback.op for fallback in seen.fallbacks].count("aten.mm.default") == 2
+
+
+def no_context(*_, **__):
+    raise RuntimeError("cuDevicePrimaryCtxRetain failed with CUDA_ERROR_OUT_OF_MEMORY")
+
+
+def no_memory(*_, **__):
+    return [kernsmith.TunedKernel(error="cannot set up its test data: OUT_OF_MEMORY")]
+
+
+@pytest.mark.parametrize("tune", [no_context, no_memory])
+def test_tuning_now_without_a_worker_goes_on_and_leaves_a_job(cpu, monkeypatch, tmp_path, tune):
+    monkeypatch.setattr(kernsmith, "tune", tune)
+    arguments, db = (torch.randn(4, 8), torch.randn(8, 8)), tmp_path / "db"
+
+    def function(x, weight):
+        return (x @ weight).relu()
+
+    compiled = cpu.compile(function, db=db, tune="now", fallback=True)
+    with pytest.warns(RuntimeWarning, match="cannot tune now.*OUT_OF_MEMORY"):
+        cpu.check(function, *arguments, compiled=compiled)
+    deadline = time.monotonic() + 600
+    while not rows(db, "jobs") and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert (rows(db, "jobs"), rows(db, "winners")) == (1, 0)  # No verdict on an untuned kernel.

@@ -42,3 +42,10 @@ def test_a_0_dim_half_is_scaled_by_numbers_beyond_its_range(backend):
 
     loss = torch.tensor(0.25).half()
     check_calls(backend, function, *((loss, float(n), n) for n in (3, 5, 70000, 2**17)))
+
+
+def test_a_float_that_varies_is_scaled_by_alpha(cpu):
+    def function(x, step):
+        return torch.add(x, step, alpha=3), torch.sub(x, step, alpha=0.5)
+
+    check_calls(cpu, function, *((torch.randn(4), step) for step in (0.3, 1.5)))

@@ -47,3 +47,15 @@ def test_a_buffer_is_updated_after_its_use(backend, dynamic):
     w = torch.randn(5, requires_grad=True)
     candidates = backend.compile(function, dynamic=dynamic), function
     assert_close(*(torch.autograd.grad(each(w, torch.ones(5)), w) for each in candidates))
+
+
+@pytest.mark.parametrize("transposed", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_func_grad_through_an_update_of_a_view(backend, transposed):
+    def energy(x):
+        y = x * 2
+        y[:, 1] += 1
+        y[1:, ::2].mul_(x[:-1, ::2])
+        return y.square().sum()
+
+    x = torch.randn(5, 7)
+    backend.check(torch.func.grad(energy), x.t() if transposed else x)

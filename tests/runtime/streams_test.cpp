@@ -184,6 +184,25 @@ TEST_P(Streams, AFaultInAReplayIsRaisedByTheNextSynchronize) {
               HasSubstr("queued earlier"));
 }
 
+TEST_P(Streams, AFaultInAReplayGoesToTheCallersWord) {
+  const Program program = compile(kLookUp);
+  Tensors tensors(on, 2);
+  const FaultWord word = on.make_fault_word();
+  Stream stream = new_stream();
+  void* const graph = capture(stream, [&] {
+    program.run({.inputs = {{tensors.x.view()}},
+                 .outputs = {{tensors.y.view()}},
+                 .stream = stream,
+                 .fault_word = word.device});
+  });
+  replay(graph, stream);
+  EXPECT_EQ(*word.host, 0);
+  tensors.set(8);
+  replay(graph, stream);
+  EXPECT_EQ(*word.host, 1);
+  EXPECT_NO_THROW(program.synchronize(stream));
+}
+
 TEST_P(Streams, AnotherThreadCompilesCallsAndDestroysDuringACapture) {
   force_freeing();
   const Program program = compile(kTwoSteps);

@@ -9,14 +9,19 @@ from torch._dynamo.utils import flatten_graph_inputs
 from torch._functorch.aot_autograd import aot_module_simplified
 from torch._guards import TracingContext
 from torch.fx import GraphModule
+from torch.utils._python_dispatch import _disable_current_modes
 
 from kernsmith.backend.aliases import return_views_of_inputs
 from kernsmith.backend.decompositions import decompositions
-from kernsmith.backend.explanation import Explanation
+from kernsmith.backend.explanation import Explanation, refusal
 from kernsmith.backend.graph import compile_aten_graph
+from kernsmith.backend.graph_breaks import EagerWork, breaks_beside
+from kernsmith.backend.older_pytorch import allowing_subclasses, compiled_apart, corrections
 from kernsmith.backend.options import Options, read_options
 from kernsmith.backend.overlap import Function, Updates
 from kernsmith.backend.shortcut import direct_call
+from kernsmith.backend.streams import compile_in_pieces, uses_streams
+from kernsmith.backend.strides import with_eager_strides
 from kernsmith.backend.training import split_passes, with_plain_gradients
 from kernsmith.backend.weight_sizes import fix_sizes_of_weights
 
@@ -35,7 +40,10 @@ def compile_graph(
     name: str | None = None,
 ) -> Function:
     """What Dynamo calls for `backend="kernsmith"`."""
-    return compile_with(module, inputs, options=read_options(mode, options))
+    chosen = read_options(mode, options)
+    if not chosen.fallback and (breaks := breaks_beside(module)):
+        raise refusal([], breaks)
+    return compile_with(module, inputs, options=chosen)
 
 
 def explain(
@@ -46,13 +54,18 @@ def explain(
     **keywords: Any,
 ) -> Explanation:
     """Compiles and calls `function`, and lists its kernels and what it hands to PyTorch."""
-    explanation = Explanation()
-    backend = functools.partial(
-        compile_with, options=read_options(None, options), explanation=explanation
-    )
-    # Isolated, so that explaining uses none of the function's allowance of recompiles.
-    settings: dict[str, Any] = {"backend": backend, "dynamic": False, "isolate_recompiles": True}
-    torch.compile(function, **settings)(*arguments, **keywords)
+    explanation, chosen = Explanation(), read_options(None, options)
+
+    def backend(module: GraphModule, inputs: Sequence[Any]) -> Function:
+        compiled = compile_with(module, inputs, options=chosen, explanation=explanation)
+        unwatched: Function = _disable_current_modes()(compiled)
+        return unwatched
+
+    with EagerWork(explanation.fallbacks) as eager:
+        compiled_apart(function, backend)(*arguments, **keywords)
+    explanation.graph_breaks = eager.breaks()
+    if not chosen.fallback and (explanation.fallbacks or explanation.graph_breaks):
+        raise refusal(explanation.fallbacks, explanation.graph_breaks)
     return explanation
 
 
@@ -63,6 +76,9 @@ def compile_with(
     options: Options,
     explanation: Explanation | None = None,
 ) -> Function:
+    if uses_streams(module.graph):
+        compile_piece = functools.partial(compile_with, options=options, explanation=explanation)
+        return compile_in_pieces(module, inputs, compile_piece)
     updates = Updates(inputs, [])
     direct: Function | None = None
 
@@ -95,14 +111,18 @@ def compile_with(
             bw_compiler=_untraced(compile_backward),
             inference_compiler=functools.partial(compile_forward, is_inference=True),
             partition_fn=split_passes,
-            decompositions=decompositions(fallback=options.fallback),
+            decompositions=_decompositions(options.fallback),
             keep_inference_input_mutations=True,
         )
 
     if any(isinstance(x, list | tuple | dict) for x in inputs):  # From compiled autograd.
         return flatten_graph_inputs(module, inputs, trace)
-    compiled = trace(module, inputs)
+    compiled = allowing_subclasses(trace(module, inputs), inputs)
     return direct or updates.guard(compiled, module.forward)
+
+
+def _decompositions(fallback: bool) -> dict[Any, Function]:
+    return with_eager_strides(decompositions(fallback=fallback)) | corrections()
 
 
 def _boxed(function: Callable[[list[Any]], Any]) -> Any:

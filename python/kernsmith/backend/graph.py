@@ -7,13 +7,13 @@ import torch
 from torch.fx import Graph, GraphModule
 
 from kernsmith.backend.attention import forget_unused_results
-from kernsmith.backend.explanation import Explanation, Kernel
+from kernsmith.backend.explanation import Explanation, Kernel, refusal
 from kernsmith.backend.mutations import update_inputs_early
 from kernsmith.backend.options import Options
 from kernsmith.backend.partition import partition
 from kernsmith.backend.products import hand_products_over, join_low_bit_layers
 from kernsmith.backend.regions import build_regions, link, tune_regions
-from kernsmith.backend.roles import Fallback, Roles, assign_roles
+from kernsmith.backend.roles import Roles, assign_roles
 
 _SHARE_FOR_PRODUCTS = 0.6  # Of the budget.
 
@@ -49,10 +49,5 @@ def divide_work(graph: Graph, options: Options) -> Roles:
     if options.fallback:
         hand_products_over(roles, low_bit, options, _SHARE_FOR_PRODUCTS * options.budget)
     elif fallbacks := roles.fallbacks():
-        raise NotImplementedError(_refusal(fallbacks))
+        raise refusal(fallbacks, [])
     return roles
-
-
-def _refusal(fallbacks: list[Fallback]) -> str:
-    lines = [f"\n  {fallback.op}: {fallback.reason}" for fallback in dict.fromkeys(fallbacks)]
-    return "fallback=False, but these ops would run in PyTorch:" + "".join(lines)

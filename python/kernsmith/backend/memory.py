@@ -1,9 +1,12 @@
 """What regions ask of PyTorch's allocator."""
 
+import functools
 from collections.abc import Callable
 
 import torch
 from torch._C._dynamo.guards import _empty_strided_cpu  # type: ignore[attr-defined]
+
+from kernsmith.backend.faults import alarm
 
 Sizes = tuple[int, ...]
 
@@ -11,11 +14,14 @@ Sizes = tuple[int, ...]
 class Memory:
     byte = torch.uint8
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, *, asserts: bool = True) -> None:
+        """Unless it `asserts`, a GPU's fault is raised by a later call, and the GPU stays usable."""
+
         def allocate_on_gpu(shape: Sizes, strides: Sizes, dtype: torch.dtype) -> torch.Tensor:
             return torch.empty_strided(shape, strides, dtype=dtype, device=device)
 
         self.gpu = device.index if device.type == "cuda" else None
+        self.alarm = functools.partial(alarm, device) if asserts and self.gpu is not None else None
         # On the CPU, passing the dispatcher by halves the cost of a small call.
         self.allocate: Callable[[Sizes, Sizes, torch.dtype], torch.Tensor] = (
             _empty_strided_cpu if self.gpu is None else allocate_on_gpu

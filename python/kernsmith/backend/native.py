@@ -9,7 +9,15 @@ import torch
 
 from kernsmith.backend.memory import Memory
 
-__all__ = ["Choice", "Region", "any_overlap", "has_low_bit_product", "op_names", "output_types"]
+__all__ = [
+    "Choice",
+    "Region",
+    "any_overlap",
+    "has_low_bit_product",
+    "may_fault",
+    "op_names",
+    "output_types",
+]
 
 if not TYPE_CHECKING:
     from kernsmith._core.torch import (
@@ -17,6 +25,7 @@ if not TYPE_CHECKING:
         Region,
         any_overlap,
         has_low_bit_product,
+        may_fault,
         op_names,
         output_types,
     )
@@ -32,10 +41,16 @@ else:
     def has_low_bit_product(descriptor: str, /) -> bool:
         """Whether one of its products decodes a factor from codes, or is one of integers."""
 
+    def may_fault(descriptor: str, /) -> bool:
+        """Whether some inputs may put an index out of range, or divide an integer by zero."""
+
     class Choice:
         """The store's row that says who runs some work faster: we, or PyTorch's library."""
 
         def __init__(self, signature: str, device: str, db: str, /) -> None: ...
+        def cache_bytes(self) -> int:
+            """Of the device's last level."""
+
         def is_ours(self) -> bool | None: ...
         def settle(
             self,

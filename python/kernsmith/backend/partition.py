@@ -25,6 +25,7 @@ from kernsmith.backend.nodes import (
 )
 from kernsmith.backend.roles import Role, Roles, is_product
 from kernsmith.backend.sizes import Source
+from kernsmith.backend.streams import is_stream_op
 from kernsmith.backend.translations import translate
 from kernsmith.backend.writer import Writer, tensor_dtype
 
@@ -74,7 +75,8 @@ class _Scheduler:
     def visit(self, node: Node) -> None:
         role = self._roles[node]
         if role is Role.PYTORCH:
-            self._require(self._reads[node], everything=node.op == "output" or is_write(node))
+            is_barrier = node.op == "output" or is_write(node) or is_stream_op(node)
+            self._require(self._reads[node], everything=is_barrier)
             self._values[node] = self._run_in_pytorch(node)
         elif role is Role.SIZE:
             self._values[node] = self._size(traced(node))

@@ -17,7 +17,7 @@ from kernsmith.backend.nodes import (
     traced_tensors,
 )
 from kernsmith.backend.options import Options
-from kernsmith.backend.race import race
+from kernsmith.backend.race import RULES, race
 from kernsmith.backend.regions import device_name
 from kernsmith.backend.roles import Role, Roles, is_product
 from kernsmith.backend.surroundings import Surroundings, producers_of
@@ -87,7 +87,8 @@ class _Choice:
         self._device = device_name(device_of(work.product), options)
         # These decide which of its kernels the library runs.
         library = f"{torch.__version__} {torch.backends.cuda.matmul.fp32_precision}"
-        self._row = native.Choice(f"{library}\n{work.signature}", self._device, options.db)
+        key = f"{RULES}\n{library}\n{work.signature}"
+        self._row = native.Choice(key, self._device, options.db)
         self.stored = self._row.is_ours()
 
     def is_ours(self) -> bool:
@@ -99,7 +100,8 @@ class _Choice:
         return is_timed and self.stored is None and not self._work.varies()
 
     def settle(self, seconds: float) -> None:
-        if times := race(self._work, self._options, seconds):
+        sources, cache_bytes = self._roles.sources, self._row.cache_bytes()
+        if times := race(self._work, sources, self._options, seconds, cache_bytes):
             moved = sum(map(bytes_of, self._work.inputs))
             label = str(self._work.product.target)
             self.stored = self._row.settle(label, moved, self._is_low_bit, *times)

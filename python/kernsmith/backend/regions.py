@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -25,10 +26,10 @@ def device_name(device: torch.device, options: Options) -> str:
     return "sim" if options.simulate and device.type == "cpu" else str(device)
 
 
-def build_regions(parts: Partition, options: Options) -> Built:
+def build_regions(parts: Partition, options: Options, *, asserts: bool = True) -> Built:
     def build(region: Region) -> native.Region:
         device, frozen = device_name(region.device, options), options.tune == "frozen"
-        memory = Memory(region.device)
+        memory = Memory(region.device, asserts=asserts)
         return native.Region(
             region.descriptor, device, options.db, frozen, memory, region.output_dtypes
         )
@@ -44,13 +45,24 @@ def link(parts: Partition, built: Built, constants: dict[str, Any]) -> GraphModu
     return GraphModule(regions | constants, parts.host)
 
 
-def tune_region(region: Region, options: Options, seconds: float) -> None:
+def tune_region(region: Region, options: Options, seconds: float) -> bool:
+    """False if nothing could be tuned, as when the model leaves the worker no memory."""
     device, budget = device_name(region.device, options), max(seconds, _SHORTEST_SEARCH)
-    kernsmith.tune(region.descriptor, device=device, db=options.db or None, budget=budget)
+    db = options.db or None
+    try:
+        kernels = kernsmith.tune(region.descriptor, device=device, db=db, budget=budget)
+        problems = [kernel.error for kernel in kernels]
+    except RuntimeError as error:
+        problems = [str(error)]
+    if not problems or not all(problems):
+        return True
+    message = f"Kernsmith cannot tune now, and leaves that to the daemon: {problems[0]}"
+    warnings.warn(message, RuntimeWarning, stacklevel=1)
+    return False
 
 
 def tune_regions(parts: Partition, built: Built, options: Options, deadline: float) -> None:
-    """Shares the time by how many untuned kernels each region launches."""
+    """Shares the time by how many untuned kernels each region launches. The rest leave jobs."""
     calls = Counter(parts.calls)
 
     def untuned(region: Region) -> int:

@@ -127,9 +127,7 @@ class _Judge:
     def __init__(self, graph: Graph, roles: Roles) -> None:
         self._roles = roles
         self._costs: dict[Node, int] = {}  # The ops that each constant takes.
-        self._addresses_memory = any(
-            "as_strided" in str(node.target) for node in graph.nodes if node.op == "call_function"
-        )
+        self._addressed = _addressed(graph)
 
     def role(self, node: Node) -> Role:
         if is_item(node):
@@ -195,7 +193,7 @@ class _Judge:
             aliases = with_views(first_operand(node))
             if any(self._roles.of.get(x) is Role.PYTORCH for x in aliases if is_view(x)):
                 raise UntranslatableError("PyTorch holds a view of what it writes")
-        elif self._addresses_memory and not is_view(node) and not all(map(is_dense, results)):
+        elif node in self._addressed and not is_view(node) and not all(map(is_dense, results)):
             raise UntranslatableError("as_strided may read the gaps in its result")
 
     def _is_cheap_constant(self, node: Node, operands: list[Node]) -> bool:
@@ -208,6 +206,17 @@ class _Judge:
             return False
         self._costs[node] = cost
         return True
+
+
+def _addressed(graph: Graph) -> set[Node]:
+    """The nodes whose whole memory, gaps and all, an `as_strided` op may see."""
+    found: set[Node] = set()
+    for node in reversed(graph.nodes):
+        # A result with gaps, such as that of a copy into a slice, takes them from its operand.
+        inherits = node in found and (is_view(node) or not all(map(is_dense, traced_tensors(node))))
+        if node.op == "call_function" and (inherits or "as_strided" in str(node.target)):
+            found.update(node.all_input_nodes[:1])
+    return found
 
 
 def _is_host_scalar(tensor: torch.Tensor) -> bool:

@@ -13,7 +13,8 @@ from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import Node
 
 from kernsmith.backend import attention, native
-from kernsmith.backend.nodes import hint, is_tensor, traced
+from kernsmith.backend.cuda_arithmetic import cuda_answer
+from kernsmith.backend.nodes import hint, is_dense, is_tensor, traced
 from kernsmith.backend.sizes import UntranslatableError
 from kernsmith.backend.writer import Names, Writer
 
@@ -32,6 +33,7 @@ _IGNORED = {"device", "layout", "memory_format", "non_blocking", "pin_memory"} |
 }
 # These work out a size, and PyTorch's guards may know more of it than a dim's bounds can say.
 _MEASURING = (aten.slice, aten.split, aten.diagonal, aten.unfold, aten.constant_pad_nd)
+_LARGEST_TO_E4M3 = 464  # Halfway from 448 to the code that is NaN.
 _MOST_CONSTANTS = 256  # The elements of a literal tensor that is folded into its kernels.
 
 
@@ -40,7 +42,7 @@ def translate(writer: Writer, node: Node) -> Names:
     if not isinstance(op, OpOverload) or not is_known(op):
         raise UntranslatableError("Kernsmith has no such op")
     rule = _RULES.get(op) or _RULES.get(op.overloadpacket, _by_name)
-    names = rule(writer, *node.args, **node.kwargs)
+    names = cuda_answer(writer) or rule(writer, *node.args, **node.kwargs)
     return writer.with_traced_sizes(names) if op.overloadpacket in _MEASURING else names
 
 
@@ -125,18 +127,14 @@ def _broadcast_in_dim(writer: Writer, x: Node, shape: list[Any], kept: list[int]
 @_rule(aten.as_strided_scatter)
 def _as_strided_scatter(writer: Writer, x: Node, *_: Any, **__: Any) -> Names:
     tensor = traced(x)
-    fresh = torch.empty(_known(tensor.shape), dtype=tensor.dtype, device="meta")
-    memory = _known([tensor.storage_offset(), tensor.untyped_storage().nbytes(), *tensor.stride()])
-    if memory != [0, fresh.nbytes, *fresh.stride()]:
-        raise UntranslatableError("its operand is not contiguous in memory of its own")
-    copy = writer.op("clone", x, memory_format="contiguous_format")
-    return _call(writer, "as_strided_scatter", {**_named_arguments(writer.node), "self": copy})
-
-
-def _known(sizes: Any) -> list[int]:
-    if not all(isinstance(size, int) for size in sizes):
-        raise UntranslatableError("its sizes vary")
-    return list(sizes)
+    stored, used = map(hint, (tensor.untyped_storage().nbytes(), tensor.numel() * tensor.itemsize))
+    if used is None or stored != used or not is_dense(tensor):
+        raise UntranslatableError("its operand does not fill memory of its own")
+    order = sorted(range(tensor.dim()), key=lambda axis: -(hint(tensor.stride(axis)) or 0))
+    memory = writer.op("permute", x, dims=order)
+    copy = writer.op("clone", memory, memory_format="contiguous_format")
+    result = _call(writer, "as_strided_scatter", {**_named_arguments(writer.node), "self": copy})
+    return writer.op("permute", result, dims=[order.index(axis) for axis in range(len(order))])
 
 
 # New tensors, copies and casts.
@@ -186,12 +184,29 @@ def _literal(writer: Writer, source: Node) -> Names:
 
 @_rule(aten._to_copy, prims.convert_element_type)
 def _cast(writer: Writer, x: Node, *_: Any, **__: Any) -> Names:
-    return writer.op("cast", x, dtype=writer.result.dtype)
+    return writer.op("cast", _overflowing(writer, x), dtype=writer.result.dtype)
 
 
-@_rule(aten.copy_.default)
-def _update(writer: Writer, target: Node, source: Node, *_: Any, **__: Any) -> Names:
-    return writer.op("copy_", target, source)
+@_rule(aten.copy.default, aten.copy_.default)
+def _copy(writer: Writer, target: Node, source: Node, *_: Any, **__: Any) -> Names:
+    op: Any = writer.node.target
+    return writer.op(_name(op), target, _overflowing(writer, source))
+
+
+def _overflowing(writer: Writer, x: Node) -> Node | str:
+    """With NaN for what float8_e4m3fn cannot hold, if this PyTorch does not saturate as we do."""
+    narrow = torch.float8_e4m3fn
+    if writer.result.dtype != narrow or traced(x).dtype == narrow or _saturates(narrow):
+        return x
+    wide = writer.op("cast", x, dtype=torch.float32)
+    is_over = writer.op("gt", writer.op("abs", wide), _LARGEST_TO_E4M3)
+    return writer.op("where", is_over, writer.op("copysign", "nan", wide), wide)
+
+
+@functools.cache
+def _saturates(dtype: torch.dtype) -> bool:
+    with torch.utils._python_dispatch._disable_current_modes():
+        return not torch.full([], 1e6, device="cpu").to(dtype).float().isnan()
 
 
 @_rule(aten.cat)

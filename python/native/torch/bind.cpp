@@ -47,6 +47,18 @@ bool has_low_bit_product(std::string_view descriptor) {
   });
 }
 
+std::vector<std::string> faults_of(const Pipeline& pipeline) {
+  std::vector<std::string> faults;
+  for (const Step& step : pipeline.steps) {
+    faults.insert(faults.end(), step.faults.begin(), step.faults.end());
+  }
+  return faults;
+}
+
+bool may_fault(std::string_view descriptor) {
+  return !faults_of(fuse(parse_descriptor(descriptor))).empty();
+}
+
 struct ChoiceRow {
   ChoiceRow(std::string signature, const std::string& name, const std::string& db)
       : work(std::move(signature)), device(open_device(name)->info()), store(Store::open(db)) {}
@@ -97,12 +109,18 @@ void construct(TorchRegion* place, std::string descriptor, const std::string& de
     return Program(std::move(descriptor), open_device(device),
                    {.store = Store::open(store), .frozen = frozen});
   }();
-  new (place)
-      TorchRegion(std::move(program), {.allocate = memory.attr("allocate"),
-                                       .conform = memory.attr("conform"),
-                                       .byte = memory.attr("byte"),
-                                       .output_dtypes = std::move(output_dtypes),
-                                       .gpu = nb::cast<std::optional<int>>(memory.attr("gpu"))});
+  TorchMemory hooks{.allocate = memory.attr("allocate"),
+                    .conform = memory.attr("conform"),
+                    .byte = memory.attr("byte"),
+                    .output_dtypes = std::move(output_dtypes),
+                    .gpu = nb::cast<std::optional<int>>(memory.attr("gpu"))};
+  const nb::object make_alarm = memory.attr("alarm");
+  if (const auto faults = faults_of(program.pipeline()); !make_alarm.is_none() && !faults.empty()) {
+    const nb::object alarm = call_python(make_alarm, faults);
+    hooks.fault_word = view_torch_tensor(alarm[0]).data;
+    hooks.check_faults = alarm[1];
+  }
+  new (place) TorchRegion(std::move(program), std::move(hooks));
 }
 
 nb::tuple call(TorchRegion& region, const nb::args& arguments) {
@@ -139,8 +157,10 @@ void bind_torch(nb::module_& module) {
   torch.def("output_types", output_types);
   torch.def("any_overlap", any_overlap);
   torch.def("has_low_bit_product", has_low_bit_product);
+  torch.def("may_fault", may_fault);
   nb::class_<ChoiceRow>(torch, "Choice")
       .def(nb::init<std::string, std::string, std::string>(), nb::call_guard<ReleasedGil>())
+      .def("cache_bytes", [](const ChoiceRow& row) { return row.device.target.cache_bytes; })
       .def(
           "is_ours", [](ChoiceRow& row) { return is_ours(*row.store, row.device, row.work); },
           nb::call_guard<ReleasedGil>())

@@ -25,7 +25,7 @@ nb::tuple new_tuple(std::size_t size) {
 }
 
 void set_item(const nb::tuple& tuple, std::size_t index, nb::object item) {
-  PyTuple_SET_ITEM(tuple.ptr(), index, item.release().ptr());
+  PyTuple_SetItem(tuple.ptr(), static_cast<Py_ssize_t>(index), item.release().ptr());
 }
 
 nb::tuple to_tuple(const Sizes& sizes) {
@@ -156,7 +156,9 @@ nb::tuple TorchRegion::call(const nb::args& arguments) {
 
   run({.inputs = std::span(views).first(inputs),
        .outputs = std::span(views).subspan(inputs),
-       .dims = layouts->named_dims});
+       .dims = layouts->named_dims,
+       .fault_word = memory_.fault_word});
+  if (memory_.fault_word) call_python(memory_.check_faults);
   return results;
 }
 

@@ -19,6 +19,9 @@ struct TorchMemory {
   nanobind::object byte;      // torch.uint8.
   std::vector<nanobind::object> output_dtypes;
   std::optional<int> gpu;  // Where the tensors are, if not on the host.
+  // On a GPU, if the kernels can fault: where they report it, and () -> None, which queues a check.
+  void* fault_word = nullptr;
+  nanobind::object check_faults;
 };
 
 // A program that is called on PyTorch's tensors. Its members need the GIL, and release it for the
