@@ -6,6 +6,9 @@ export JOBS ?= $(shell nproc)
 export KERNSMITH_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kernsmith-tools
 export KERNSMITH_VENV ?= $(KERNSMITH_TOOLS)/venv
 export CMAKE_GENERATOR ?= Ninja
+# The Python of the machine with the GPU, and the one that tests the oldest PyTorch.
+export KIT_PYTHON_VERSION ?= 3.12
+export OLDEST_TORCH_PYTHON ?= python3
 SECONDS ?= 600
 FUZZERS ?= descriptor npy npz safetensors gguf index import bundle ptx
 
@@ -13,7 +16,7 @@ COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error --progress
 
 .PHONY: all demo test test-full test-asan test-tsan fuzz fuzzers bench conformance lint format \
-  gpu-kit clean configure test-tools quantisers head-start
+  gpu-kit test-oldest-torch portable clean configure test-tools quantisers head-start
 .NOTPARALLEL:
 
 all: configure
@@ -29,7 +32,12 @@ test: head-start lint all
 test-full: head-start lint all quantisers
 	@scripts/install.sh llama-cpp
 	$(CTEST)
-	@$(MAKE) --no-print-directory test-asan test-tsan
+	@$(MAKE) --no-print-directory test-oldest-torch test-asan test-tsan
+
+test-oldest-torch: portable
+	@scripts/install.sh oldest-torch
+	KERNSMITH_BUILD_DIR=$(BUILD) $(KERNSMITH_TOOLS)/oldest-torch/bin/python -m pytest --quiet \
+	  -p no:cacheprovider -n $(JOBS) -m "not slow" tests/backend tests/python/test_libraries.py
 
 test-asan: SANITIZE = address,undefined
 test-tsan: SANITIZE = thread
@@ -64,9 +72,13 @@ lint: test-tools configure
 format: test-tools
 	@scripts/lint.sh format $(BUILD) $(FILES)
 
-gpu-kit: test-tools all
+gpu-kit: portable
 	$(CTEST) --tests-regex OpCases.Generate
-	@scripts/pack-gpu-kit.sh $(BUILD) $(BUILD)/gpu-kit
+	@packages=$$(scripts/install.sh kit-packages) && \
+	  scripts/pack-gpu-kit.sh $(BUILD) $(BUILD)/gpu-kit "$$packages"
+
+portable: test-tools all
+	$(COMPILE) --target portable_core
 
 clean:
 	cmake --build $(BUILD) --target clean

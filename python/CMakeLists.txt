@@ -25,19 +25,28 @@ find_package(nlohmann_json REQUIRED)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/kernsmith)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP NB_DOMAIN kernsmith ${sources})
+function(kernsmith_module target)
+  nanobind_add_module(${target} ${ARGN} NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP NB_DOMAIN kernsmith ${sources})
+  kernsmith_export_headers(${target})
+  target_compile_definitions(${target} PRIVATE KERNSMITH_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(${target} PRIVATE ks_tuner ks_templates nlohmann_json::nlohmann_json)
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} BUILD_RPATH $ORIGIN/../../lib)
+  add_dependencies(${target} kernsmith-sim)
+endfunction()
+
+kernsmith_module(_core NB_STATIC)
 target_compile_options(nanobind-static PRIVATE -w)
-kernsmith_export_headers(_core)
-target_compile_definitions(_core PRIVATE KERNSMITH_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_core PRIVATE ks_tuner ks_templates nlohmann_json::nlohmann_json)
-target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
-set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-add_dependencies(_core kernsmith-sim)
 
 if(SKBUILD)
   include(${PROJECT_SOURCE_DIR}/cmake/wheel.cmake)
   return()
 endif()
+
+# The module on the stable ABI, for the GPU kit. Any other Python imports it, given nanobind-backend.
+kernsmith_module(portable_core BACKEND_MODULE nanobind_backend)
+set_target_properties(portable_core PROPERTIES EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
 
 # Links make an edit count at once. The programs and the simulator lie beside the module, as in a wheel.
 file(GLOB parts CONFIGURE_DEPENDS kernsmith/*)

@@ -7,6 +7,8 @@
 #   test-tools   the Python environment and the linters
 #   llama-cpp    llama-quantize, for the slow tests
 #   quantisers   the quantisation libraries, for the slow tests
+#   oldest-torch a second environment, with the oldest PyTorch that is supported
+#   kit-packages the Python packages that the GPU kit carries; prints their folder
 #   fuzz-tools   clang++, with libFuzzer and the sanitizers
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -146,6 +148,27 @@ install_llama_cpp() {
   ln -sf "$program" "$link"
 }
 
+# PyTorch's CUDA libraries, which are gigabytes, are shared with the first environment.
+install_oldest_torch() {
+  local venv=$KERNSMITH_TOOLS/oldest-torch list=tests/requirements-oldest-torch.txt version
+  version=$(sed -n 's/^torch = \["torch>=\(.*\)"\]$/\1/p' pyproject.toml)
+  [[ $(cat "$venv/installed.txt" 2>/dev/null) == "$version $OLDEST_TORCH_PYTHON $(<$list)" ]] && return
+  echo "Installing PyTorch $version, in $venv" >&2
+  "$OLDEST_TORCH_PYTHON" -m venv --clear "$venv"
+  "$venv/bin/pip" install --quiet --requirement $list
+  "$venv/bin/pip" install --quiet --no-deps "torch==$version.*"
+  ln -s "$KERNSMITH_VENV"/lib/python*/site-packages/nvidia "$venv"/lib/python*/site-packages/
+  echo "$version $OLDEST_TORCH_PYTHON $(<$list)" >"$venv/installed.txt"
+}
+
+install_kit_packages() {
+  local folder=$KERNSMITH_TOOLS/kit-packages-$KIT_PYTHON_VERSION
+  [[ -d $folder ]] || "$KERNSMITH_VENV/bin/pip" install --quiet --no-compile --target "$folder" \
+    --python-version "$KIT_PYTHON_VERSION" --only-binary :all: \
+    expecttest nanobind-backend pytest pytest-xdist >&2
+  echo "$folder"
+}
+
 install_fuzz_tools() {
   have clang++ || need_packages clang
   have llvm-symbolizer || need_packages llvm
@@ -163,8 +186,10 @@ case ${1:-} in
     install_python
     install_linters
     ;;
+  oldest-torch) install_oldest_torch ;;
+  kit-packages) install_kit_packages ;;
   quantisers) install_quantisers ;;
   llama-cpp) install_llama_cpp ;;
   fuzz-tools) install_fuzz_tools ;;
-  *) die "usage: install.sh compilers|nvrtc|test-tools|quantisers|llama-cpp|fuzz-tools" ;;
+  *) die "usage: install.sh compilers|nvrtc|test-tools|quantisers|llama-cpp|oldest-torch|kit-packages|fuzz-tools" ;;
 esac

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# usage: pack-gpu-kit.sh BUILD KIT
+# usage: pack-gpu-kit.sh BUILD KIT [PACKAGES]
 # Makes the folder KIT from a finished build. It runs, wherever it is moved, with no network and no
-# build, on a machine whose C and C++ runtimes are at least as new as this one's.
+# build, on a machine whose C and C++ runtimes are at least as new as this one's. PACKAGES is a
+# folder of the Python packages that its tests need beside PyTorch.
 set -euo pipefail
-build=$(realpath "$1") kit=$(realpath -m "$2")
+build=$(realpath "$1") kit=$(realpath -m "$2") packages=${3:+$(realpath "$3")}
 cd "$(dirname "$0")/.."
 readonly max_bytes=50000000
 
@@ -11,23 +12,35 @@ if [[ -e $kit ]]; then
   [[ -x $kit/run && -x $kit/bin/kernsmith ]] || { echo "$kit is there, and is no kit" >&2 && exit 1; }
   rm -r "$kit"
 fi
-mkdir -p "$kit"/{bin,lib,examples,python}
+mkdir -p "$kit"/{bin,lib,examples,python,tests}
 cp scripts/run-gpu-kit.sh "$kit/run"
 cp LICENSE "$kit"
 cp docs/gpu-kit.md "$kit/README.md"
 cp examples/*.json "$kit/examples"
 cp -r "$build/tests/ops/cases" "$kit/cases" # PyTorch's results, for the tests of ops.
 cp bench/peers/{time_torch,torch_jobs}.py "$kit/python"
-cp "$build"/bin/{kernsmith,kernsmith-worker,kit_tests,bench_goals,bench_latency} "$kit/bin"
+cp "$build"/bin/{kernsmith,kernsmithd,kernsmith-worker,kit_tests,bench_goals,bench_latency} "$kit/bin"
 cp "$build/lib/libkernsmith-sim.so" "$kit/lib"
 
+# To the Python tests, the kit is both the checkout and the build. The package finds the programs
+# and the simulator from where its module lies.
+copy_python() { tar --create --dereference --exclude=__pycache__ "${@:2}" | tar --extract -C "$1"; }
+copy_python "$kit" pyproject.toml tests/{conftest.py,backend,python}
+copy_python "$kit/python" -C python kernsmith
+cp -r "$build/python/kernsmith.dist-info" bench/gpu/kit_report.py "$kit/python"
+cp "$build"/python/kernsmith/_core.*.so "$kit/python/kernsmith"
+ln -s ../../bin/{kernsmith,kernsmith-worker} ../../lib/libkernsmith-sim.so "$kit/python/kernsmith"
+[[ -z $packages ]] || copy_python "$kit/python" -C "$packages" --exclude=./bin .
+modules=("$kit"/python/kernsmith/_core.*.so)
+
 # Every library that they load, but for the runtimes that any machine has.
-LD_LIBRARY_PATH=$build/lib ldd "$kit"/bin/* "$kit"/lib/* | awk '$2 == "=>" { print $1, $3 }' | sort -u |
+LD_LIBRARY_PATH=$build/lib ldd "$kit"/bin/* "$kit"/lib/* "${modules[@]}" |
+  awk '$2 == "=>" { print $1, $3 }' | sort -u |
   while read -r name path; do
     [[ $name =~ ^lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so || -e $kit/lib/$name ]] ||
       cp "$path" "$kit/lib/$name"
   done
-strip "$kit"/bin/* "$kit"/lib/*
+strip "$kit"/bin/* "$kit"/lib/* "${modules[@]}"
 
 bytes=$(du --summarize --bytes "$kit" | cut -f1)
 echo "$kit: $((bytes / 1000000)) MB. Copy it to a machine with a GPU, and start ./run there."

@@ -13,9 +13,12 @@ SAMPLE = {
     "GTEST_FILTER": "OpsOnDevices.*/bit_fields_sim:Streams.AGraph*",
     "BENCHMARK_FILTER": "warm_call",
     "KERNSMITH_KIT_KERNELS": "^unpack/3",
-    "KERNSMITH_KIT_EXAMPLES": "",
+    "KERNSMITH_KIT_STEPS": "tests latency pytorch suite",
 }
-WHOLE = {"GTEST_FILTER": "TunerWorker.*/sim:Streams.*:Integers.*:Templates.RunAs*/Unpack_sim"}
+WHOLE = {
+    "GTEST_FILTER": "TunerWorker.*/sim:Streams.*:Integers.*:Templates.RunAs*/Unpack_sim",
+    "KERNSMITH_KIT_STEPS": "tests examples latency pytorch suite",
+}
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +83,37 @@ def test_it_runs_on_the_simulator(kit, tmp_path, env):
     if env is WHOLE:
         checked = steps["check crop"]["result"]
         assert (checked["check"], checked["tuned"]) == ("passed", 1)
+
+
+@pytest.mark.slow
+def test_its_python_part_runs_on_the_simulator(source_dir, build_dir, tmp_path):
+    """With the pytest that it carries."""
+    command = [source_dir / "scripts/install.sh", "kit-packages"]
+    places = {
+        "KERNSMITH_TOOLS": tmp_path,
+        "KERNSMITH_VENV": sys.prefix,
+        "KIT_PYTHON_VERSION": "3.12",
+    }
+    packages = subprocess.check_output(command, env=os.environ | places, text=True).strip()
+    pack = [source_dir / "scripts/pack-gpu-kit.sh", build_dir, tmp_path / "kit", packages]
+    subprocess.run(pack, check=True)
+    env = {
+        "KERNSMITH_CXX": "",
+        "KERNSMITH_KIT_STEPS": "backend streams cupy sanitizer",
+        "KERNSMITH_KIT_TESTS": "sim and (test_stories or hot_swap)",
+    }
+    status, steps = run(tmp_path / "kit", tmp_path, "sim", env=env)
+    assert status == 0, (tmp_path / "report.log").read_text()[-4000:]
+    assert list(steps) == ["doctor", "backend", "streams", "cupy"]
+    assert len(steps["backend"]["result"]["passed"]) > 20
+    assert steps["streams"]["result"]["passed"]
+    assert steps["cupy"]["result"]["skipped"]
+
+
+def test_an_unknown_step_is_refused(kit, tmp_path):
+    env = os.environ | {"KERNSMITH_KIT_STEPS": "backend strems"}
+    done = subprocess.run([kit / "run", "sim"], cwd=tmp_path, env=env, capture_output=True)
+    assert (done.returncode, b"backend streams cupy" in done.stderr) == (2, True)
 
 
 def test_kernels_are_held_against_inductor_and_timed_beside_cublas(kit, build_dir, tmp_path):

@@ -17,7 +17,11 @@ namespace {
 namespace nb = nanobind;
 
 bool is_plain_numpy(nb::handle array) {
-  return std::string_view(Py_TYPE(array.ptr())->tp_name) == "numpy.ndarray";
+  static nb::handle plain;  // The GIL guards it.
+  if (!plain && std::string_view(nb::inst_name(array).c_str()) == "numpy.ndarray") {
+    plain = array.type();
+  }
+  return array.type().is(plain);
 }
 
 std::optional<DType> dtype_named(std::string_view name) {
