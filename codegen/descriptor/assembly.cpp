@@ -5,6 +5,8 @@
 namespace ks::descriptor {
 namespace {
 
+constexpr std::size_t kMostSlices = 64;  // A word has no more fields.
+
 // A scatter into every `step`-th position of one axis, and all positions of the others.
 struct Slice {
   NodeId source;
@@ -66,8 +68,7 @@ Value assembled(Value written) {
   NodeId base = written.node();
   for (; graph[base].kind == NodeKind::Scatter; base = graph[base].operands[0]) {
     const bool is_plain = graph[base].op == Op::Copy && graph[base].limits.empty();
-    // A longer concatenation would be scattered again.
-    if (!is_plain || scatters.size() == kMostInlinePieces) return written;
+    if (!is_plain || scatters.size() == kMostSlices) return written;
     scatters.push_back(base);
   }
   const bool is_new = graph[base].kind == NodeKind::Empty || graph[base].kind == NodeKind::Fill;

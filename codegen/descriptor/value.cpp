@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "codegen/descriptor/rerolling.h"
+
 namespace ks::descriptor {
 
 Value::Value(double literal)
@@ -120,6 +122,9 @@ Value reshape(Value x, const Shape& shape) {
 }
 
 Value concat(const std::vector<Value>& pieces, int axis) {
+  if (pieces.size() > kMostInlinePieces) {
+    if (const std::optional<Value> whole = rerolled(pieces, axis)) return *whole;
+  }
   std::vector<NodeId> nodes;
   nodes.reserve(pieces.size());
   for (const Value& piece : pieces) nodes.push_back(piece.node());

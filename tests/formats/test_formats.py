@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from accuracy import assert_is_linear, assert_is_product
 from formats import FORMATS, ggml
+from formats.format import fields
 from makers import ORACLES, SPELLINGS
 
 GGUF = {kind.name for kind in ggml.FORMATS}
@@ -75,6 +76,25 @@ def test_a_look_up_decodes_only_its_rows(compile_layer, name, sample):
     tokens, compiled = torch.tensor([[len(weight) - 1, 0, 19], [5, 19, 2]]), compile_layer(look_up)
     torch.testing.assert_close(compiled(tokens, *stored), look_up(tokens, *stored), rtol=0, atol=0)
     compiled.assert_one_kernel_a_graph()
+
+
+def by_cat(words):
+    return torch.cat([words >> 2 * k & 3 for k in range(16)], -1).unflatten(1, (16, -1)).mT
+
+
+def by_assignment(words):
+    codes = words.new_empty(len(words), 16 * words.shape[1], dtype=torch.float32)
+    for k in range(16):
+        codes[:, k::16] = words >> 2 * k & 3
+    return codes
+
+
+@pytest.mark.parametrize("unpack", [by_assignment, pytest.param(by_cat, marks=pytest.mark.slow)])
+def test_sixteen_fields_one_by_one(compile_layer, unpack):
+    words = torch.randint(-(2**31), 2**31, (9, 6), dtype=torch.int32)
+    layer = compile_layer(lambda x, words: F.linear(x, (unpack(words) - 1.5).flatten(1)))
+    assert_is_linear(layer, [words], fields(words, 2).flatten(1) - 1.5, torch.float32, rows=[2])
+    layer.assert_one_kernel_a_graph()
 
 
 @pytest.fixture

@@ -21,3 +21,34 @@ def whole_words(p, bits, dtype):
     packed = p.pack_bits(p.ordinary(torch.uint8, 3, 64, high=256), bits=bits, dtype=dtype)
     p.unpack_bits(packed, bits=bits)
     p.pack_bits(p.ordinary(torch.bool, 32), bits=bits, dtype=dtype)
+
+
+@cases(dtype=[torch.int32, torch.uint8], dim=[1, 0], quick=0)
+def many_fields_one_by_one(p, dtype, dim):
+    """Long concatenations of like pieces, and of nearly like ones."""
+    limits = torch.iinfo(dtype)
+    words = p.ordinary(dtype, 5, 3, low=limits.min, high=limits.max)
+    table = p.ordinary(torch.float16, 4)
+    shifts = [k * (limits.bits - 2) // 9 for k in range(10)]
+
+    def join(op, piece):
+        pieces = [piece(shift) for shift in shifts]
+        p.results = [*joined, p.apply(op, *pieces, dim=dim)]
+        joined[:] = p.results
+
+    def field(shift):
+        return p.bitwise_and(p.bitwise_right_shift(words, shift) if shift else words, 3)
+
+    joined = []
+    join("cat", field)
+    join("stack", lambda s: p.index(table, p.cast(field(s), dtype=torch.int64)))
+    join(
+        "cat",
+        lambda s: p.bitwise_right_shift(
+            p.bitwise_and(words, -1 << s if dtype.is_signed else 3 << s), s
+        ),
+    )
+    join("stack", lambda s: p.mul(p.cast(field(s), dtype=torch.float32), s / 3))
+    join("cat", lambda s: p.floor_divide(words, s + 1))
+    join("cat", lambda s: p.add(words, s) if s else p.neg(words))
+    join("stack", lambda s: p.flip(field(s), dims=[s % 2]))
