@@ -2,6 +2,8 @@
 
 #include <sqlite3.h>
 
+#include "runtime/store/locking_vfs.h"
+
 namespace ks::sql {
 namespace {
 
@@ -73,7 +75,8 @@ void Statement::check(int result) const {
 Database::Database(const std::string& path, bool read_only) : handle_(nullptr, sqlite3_close_v2) {
   sqlite3* handle = nullptr;
   const int access = read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE;
-  const int result = sqlite3_open_v2(path.c_str(), &handle, access | SQLITE_OPEN_NOMUTEX, nullptr);
+  const int result =
+      sqlite3_open_v2(path.c_str(), &handle, access | SQLITE_OPEN_NOMUTEX, locking_vfs());
   handle_.reset(handle);
   if (result != SQLITE_OK) throw Error(handle);
 }
@@ -94,6 +97,12 @@ void Database::set_busy_timeout(int milliseconds) {
 void Database::run_script(const std::string& text) {
   if (sqlite3_exec(handle_.get(), text.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) {
     throw Error(handle_.get());
+  }
+}
+
+void Database::flush() {
+  if (const int result = sqlite3_db_cacheflush(handle_.get()); result != SQLITE_OK) {
+    throw Error(result);
   }
 }
 

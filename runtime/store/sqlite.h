@@ -17,14 +17,13 @@ namespace ks::sql {
 class Error : public std::runtime_error {
  public:
   explicit Error(sqlite3* database);
+  explicit Error(int code);
   static Error damage();  // For what only a check has found.
 
   bool is_busy() const;
   bool is_damage() const;  // The file is malformed, or is no database at all.
 
  private:
-  explicit Error(int code);
-
   int code_;
 };
 
@@ -104,7 +103,18 @@ class Database {
     }
   }
 
+  // Throws unless `work`'s writes reach the file, and then takes them back.
+  template <typename Work>
+  void rehearse(const Work& work) {
+    run("BEGIN IMMEDIATE");
+    const std::unique_ptr<Database, void (*)(Database*)> undo(
+        this, [](Database* database) { database->roll_back(); });
+    work();
+    flush();
+  }
+
  private:
+  void flush();
   int changes() const;
   void roll_back() noexcept;
 
