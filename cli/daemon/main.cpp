@@ -96,6 +96,7 @@ void run_with(DaemonOptions options) {
   set_warning_handler(
       [](std::string_view message) { log_line(fmt::format("warning: {}", message)); });
   std::signal(SIGPIPE, SIG_IGN);  // The log's reader may go away.
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on files' sizes is then a fault like a full disk.
   std::ignore = nice(kNiceness);  // Before any thread starts, so that all inherit it.
   const StopSignals signals;
   run_daemon(options, signals.token());

@@ -6,11 +6,13 @@
 
 #include "runtime/store/columns.h"
 #include "runtime/store/connection.h"
+#include "runtime/store/schema.h"
 #include "runtime/support/digest.h"
 
 namespace ks {
 namespace {
 
+constexpr int kBytesOfAJob = 16 << 10;  // With a typical descriptor.
 constexpr std::string_view kMostUsedFirst = " ORDER BY uses DESC, rowid";
 
 // Damaged dims fit no descriptor, so that job fails and is set aside, and the others get a turn.
@@ -107,9 +109,18 @@ std::vector<Job> Store::jobs() {
   return found;
 }
 
+// Only a real write finds a full disk. It is taken back, so that no program looks for new winners.
+bool JobQueue::is_writable() {
+  return connection_->read([](sql::Database& database) {
+    database.rehearse([&] {
+      has_schema(database);
+      database.run("INSERT OR REPLACE INTO descriptors VALUES ('', zeroblob(?))", kBytesOfAJob);
+    });
+  });
+}
+
 void JobQueue::require_writable() {
-  if (connection_->write([](sql::Database& database) { database.run("DELETE FROM jobs WHERE 0"); }))
-    return;
+  if (is_writable()) return;
   throw std::runtime_error("cannot tune into " + connection_->path() + ": " +
                            connection_->problem());
 }
@@ -192,11 +203,21 @@ bool JobQueue::fail(const TuningKey& key, const std::string& error, std::chrono:
   });
 }
 
+bool JobQueue::put_off(const TuningKey& key, const std::string& reason,
+                       std::chrono::seconds pause) {
+  return connection_->write([&](sql::Database& database) {
+    run_by_key(
+        database,
+        where_key("UPDATE jobs SET error = ?5, leased_until = ?6, attempts = max(attempts - 1, 0)"),
+        key, reason, unix_time() + pause.count());
+  });
+}
+
 bool JobQueue::revive(const TuningKey& key) {
   return connection_->write([&](sql::Database& database) {
     run_by_key(database,
                where_key("UPDATE jobs SET attempts = 0, error = '', leased_until = 0") +
-                   " AND attempts > 0 AND (error != '' OR leased_until <= ?5)",
+                   " AND (error != '' OR (attempts > 0 AND leased_until <= ?5))",
                key, unix_time());
   });
 }

@@ -35,6 +35,7 @@ class JobQueue {
  public:
   explicit JobQueue(Store& store) : connection_(&store.connection()) {}
 
+  bool is_writable();  // Whether a job could be stored now.
   // Throws std::runtime_error, or a whole search would be spent on a winner that cannot be kept.
   void require_writable();
 
@@ -49,6 +50,8 @@ class JobQueue {
   bool release(const TuningKey& key);
   // Ends the lease. Nobody claims the job until the pause is over. `error` is not empty.
   bool fail(const TuningKey& key, const std::string& error, std::chrono::seconds pause);
+  // The same, but the attempt does not count.
+  bool put_off(const TuningKey& key, const std::string& reason, std::chrono::seconds pause);
   // Forgets a job's failures, unless it is running.
   bool revive(const TuningKey& key);
   bool remove(const TuningKey& key);

@@ -1,6 +1,9 @@
 """The daemon's HTTP API, and `kernsmith tune --server`."""
 
+import contextlib
 import os
+import resource
+import select
 import stat
 import subprocess
 
@@ -182,3 +185,29 @@ def test_the_socket_is_private_and_has_one_daemon(new_machine):
 def test_the_daemon_refuses_to_start(machine, arguments, env, status, phrase):
     assert phrase in machine.run("kernsmithd", *arguments.split(), env=env, status=status)
     assert (machine.folder / "norm.json").is_file()
+
+
+def test_idle_clients_make_room(machine):
+    daemon = machine.daemon("--device", "cpu")
+    with contextlib.ExitStack() as stack:
+        idle = [stack.enter_context(daemon.connect()) for _ in range(200)]
+        assert daemon.request("GET", "/v1/health")["status"] == "ok"
+        # Had it waited for their time to run out, all of the first 128 would be closed.
+        closed, _, _ = select.select(idle, [], [], 0)
+        assert idle[0] in closed
+        assert len(closed) < 100
+
+
+def test_health_says_whether_a_job_can_be_stored(machine):
+    daemon = machine.daemon("--device", "cpu")
+    before = machine.db.read_bytes()
+    daemon.request("GET", "/v1/health")
+    assert machine.db.read_bytes() == before
+
+    # As on a full disk, no file can grow.
+    pid, (_, most) = daemon.process.pid, resource.getrlimit(resource.RLIMIT_FSIZE)
+    for limit in (4096, len(before)):
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (limit, most))
+        assert "no job can be stored" in daemon.request("GET", "/v1/health", status=503)["error"]
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (most, most))
+    daemon.request("GET", "/v1/health")

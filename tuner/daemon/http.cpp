@@ -3,10 +3,11 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
-#include <atomic>
+#include <algorithm>
 #include <boost/asio/basic_socket_acceptor.hpp>
 #include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/strand.hpp>
 #include <boost/beast/core/basic_stream.hpp>
@@ -14,6 +15,8 @@
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
+#include <map>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -34,7 +37,10 @@ using Error = beast::error_code;
 using Then = std::function<void(Error, std::size_t)>;
 
 constexpr int kThreads = 4;
-constexpr int kMostConnections = 128;
+constexpr std::size_t kMostConnections = 128;
+// When there are that many, one that has kept us waiting for this long makes room for a new one.
+constexpr auto kIdleGrace = 200ms;
+constexpr auto kMessageGrace = 2s;
 constexpr auto kHeaderTime = 10s;
 constexpr auto kMessageTime = 60s;
 constexpr auto kFarewellTime = 5s;
@@ -43,29 +49,67 @@ constexpr std::size_t kMostResponseBytes = std::size_t{64} << 20;
 // The socket exists already, so its family is not needed.
 const Protocol kAnyStream(AF_UNSPEC, 0);
 
+using Clock = std::chrono::steady_clock;
+
+class Session;
+
+// The open connections, each with the time from which it may be closed to make room. Thread-safe.
+class Seats {
+ public:
+  void hold(const std::shared_ptr<Session>& session, Clock::time_point until) {
+    const std::lock_guard lock(mutex_);
+    seats_[session.get()] = {session, until};
+  }
+
+  void leave(const Session* session) {
+    const std::lock_guard lock(mutex_);
+    seats_.erase(session);
+  }
+
+  bool make_room();  // Returns whether there is room for one more.
+
+ private:
+  struct Seat {
+    std::weak_ptr<Session> session;
+    Clock::time_point held_until;
+  };
+
+  std::mutex mutex_;
+  std::map<const Session*, Seat> seats_;
+};
+
 struct Site {
   HttpHandler handler;
   std::size_t most_body_bytes = 0;
-  std::atomic<int> connections = 0;
+  Seats seats;
 };
 
 // One connection. It lives while one of its operations is pending.
 class Session : public std::enable_shared_from_this<Session> {
  public:
   Session(Protocol::socket socket, Site& site) : connection_(std::move(socket)), site_(site) {
-    ++site_.connections;
     parser_.body_limit(site.most_body_bytes);
   }
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
-  ~Session() { --site_.connections; }
+  ~Session() { site_.seats.leave(this); }
 
   void start() {
-    connection_.expires_after(kHeaderTime);
+    wait_for_client(kHeaderTime, kIdleGrace);
     http::async_read_header(connection_, buffer_, parser_, then(&Session::screen));
   }
 
+  void close() {
+    asio::post(connection_.get_executor(),
+               [self = shared_from_this()] { self->connection_.close(); });
+  }
+
  private:
+  void wait_for_client(Clock::duration limit, Clock::duration grace) {
+    connection_.expires_after(limit);
+    site_.seats.hold(shared_from_this(), Clock::now() + grace);
+  }
+
   Then then(void (Session::*step)()) {
     return [self = shared_from_this(), step](Error error, std::size_t) {
       error ? self->fail(error) : std::invoke(step, *self);
@@ -79,7 +123,7 @@ class Session : public std::enable_shared_from_this<Session> {
     if (const auto refusal = site_.handler.screen ? site_.handler.screen(request_) : std::nullopt) {
       return respond(*refusal);
     }
-    connection_.expires_after(kMessageTime);
+    wait_for_client(kMessageTime, kMessageGrace);
     if (!beast::iequals(header[http::field::expect], "100-continue")) return read_body();
     response_.result(http::status::continue_);
     http::async_write(connection_, response_, then(&Session::read_body));
@@ -88,6 +132,7 @@ class Session : public std::enable_shared_from_this<Session> {
   void read_body() { http::async_read(connection_, buffer_, parser_, then(&Session::answer)); }
 
   void answer() {
+    site_.seats.hold(shared_from_this(), Clock::time_point::max());
     request_.body = std::move(parser_.get().body());
     respond(site_.handler.answer(request_));
   }
@@ -113,14 +158,14 @@ class Session : public std::enable_shared_from_this<Session> {
     response_.keep_alive(false);
     response_.body() = response.body;
     response_.prepare_payload();
-    connection_.expires_after(kMessageTime);
+    wait_for_client(kMessageTime, kMessageGrace);
     http::async_write(connection_, response_, then(&Session::finish));
   }
 
   // To close with input unread would reset the connection, and the client might lose the response.
   void finish() {
     ::shutdown(connection_.socket().native_handle(), SHUT_WR);
-    connection_.expires_after(kFarewellTime);
+    wait_for_client(kFarewellTime, kIdleGrace);
     discard_input();
   }
 
@@ -138,6 +183,19 @@ class Session : public std::enable_shared_from_this<Session> {
   bool has_responded_ = false;
 };
 
+bool Seats::make_room() {
+  std::shared_ptr<Session> evicted;  // Its destructor takes the lock.
+  const std::lock_guard lock(mutex_);
+  if (seats_.size() < kMostConnections) return true;
+  const auto idlest =
+      std::ranges::min_element(seats_, {}, [](const auto& seat) { return seat.second.held_until; });
+  if (idlest->second.held_until > Clock::now()) return false;
+  evicted = idlest->second.session.lock();
+  seats_.erase(idlest);
+  if (evicted) evicted->close();
+  return true;
+}
+
 }  // namespace
 
 struct HttpServer::State {
@@ -153,7 +211,7 @@ struct HttpServer::State {
   }
 
   // Meanwhile, clients wait in the system's queue.
-  void accept_if_room() { site.connections < kMostConnections ? accept() : accept_later(); }
+  void accept_if_room() { site.seats.make_room() ? accept() : accept_later(); }
   void accept_later() {
     pause.expires_after(50ms);
     pause.async_wait([this](Error) { accept_if_room(); });

@@ -92,8 +92,9 @@ class Call {
   }
 
   HttpResponse health() {
-    Store& store = service_.store();
-    if (store.revision() < 0) throw Refusal(503, "the database is unusable: " + store.problem());
+    if (!queue_.is_writable()) {
+      throw Refusal(503, "no job can be stored: " + service_.store().problem());
+    }
     Json devices = Json::array();
     for (const DeviceInfo& device : service_.devices().usable({})) {
       devices.push_back(device_json(device));
