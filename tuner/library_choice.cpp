@@ -21,9 +21,13 @@ Config config_for(bool ours) { return {{"ours", ours}}; }
 
 }  // namespace
 
+bool is_library_choice(const Winner& winner) { return winner.skeleton == kChoice; }
+
+bool is_ours(const Winner& choice) { return choice.config == config_for(true); }
+
 std::optional<bool> is_ours(Store& store, const DeviceInfo& device, std::string_view work) {
   const std::optional<Winner> winner = store.find_winner(key_for(device, work));
-  return winner ? std::optional(winner->config == config_for(true)) : std::nullopt;
+  return winner ? std::optional(is_ours(*winner)) : std::nullopt;
 }
 
 bool settle(Store& store, const DeviceInfo& device, std::string_view work,

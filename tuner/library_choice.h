@@ -23,6 +23,10 @@ struct LibraryRace {
   std::vector<double> library;
 };
 
+// Such a row is no tuned kernel: its two times are of the side that won, and of the default side.
+bool is_library_choice(const Winner& winner);
+bool is_ours(const Winner& choice);
+
 // `work` holds all that may change the answer, but for the device.
 std::optional<bool> is_ours(Store& store, const DeviceInfo& device, std::string_view work);
 

@@ -74,6 +74,7 @@ double copy_bandwidth(Device& device, std::int64_t traffic) {
 }  // namespace
 
 void measure_ceilings(DeviceSection& section) {
+  if (section.kernels.empty()) return;
   try {
     const std::shared_ptr<Device> device = find_device(section.kernels.front().winner);
     const DeviceLock lock(device->info(),

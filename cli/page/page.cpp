@@ -39,7 +39,8 @@ class SectionWriter {
     } else {
       html.add(R"(<span class="badge">measured</span></h2>)");
     }
-    html.add("{}{}", tiles(), overview());
+    if (!device_.kernels.empty()) html.add("{}{}", tiles(), overview());
+    if (!device_.races.empty()) html.add("{}", races());
     for (std::size_t k = 0; k < std::min(device_.kernels.size(), kMostCards); ++k) {
       html.add("{}", card(k));
     }
@@ -97,6 +98,21 @@ class SectionWriter {
             ? "The ceiling is this device's quickest copy with as much traffic as the kernel. One "
               "that mostly reads can pass it, and one with much arithmetic cannot reach it."
             : "The ceiling was not measured: " + device_.why_no_ceiling + ".");
+  }
+
+  Html races() const {
+    Html rows;
+    for (const RacedProduct& race : device_.races) {
+      rows.add(R"(<tr><th scope="row">{}</th><td>{}</td><td>{}</td><td><b>{}</b></td></tr>)",
+               race.label, time_text(race.our_seconds), time_text(race.library_seconds),
+               race.is_ours ? "Kernsmith" : "PyTorch");
+    }
+    return Html().add(
+        R"(<div class="panel scroll"><table class="overview"><tr><th>Product</th>)"
+        R"(<th>Kernsmith</th><th>PyTorch</th><th>Runs in</th></tr>{}</table></div>)"
+        R"(<p class="note">These were timed both ways. Choosing a side is not tuning, and counts )"
+        "towards no gain.</p>",
+        rows);
   }
 
   Html gain_cells(const TunedKernel& kernel) const {

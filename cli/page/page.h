@@ -20,11 +20,21 @@ struct TunedKernel {
   std::optional<double> bandwidth() const;
 };
 
+// Work that was timed both in our kernels and in PyTorch's library. Zero is a time that is not
+// known.
+struct RacedProduct {
+  std::string label;
+  bool is_ours = false;
+  double our_seconds = 0;
+  double library_seconds = 0;
+};
+
 struct DeviceSection {
   std::string name;
   bool estimated = false;
   std::string why_no_ceiling;
   std::vector<TunedKernel> kernels;
+  std::vector<RacedProduct> races;
 };
 
 std::string render_page(const std::vector<DeviceSection>& devices, const std::string& source);

@@ -115,3 +115,25 @@ def test_a_real_search_is_shown_against_a_ceiling(fresh, affine, device):
 def test_an_empty_database(fresh):
     assert "Nothing is tuned yet" in text(report(fresh).find("body"))
     assert not fresh.db.exists()
+
+
+def test_giving_a_product_to_pytorch_is_no_gain(fresh, tuning):
+    kernel = tuning["winners"][0]
+    sides = [
+        {"config": {"ours": 1}, "outcome": "timed", "seconds": 0.8},
+        {"config": {"ours": 0}, "outcome": "timed", "seconds": 0.1},
+    ]
+    choice = {"name": "aten.mm", "kernel": "ab" * 16, "skeleton": "choice", "config": {"ours": 0}}
+    times = {"seconds": 0.1, "default_seconds": 0.8, "measurements": sides}
+    tuning["winners"] = [kernel, kernel | choice | times]
+    fresh.merge(tuning)
+    section = report(fresh).find("body/section")
+    assert [text(tile) for tile in section.find("div[@class='tiles']")][:3] == [
+        "1 kernels tuned",
+        "2.00\xd7 typical gain (geometric mean)",
+        "2.00\xd7 largest gain",
+    ]
+    _, races = section.findall("div/table")
+    assert cells(races)[1] == ["aten.mm", "800 ms", "100 ms", "PyTorch"]
+
+    assert "gain (" not in text(report(fresh, "aten.mm").find("body"))

@@ -3,28 +3,43 @@
 #include "cli/page/page.h"
 
 #include <algorithm>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "cli/page/ceiling.h"
 #include "cli/text/terminal.h"
 #include "cli/text/units.h"
 #include "cli/verbs/db/winners.h"
+#include "tuner/library_choice.h"
 
 namespace ks::cli {
 namespace {
 
+RacedProduct race_of(const Winner& choice, const std::vector<Measurement>& sides) {
+  const auto loser = std::ranges::find_if(
+      sides, [&](const Measurement& side) { return side.config != choice.config; });
+  RacedProduct race{label_of(choice), is_ours(choice), choice.seconds,
+                    loser == sides.end() ? 0 : loser->seconds};
+  if (!race.is_ours) std::swap(race.our_seconds, race.library_seconds);
+  return race;
+}
+
 // Measured devices come first, and on each the slowest kernels, since those matter most.
 std::vector<DeviceSection> gather(Store& store, std::vector<Winner> winners) {
   std::ranges::stable_sort(winners, std::greater(), &Winner::seconds);
-  std::map<std::pair<bool, std::string>, std::vector<TunedKernel>> by_device;
+  std::map<std::pair<bool, std::string>, DeviceSection> by_device;
   for (const Winner& winner : winners) {
-    by_device[{winner.estimated, device_of(winner)}].push_back(
-        {winner, store.measurements(winner.key)});
+    DeviceSection& section = by_device[{winner.estimated, device_of(winner)}];
+    if (is_library_choice(winner)) {
+      section.races.push_back(race_of(winner, store.measurements(winner.key)));
+    } else {
+      section.kernels.push_back({winner, store.measurements(winner.key)});
+    }
   }
   std::vector<DeviceSection> sections;
-  for (auto& [device, kernels] : by_device) {
-    measure_ceilings(sections.emplace_back(DeviceSection{
-        .name = device.second, .estimated = device.first, .kernels = std::move(kernels)}));
+  for (auto& [device, section] : by_device) {
+    std::tie(section.estimated, section.name) = device;
+    measure_ceilings(sections.emplace_back(std::move(section)));
   }
   return sections;
 }
@@ -38,11 +53,12 @@ bool report(const CommonOptions& common, const ReportArguments& arguments) {
   const std::string source = store.path().substr(store.path().rfind('/') + 1);
   write_output(common, arguments.output, render_page(gather(store, winners), source));
 
+  const std::int64_t kernels = std::ranges::count_if(winners, std::not_fn(is_library_choice));
   if (common.json) {
-    print_json({{"file", arguments.output}, {"kernels", winners.size()}});
+    print_json({{"file", arguments.output}, {"kernels", kernels}});
   } else {
-    print_line(fmt::format("Wrote {}, with {}.", arguments.output,
-                           format_count(std::ssize(winners), "tuned kernel")));
+    print_line(
+        fmt::format("Wrote {}, with {}.", arguments.output, format_count(kernels, "tuned kernel")));
   }
   return true;
 }
