@@ -30,6 +30,11 @@ void Context::synchronize() {
 }
 
 void Context::release(AddressSpace& memory, uint64_t address) {
+  if (const auto entry = pool_of.extract(address)) {
+    const uint64_t bytes = memory.find(address)->bytes;
+    entry.mapped()->in_use -= bytes;
+    entry.mapped()->kept += bytes;
+  }
   allocations.erase(address);
   memory.release(address);
 }
@@ -38,6 +43,7 @@ void Context::reset(AddressSpace& memory) {
   for (const std::shared_ptr<Stream>& stream : streams_) stream->discard();
   streams_.resize(1);
   while (!allocations.empty()) release(memory, allocations.begin()->first);
+  for (const std::shared_ptr<Pool>& pool : pools) pool->trim_to(0);
   sticky_error.reset();
   last_launch.reset();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 
@@ -18,6 +19,19 @@ struct LaunchRecord {
   uint64_t serial;  // larger for a later launch, in any context
 };
 
+// It never reuses an address, so that a stale pointer is always caught. It only accounts for the
+// freed memory that a real pool would keep from everyone else.
+struct Pool : Object {
+  static constexpr const char* kName = "memory pool";
+
+  // Gives back what is free, until it holds no more than this in all.
+  void trim_to(uint64_t bytes) { kept = std::min(kept, bytes - std::min(bytes, in_use)); }
+
+  uint64_t release_threshold = 0;  // what it is trimmed to when the host waits
+  uint64_t in_use = 0;
+  uint64_t kept = 0;
+};
+
 class Context : public Object {
  public:
   static constexpr const char* kName = "context";
@@ -34,6 +48,8 @@ class Context : public Object {
   std::optional<Error> sticky_error;
   std::optional<LaunchRecord> last_launch;
   std::map<uint64_t, bool> allocations;  // for each address, whether its free has been queued
+  std::vector<std::shared_ptr<Pool>> pools;
+  std::map<uint64_t, std::shared_ptr<Pool>> pool_of;  // by address, for what came from one
 
   const std::shared_ptr<Stream>& legacy_stream() const { return streams_.front(); }
   const std::vector<std::shared_ptr<Stream>>& streams() const { return streams_; }

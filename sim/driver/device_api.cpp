@@ -112,7 +112,7 @@ KS_DRIVER_API cuDeviceGetUuid_v2(std::array<char, 16>* uuid, int device) {
 }
 
 KS_DRIVER_API cuDeviceTotalMem_v2(size_t* bytes, int device) {
-  return api([&](Driver&) { out(bytes) = size_t{architecture_of(device).memory_gib} << 30; });
+  return api([&](Driver& driver) { out(bytes) = driver.total_memory(device); });
 }
 
 KS_DRIVER_API cuDeviceGetAttribute(int* value, int attribute, int device) {
@@ -122,6 +122,8 @@ KS_DRIVER_API cuDeviceGetAttribute(int* value, int attribute, int device) {
 KS_DRIVER_API cuDevicePrimaryCtxRetain(Handle* context, int device) {
   return api([&](Driver& driver) {
     Context& primary = driver.primary_context(device);
+    require(primary.references > 0 || driver.total_memory(device) > 0, Status::OutOfMemory,
+            {"the device has no room for a context"});
     out(context) = primary.handle;
     ++primary.references;
   });

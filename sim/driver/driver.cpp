@@ -36,6 +36,7 @@ Options options_from_environment() {
   Options options{.threads = available_cpus()};
   for (const auto& [name, variable] : {std::pair{"races", "KERNSMITH_SIM_RACES"},
                                        {"threads", "KERNSMITH_SIM_THREADS"},
+                                       {"memory", "KERNSMITH_SIM_MEMORY"},
                                        {"max_instructions", "KERNSMITH_SIM_MAX_INSTRUCTIONS"}}) {
     const char* setting = std::getenv(variable);
     const std::string_view text = setting == nullptr ? "" : setting;
@@ -74,6 +75,8 @@ bool set_option(Options& options, std::string_view name, uint64_t value) {
     options.threads = std::min(value, kMaxThreads);
   } else if (name == "max_instructions" && value != 0) {
     options.max_instructions = value;
+  } else if (name == "memory") {
+    options.memory = value;
   } else {
     return false;
   }
@@ -106,6 +109,10 @@ Context& Driver::create_context(int device) {
 Context& Driver::primary_context(int device) {
   architecture_of(device);
   return *contexts_[device];
+}
+
+uint64_t Driver::total_memory(int device) const {
+  return std::min(uint64_t{architecture_of(device).memory_gib} << 30, options.memory);
 }
 
 void Driver::reset(Context& context) {

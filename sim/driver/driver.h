@@ -47,6 +47,7 @@ class Driver {
 
   Context& create_context(int device);
   Context& primary_context(int device);
+  uint64_t total_memory(int device) const;
   // Drops a context's queued work, memory, objects and sticky error.
   void reset(Context& context);
   const std::vector<std::shared_ptr<Context>>& contexts() const { return contexts_; }

@@ -4,13 +4,11 @@
 namespace ks::sim {
 namespace {
 
-// Pools never reuse memory here, so that a stale pointer is always caught.
-struct Pool : Object {
-  static constexpr const char* kName = "memory pool";
-};
-
 uint64_t free_bytes(const Driver& driver, const Context& context) {
-  return (uint64_t{context.card.memory_gib} << 30) - driver.memory.bytes_in_use(context.device);
+  uint64_t taken = driver.memory.bytes_in_use(context.device);
+  for (const std::shared_ptr<Pool>& pool : context.pools) taken += pool->kept;
+  const uint64_t total = driver.total_memory(context.device);
+  return total - std::min(taken, total);
 }
 
 void check_room(const Driver& driver, const Context& context, size_t bytes) {
@@ -43,6 +41,22 @@ void free_now(Driver& driver, uint64_t address, Allocation::Kind kind,
   Context& context = owner_of(driver, address, kind, otherwise);
   context.synchronize();
   context.release(driver.memory, address);
+}
+
+uint64_t allocate_in_order(Driver& driver, size_t bytes, Stream& stream) {
+  if (bytes == 0) return 0;
+  Context& context = *stream.owner;
+  if (stream.capture() == nullptr) driver.forbid_during_capture("cuMemAllocAsync");
+  check_room(driver, context, bytes);
+  const uint64_t start =
+      adopt(context, driver.memory.reserve(bytes, Allocation::Device, context.device));
+  stream.submit([&memory = driver.memory, start] {
+    require(memory.find(start) != nullptr, Status::IllegalAddress,
+            {"the allocation at ", Hex{start}, " was freed before its stream made it"});
+    memory.commit(start);
+    return 0.0;
+  });
+  return start;
 }
 
 template <typename T>
@@ -104,7 +118,7 @@ const Allocation& allocation_at(const Driver& driver, uint64_t address, Status o
 KS_DRIVER_API cuMemGetInfo_v2(size_t* free, size_t* total) {
   return api([&](Driver& driver) {
     out(free) = free_bytes(driver, driver.current());
-    out(total) = size_t{driver.current().card.memory_gib} << 30;
+    out(total) = driver.total_memory(driver.current().device);
   });
 }
 
@@ -123,23 +137,10 @@ KS_DRIVER_API cuMemFree_v2(uint64_t address) {
   return api([&](Driver& driver) { free_now(driver, address, Allocation::Device); });
 }
 
-KS_DRIVER_API cuMemAllocAsync(uint64_t* address, size_t bytes, Handle handle) {
+KS_DRIVER_API cuMemAllocAsync(uint64_t* address, size_t bytes, Handle stream) {
   return api([&](Driver& driver) {
-    const std::shared_ptr<Stream> stream = driver.stream(handle);
-    Context& context = *stream->owner;
     out(address) = 0;
-    if (bytes == 0) return;
-    if (stream->capture() == nullptr) driver.forbid_during_capture("cuMemAllocAsync");
-    check_room(driver, context, bytes);
-    const uint64_t start =
-        adopt(context, driver.memory.reserve(bytes, Allocation::Device, context.device));
-    stream->submit([&memory = driver.memory, start] {
-      require(memory.find(start) != nullptr, Status::IllegalAddress,
-              {"the allocation at ", Hex{start}, " was freed before its stream made it"});
-      memory.commit(start);
-      return 0.0;
-    });
-    *address = start;
+    *address = allocate_in_order(driver, bytes, *driver.stream(stream));
   });
 }
 
@@ -161,27 +162,49 @@ KS_DRIVER_API cuMemFreeAsync(uint64_t address, Handle handle) {
   });
 }
 
-KS_DRIVER_API cuMemPoolCreate(Handle* pool, const void* properties) {
+KS_DRIVER_API cuMemPoolCreate(Handle* pool, const int* properties) {
   return api([&](Driver& driver) {
+    constexpr int kDeviceField = 3;
     require(properties != nullptr, Status::InvalidValue, {"a pool needs properties"});
-    out(pool) = driver.add(std::make_shared<Pool>());
+    Context& context = driver.primary_context(properties[kDeviceField]);
+    out(pool) = driver.add(context.pools.emplace_back(std::make_shared<Pool>()));
   });
 }
 
-KS_DRIVER_API cuMemPoolSetAttribute(Handle pool, int /*attribute*/, const void* /*value*/) {
-  return api([&](Driver& driver) { driver.get<Pool>(pool); });
-}
-
-KS_DRIVER_API cuMemPoolDestroy(Handle pool) {
+KS_DRIVER_API cuMemPoolSetAttribute(Handle handle, int attribute, const void* value) {
   return api([&](Driver& driver) {
-    driver.get<Pool>(pool);
-    driver.remove(pool);
+    constexpr int kReleaseThreshold = 4;
+    Pool& pool = *driver.get<Pool>(handle);
+    if (attribute != kReleaseThreshold) return;
+    pool.release_threshold = out(static_cast<const uint64_t*>(value));
   });
 }
 
-KS_DRIVER_API cuMemAllocFromPoolAsync(uint64_t* address, size_t bytes, Handle pool, Handle stream) {
-  const Status status = api([&](Driver& driver) { driver.get<Pool>(pool); });
-  return status == Status::Success ? cuMemAllocAsync(address, bytes, stream) : status;
+KS_DRIVER_API cuMemPoolTrimTo(Handle pool, size_t bytes) {
+  return api([&](Driver& driver) { driver.get<Pool>(pool)->trim_to(bytes); });
+}
+
+KS_DRIVER_API cuMemPoolDestroy(Handle handle) {
+  return api([&](Driver& driver) {
+    const std::shared_ptr<Pool> pool = driver.get<Pool>(handle);
+    for (const auto& context : driver.contexts()) std::erase(context->pools, pool);
+    driver.remove(handle);
+  });
+}
+
+KS_DRIVER_API cuMemAllocFromPoolAsync(uint64_t* address, size_t bytes, Handle pool_handle,
+                                      Handle stream_handle) {
+  return api([&](Driver& driver) {
+    const std::shared_ptr<Pool> pool = driver.get<Pool>(pool_handle);
+    const std::shared_ptr<Stream> stream = driver.stream(stream_handle);
+    const bool is_pooled = stream->capture() == nullptr;  // A graph has memory of its own.
+    if (is_pooled) pool->kept -= std::min<uint64_t>(pool->kept, bytes);
+    out(address) = 0;
+    *address = allocate_in_order(driver, bytes, *stream);
+    if (!is_pooled || bytes == 0) return;
+    pool->in_use += bytes;
+    stream->owner->pool_of[*address] = pool;
+  });
 }
 
 KS_DRIVER_API cuMemHostAlloc(uint64_t* pointer, size_t bytes, unsigned /*flags*/) {

@@ -71,6 +71,7 @@ void Stream::run_until(uint64_t count) {
 void Stream::synchronize(uint64_t count) {
   run_until(count);
   owner->host_clock = std::max(owner->host_clock, clock_);
+  for (const std::shared_ptr<Pool>& pool : owner->pools) pool->trim_to(pool->release_threshold);
   owner->check_healthy();
 }
 

@@ -13,6 +13,7 @@ struct Options {
   bool races = true;
   uint64_t threads = 1;
   uint64_t max_instructions = uint64_t{1} << 28;  // warp instructions per block
+  uint64_t memory = UINT64_MAX;                   // the most bytes that any card has
 };
 
 struct Launch {

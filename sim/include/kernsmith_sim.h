@@ -68,7 +68,7 @@ KERNSMITH_SIM_API int kernsmithSimLastLaunch(int device, struct KernsmithSimCoun
 /* A lower-case word for a KernsmithSimInstructionClass, or NULL if there is no such class. */
 KERNSMITH_SIM_API const char* kernsmithSimInstructionClassName(int instruction_class);
 
-/* Sets "races" (0 or 1), "threads" or "max_instructions" for every later launch in the process. */
+/* Sets "races" (0 or 1), "threads", "max_instructions" or "memory" for the rest of the process. */
 KERNSMITH_SIM_API int kernsmithSimSetOption(const char* name, uint64_t value);
 
 #ifdef __cplusplus
