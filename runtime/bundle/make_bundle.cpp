@@ -3,24 +3,10 @@
 #include <numeric>
 
 #include "codegen/descriptor/descriptor.h"
+#include "runtime/program/all_threads.h"
 #include "runtime/program/planner.h"
 
 namespace ks {
-namespace {
-
-// A launch that takes all of this machine's threads should take all of the one that loads it. One
-// thread stays one, because some kernels are right only then.
-void use_all_threads(Plan& plan, int threads) {
-  for_each_variant(plan, [&](std::shared_ptr<const StepVariant>& variant) {
-    const auto widened = std::make_shared<StepVariant>(*variant);
-    for (Launch& launch : widened->rendered.launches) {
-      if (launch.threads > 1 && launch.threads == threads) launch.threads = 0;
-    }
-    variant = widened;
-  });
-}
-
-}  // namespace
 
 Bundle make_bundle(std::string descriptor, std::span<const Destination> destinations,
                    std::shared_ptr<Store> store) {
@@ -35,7 +21,9 @@ Bundle make_bundle(std::string descriptor, std::span<const Destination> destinat
     Planner planner(bundle.graph, bundle.pipeline, device, *compiler, options);
     planner.add_general(steps);
     Plan plan = *planner.plan();
-    if (!device.target.is_cuda()) use_all_threads(plan, device.target.processors);
+    if (!device.target.is_cuda()) {
+      plan = on_all_threads(plan, bundle.graph, bundle.pipeline, device.target);
+    }
     bundle.codes.push_back({architecture_of(device), std::move(plan)});
   }
   return bundle;

@@ -1,16 +1,14 @@
 #include "runtime/compile/build.h"
 
-#include <sched.h>
-
-#include <algorithm>
-#include <atomic>
 #include <exception>
-#include <thread>
 #include <unordered_map>
 
 #include "codegen/render/amalgamate.h"
+#include "runtime/compile/progress.h"
 #include "runtime/store/store.h"
 #include "runtime/support/digest.h"
+#include "runtime/support/threads.h"
+#include "runtime/support/watch.h"
 
 namespace ks {
 namespace {
@@ -19,30 +17,18 @@ struct Unit {
   std::string_view source;
   std::string key;
   std::shared_ptr<const Binary> binary;
-  std::exception_ptr error;
 };
 
-std::size_t usable_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return std::thread::hardware_concurrency();
-}
-
-void compile_all(const Compiler& compiler, const std::vector<Unit*>& units) {
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
-    for (std::size_t i = next++; i < units.size(); i = next++) {
-      try {
-        units[i]->binary = std::make_shared<const Binary>(compiler.compile(units[i]->source));
-      } catch (...) {
-        units[i]->error = std::current_exception();
-      }
-    }
-  };
-  std::vector<std::jthread> helpers;
-  const std::size_t threads = std::min(units.size(), usable_cores());
-  while (helpers.size() + 1 < threads) helpers.emplace_back(work);
-  work();
+// Returns what ended it early, if anything.
+std::exception_ptr compile_all(const Compiler& compiler, const std::vector<Unit*>& units) try {
+  const CompileProgress progress(static_cast<int>(units.size()));
+  run_in_parallel(units.size(), [&](std::size_t i, const std::stop_token& stop) {
+    units[i]->binary = std::make_shared<const Binary>(compiler.compile(units[i]->source, stop));
+    CompileProgress::count_one_done();
+  });
+  return nullptr;
+} catch (const std::exception&) {
+  return std::current_exception();
 }
 
 }  // namespace
@@ -57,6 +43,7 @@ Build build(const Compiler& compiler, Store* store, std::span<const std::string_
   for (const std::string_view source : sources) {
     const auto [entry, is_new] = units.try_emplace(source);
     if (!is_new) continue;
+    Watch::look();
     Unit& unit = entry->second;
     unit = {.source = source, .key = digest({identity, amalgamate(source)})};
     if (std::optional<Binary> stored = store ? store->find_binary(unit.key) : std::nullopt) {
@@ -67,19 +54,16 @@ Build build(const Compiler& compiler, Store* store, std::span<const std::string_
     }
   }
 
-  compile_all(compiler, missing);
+  const std::exception_ptr error = compile_all(compiler, missing);
   std::vector<std::pair<std::string, const Binary*>> compiled;
   for (const Unit* unit : missing) {
     if (unit->binary) compiled.emplace_back(unit->key, unit->binary.get());
   }
   if (store && !compiled.empty()) store->put_binaries(compiled);
-  result.compiles = static_cast<int>(compiled.size());
+  if (error) std::rethrow_exception(error);
 
-  for (const std::string_view source : sources) {
-    const Unit& unit = units.at(source);
-    if (unit.error) std::rethrow_exception(unit.error);
-    result.binaries.push_back(unit.binary);
-  }
+  result.compiles = static_cast<int>(compiled.size());
+  for (const std::string_view source : sources) result.binaries.push_back(units.at(source).binary);
   return result;
 }
 

@@ -19,7 +19,8 @@ struct Build {
 };
 
 // Takes from the store what it has, compiles the rest in parallel, equal sources once, and stores
-// them. `store` may be null. Throws the first compile error, after storing what did compile.
+// them. `store` may be null. Throws the first compile error, or what the thread's Watch throws,
+// after storing what did compile.
 Build build(const Compiler& compiler, Store* store, std::span<const std::string_view> sources);
 
 }  // namespace ks

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -27,11 +28,13 @@ class Compiler {
   // The tool's version and path, for people.
   virtual std::string description() const = 0;
   // The source may include templates. Throws std::runtime_error, with the tool's log, if it does
-  // not compile.
-  Binary compile(std::string_view source) const { return compile_whole(amalgamate(source)); }
+  // not compile, or a stop cuts it short.
+  Binary compile(std::string_view source, const std::stop_token& stop = {}) const {
+    return compile_whole(amalgamate(source), stop);
+  }
 
  private:
-  virtual Binary compile_whole(std::string_view source) const = 0;
+  virtual Binary compile_whole(std::string_view source, const std::stop_token& stop) const = 0;
 };
 
 // NVRTC for exactly this architecture (90 for sm_90). Needs no device.

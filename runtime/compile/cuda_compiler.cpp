@@ -38,10 +38,10 @@ class CudaCompiler final : public Compiler {
   }
 
  private:
-  Binary compile_whole(std::string_view source) const override {
+  Binary compile_whole(std::string_view source, const std::stop_token& stop) const override {
     std::vector<std::string> options(kOptions.begin(), kOptions.end());
     options.push_back(fmt::format("--gpu-architecture=sm_{}", architecture()));
-    return nvrtc().compile(source, std::move(options));
+    return nvrtc().compile(source, std::move(options), stop);
   }
 
   const std::string& path() const {

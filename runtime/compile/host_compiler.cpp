@@ -16,10 +16,11 @@
 namespace ks {
 namespace {
 
+// A kernel may call libc and libm, and nothing else: its host need not have a C++ runtime.
 constexpr std::string_view kFlags =
     "-O2 -std=c++17 -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv "
     "-fno-strict-aliasing -fno-stack-protector -Wno-psabi -nostdlib -shared -fPIC -pipe "
-    "-fvisibility-inlines-hidden";
+    "-fvisibility-inlines-hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics";
 
 void append_words(std::vector<std::string>& words, std::string_view text) {
   while (!text.empty()) {
@@ -120,13 +121,13 @@ class HostCompiler final : public Compiler {
   std::string description() const override { return fmt::format("{} ({})", version(), path()); }
 
  private:
-  Binary compile_whole(std::string_view source) const override {
+  Binary compile_whole(std::string_view source, const std::stop_token& stop) const override {
     const OutputFile output;
     std::vector<std::string> command = {path()};
     append_words(command, flags_);
     // libgcc holds what the compiler may call for an operation that has no instruction.
     command.insert(command.end(), {"-o", output.path(), "-x", "c++", "-", "-lgcc"});
-    CommandResult result = run_command(command, source, "TMPDIR=" + output.folder());
+    CommandResult result = run_command(command, source, "TMPDIR=" + output.folder(), stop);
     if (!result.succeeded || !is_file(output.path())) {
       throw std::runtime_error(
           fmt::format("{} could not compile a kernel:\n{}", path(), result.output));

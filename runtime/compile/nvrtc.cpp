@@ -6,6 +6,7 @@
 #include <array>
 #include <memory>
 #include <stdexcept>
+#include <type_traits>
 
 #include "runtime/support/system.h"
 
@@ -36,6 +37,8 @@ Nvrtc::Nvrtc(const std::string& path) : library_(SharedLibrary::open(path)) {
   library_.bind(ptx_.get, "nvrtcGetPTX");
   library_.bind(cubin_.size, "nvrtcGetCUBINSize");
   library_.bind(cubin_.get, "nvrtcGetCUBIN");
+  set_flow_callback_ =
+      library_.find<std::remove_pointer_t<decltype(set_flow_callback_)>>("nvrtcSetFlowCallback");
 
   Result (*get_version)(int*, int*) = nullptr;
   library_.bind(get_version, "nvrtcVersion");
@@ -59,15 +62,16 @@ Nvrtc::Nvrtc(const std::string& path) : library_(SharedLibrary::open(path)) {
   std::ranges::sort(architectures_);
 }
 
-Binary Nvrtc::compile(std::string_view source, std::vector<std::string> options) const {
+Binary Nvrtc::compile(std::string_view source, std::vector<std::string> options,
+                      const std::stop_token& stop) const {
   const std::string text(source);
   const std::size_t required = options.size();
   options.insert(options.end(), kCourtesies.begin(), kCourtesies.end());
   Binary binary;
-  Result result = try_compile(text, options, binary);
+  Result result = try_compile(text, options, stop, binary);
   while (result == kInvalidOption && options.size() > required) {
     options.pop_back();
-    result = try_compile(text, options, binary);
+    result = try_compile(text, options, stop, binary);
   }
   if (result != 0) {
     throw std::runtime_error(
@@ -77,10 +81,14 @@ Binary Nvrtc::compile(std::string_view source, std::vector<std::string> options)
 }
 
 Nvrtc::Result Nvrtc::try_compile(const std::string& source, const std::vector<std::string>& options,
-                                 Binary& binary) const {
+                                 std::stop_token stop, Binary& binary) const {
   Handle program = nullptr;
   check(create_(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
   const std::unique_ptr<Handle, Result (*)(Handle*)> owner(&program, destroy_);
+  const auto must_stop = [](void* token, void* /*reserved*/) {
+    return static_cast<std::stop_token*>(token)->stop_requested() ? 1 : 0;
+  };
+  if (set_flow_callback_) check(set_flow_callback_(program, must_stop, &stop));
 
   std::vector<const char*> words;
   for (const std::string& option : options) words.push_back(option.c_str());

@@ -60,29 +60,43 @@ std::int64_t last_level_cache_bytes() {
 Memory allocate_host(std::size_t bytes) {
   void* block = nullptr;
   if (posix_memalign(&block, 256, std::max<std::size_t>(bytes, 1)) != 0) {
-    throw std::runtime_error(fmt::format("out of memory: cannot allocate {} bytes", bytes));
+    throw DeviceUnavailable(fmt::format("out of memory: cannot allocate {} bytes", bytes));
   }
   return {static_cast<std::byte*>(block), std::free};
 }
 
-// One block for each calling thread, shared by all programs. It only grows, so that a warm call
-// meets no page fault.
+// One block for each calling thread, shared by all programs. It is kept, so that a warm call meets
+// no page fault, until calls have long had no use for most of it.
 class ThreadWorkspace final : public Allocator {
  public:
   void* allocate(std::size_t bytes, Stream /*stream*/) override {
+    constexpr std::size_t kAlwaysKept = 64 << 20;
+    constexpr int kMostSmallCalls = 4096;
     thread_local Memory block;
     thread_local std::size_t capacity = 0;
-    if (bytes > capacity) {
+    thread_local int small_calls = 0;
+    small_calls = capacity > kAlwaysKept && bytes < capacity / 4 ? small_calls + 1 : 0;
+    if (bytes > capacity || small_calls > kMostSmallCalls) {
       block.reset();
       capacity = 0;
       block = allocate_host(bytes + bytes / 8);
       capacity = bytes + bytes / 8;
+      small_calls = 0;
     }
     return block.get();
   }
 
   void release(void* /*block*/, Stream /*stream*/) noexcept override {}
 };
+
+// Kernels name no libraries, which would tie a bundle to their versions. They look in the global
+// scope, where ours need not be if the host opened us by dlopen.
+void provide_libraries(const Binary& binary) {
+  [[maybe_unused]] static const void* const libm = dlopen("libm.so.6", RTLD_NOW | RTLD_GLOBAL);
+  // Bundles from version 0.1.0 were compiled with exceptions.
+  if (binary.code.find("__gxx_personality_v0") == std::string::npos) return;
+  [[maybe_unused]] static const void* const cxx = dlopen("libstdc++.so.6", RTLD_NOW | RTLD_GLOBAL);
+}
 
 class CpuModule final : public Module {
  public:
@@ -120,6 +134,8 @@ class CpuDevice final : public Device {
   const DeviceInfo& info() const override { return info_; }
   const Compiler& compiler() const override { return *compiler_; }
 
+  int callers_processors() const override { return threads_ > 0 ? threads_ : available_threads(); }
+
   Memory allocate(std::size_t bytes) override { return allocate_host(bytes); }
   void upload(void* to, const void* from, std::size_t bytes) override {
     if (bytes > 0) std::memcpy(to, from, bytes);
@@ -136,8 +152,7 @@ class CpuDevice final : public Device {
   }
 
   std::shared_ptr<const Module> load(const Binary& binary) override {
-    // Kernels find libm in the global scope, where it need not be if the host opened us by dlopen.
-    [[maybe_unused]] static const void* const libm = dlopen("libm.so.6", RTLD_NOW | RTLD_GLOBAL);
+    provide_libraries(binary);
     return std::make_shared<CpuModule>(binary, threads_);
   }
 

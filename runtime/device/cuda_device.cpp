@@ -141,6 +141,11 @@ class CudaDevice final : public Device {
     return status != 0;
   }
 
+  bool is_idle(Stream stream) override {
+    // An error is left for the next launch to report.
+    return context_.try_call(driver_.query_stream, stream) == cu::kSuccess;
+  }
+
   std::vector<double> time(const std::function<void()>& work,
                            const TimingOptions& options) override {
     return timer_.time(work, options);

@@ -31,6 +31,12 @@ std::string_view advice_on(cu::Result result) {
   }
 }
 
+bool may_pass(cu::Result result) {
+  return result == cu::kOutOfMemory || result == cu::kDeviceUnavailable ||
+         result == cu::kMpsServerNotReady || result == cu::kMpsOutOfClients ||
+         result == cu::kMpsOutOfConnections;
+}
+
 SharedLibrary open_real_driver() {
   try {
     return SharedLibrary::open("libcuda.so.1");  // "libcuda.so" may be the toolkit's stub.
@@ -60,6 +66,8 @@ const CudaDriver& CudaDriver::real() {
     return driver;
   } catch (const NoGpu& error) {
     throw NoGpu(unusable(error));
+  } catch (const DeviceUnavailable&) {
+    throw;  // There is nothing to install.
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(unusable(error));
   }
@@ -89,9 +97,10 @@ CudaDriver::CudaDriver(const SharedLibrary& library, const std::string& name) {
   bind_all(error_name_, initialize_, get_version_, count_devices_, get_attribute_);
   bind_all(device_get, device_name, retain_context, current_context, push_context, pop_context);
   bind_all(allocate, free, upload, download, fill, allocate_host, map_host, free_host);
-  bind_all(create_pool, set_pool_attribute, allocate_from_pool, free_to_pool);
+  bind_all(create_pool, set_pool_attribute, allocate_from_pool, free_to_pool, trim_pool);
   bind_all(load_module, find_function, unload_module, launch);
   bind_all(synchronize_context, synchronize_stream, capture_status, exchange_capture_mode);
+  bind_all(total_memory, query_stream);
   bind_all(create_event, record_event, elapsed_milliseconds, destroy_event);
 
   call(initialize_, 0);
@@ -126,6 +135,7 @@ void CudaDriver::fail(cu::Result result, const char* function) const {
       fmt::format("{} failed with {} ({}){}{}", function, name ? name : "an error", result,
                   detail.empty() ? "" : ": ", detail);
   if (result == cu::kNoDevice) throw NoGpu(message);
+  if (may_pass(result)) throw DeviceUnavailable(message);
   throw std::runtime_error(message);
 }
 

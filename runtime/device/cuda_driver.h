@@ -22,14 +22,19 @@ using Address = std::uint64_t;
 inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
 inline constexpr Result kSuccess = 0;
+inline constexpr Result kOutOfMemory = 2;
 inline constexpr Result kNotInitialized = 3;
 inline constexpr Result kStubLibrary = 34;
+inline constexpr Result kDeviceUnavailable = 46;  // Another process has it to itself.
 inline constexpr Result kNoDevice = 100;
 inline constexpr Result kInvalidImage = 200;
 inline constexpr Result kNoBinaryForGpu = 209;
 inline constexpr Result kInvalidSource = 300;
 inline constexpr Result kDriverMismatch = 803;
 inline constexpr Result kCompatNotSupported = 804;
+inline constexpr Result kMpsServerNotReady = 807;
+inline constexpr Result kMpsOutOfClients = 808;
+inline constexpr Result kMpsOutOfConnections = 809;
 
 enum class Attribute : int {
   Multiprocessors = 16,
@@ -90,6 +95,7 @@ class CudaDriver {
 
   cu::Function<int*, int> device_get{"cuDeviceGet"};
   cu::Function<char*, int, int> device_name{"cuDeviceGetName"};
+  cu::Function<std::size_t*, int> total_memory{"cuDeviceTotalMem"};
 
   cu::Function<cu::Handle*, int> retain_context{"cuDevicePrimaryCtxRetain"};
   cu::Function<cu::Handle*> current_context{"cuCtxGetCurrent"};
@@ -111,6 +117,7 @@ class CudaDriver {
   cu::Function<cu::Address*, std::size_t, cu::Handle, cu::Handle> allocate_from_pool{
       "cuMemAllocFromPoolAsync"};
   cu::Function<cu::Address, cu::Handle> free_to_pool{"cuMemFreeAsync"};
+  cu::Function<cu::Handle, std::size_t> trim_pool{"cuMemPoolTrimTo"};
 
   cu::Function<cu::Handle*, const void*> load_module{"cuModuleLoadData"};
   cu::Function<cu::Handle*, cu::Handle, const char*> find_function{"cuModuleGetFunction"};
@@ -120,6 +127,7 @@ class CudaDriver {
       launch{"cuLaunchKernel"};
 
   cu::Function<cu::Handle> synchronize_stream{"cuStreamSynchronize"};
+  cu::Function<cu::Handle> query_stream{"cuStreamQuery"};
   cu::Function<cu::Handle, int*> capture_status{"cuStreamIsCapturing"};
   cu::Function<int*> exchange_capture_mode{"cuThreadExchangeStreamCaptureMode"};
   cu::Function<cu::Handle*, unsigned> create_event{"cuEventCreate"};

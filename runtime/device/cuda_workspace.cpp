@@ -5,13 +5,21 @@
 namespace ks {
 namespace {
 
+// Mapping memory afresh takes longer than most calls, so the pool keeps this share of the card. The
+// driver takes back the rest whenever the host waits for the device.
+constexpr std::size_t kCardOverKept = 64;
+
 // Stream-ordered, and so safe while a graph is captured. The pool is our own because it must keep
 // its memory between calls, and the default pool's settings are the host's.
 class PooledWorkspace final : public Allocator {
  public:
   PooledWorkspace(const CudaContext& context, int ordinal) : context_(context) {
     const cu::PoolProperties properties{.location = ordinal};
-    std::uint64_t keep = UINT64_MAX;
+    int device = 0;
+    std::size_t total = 0;
+    context.call(context.driver().device_get, &device, ordinal);
+    context.call(context.driver().total_memory, &total, device);
+    std::uint64_t keep = total / kCardOverKept;
     context.call(context.driver().create_pool, &pool_, &properties);
     context.call(context.driver().set_pool_attribute, pool_, cu::kPoolReleaseThreshold, &keep);
   }
@@ -25,6 +33,8 @@ class PooledWorkspace final : public Allocator {
   void release(void* block, Stream stream) noexcept override {
     context_.try_call(context_.driver().free_to_pool, cu::address_of(block), stream);
   }
+
+  void trim() noexcept override { context_.try_call(context_.driver().trim_pool, pool_, 0); }
 
  private:
   CudaContext context_;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,11 @@
 #include "runtime/compile/compiler.h"
 
 namespace ks {
+
+// The device has no memory or no context to spare. It is no fault of the work, and may pass.
+struct DeviceUnavailable : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 // A CUstream, where null is the default stream. The CPU ignores it.
 using Stream = void*;
@@ -42,6 +48,8 @@ class Allocator {
   virtual ~Allocator() = default;
   virtual void* allocate(std::size_t bytes, Stream stream) = 0;
   virtual void release(void* block, Stream stream) noexcept = 0;
+  // Gives back what it keeps for later calls, without waiting for the device.
+  virtual void trim() noexcept {}
 };
 
 // An int32, zero at first, that kernels write and the host reads without waiting for them.
@@ -72,6 +80,9 @@ class Device {
   virtual const DeviceInfo& info() const = 0;
   const Target& target() const { return info().target; }
   virtual const Compiler& compiler() const = 0;
+  // What a launch from this thread could use now. On the CPU the host may change that at any time,
+  // while target() keeps the count that the opening thread had.
+  virtual int callers_processors() const { return target().processors; }
 
   virtual Memory allocate(std::size_t bytes) = 0;
   // These three follow the work on the default stream, and are complete when they return.
@@ -81,10 +92,13 @@ class Device {
   virtual Allocator& workspace() = 0;
   virtual FaultWord make_fault_word() = 0;
 
+  // On CUDA it may wait for all queued work, and hold up other threads' launches meanwhile.
   virtual std::shared_ptr<const Module> load(const Binary& binary) = 0;
   virtual void synchronize(Stream stream) = 0;
   // Whether launches on the stream are being recorded into a CUDA graph.
   virtual bool is_capturing(Stream /*stream*/) { return false; }
+  // Whether all work on a stream that is not being captured has finished. It does not wait.
+  virtual bool is_idle(Stream /*stream*/) { return true; }
 
   // The seconds that one run of `work` took, in each sample. `work` launches on the default stream.
   virtual std::vector<double> time(const std::function<void()>& work,

@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <thread>
+#include <functional>
 #include <vector>
 
+#include "runtime/device/thread_team.h"
 #include "runtime/support/fork.h"
 #include "runtime/support/openmp.h"
 #include "runtime/support/system.h"
+#include "runtime/support/threads.h"
 
 #if defined(__SANITIZE_THREAD__)
 #define KERNSMITH_TSAN
@@ -42,11 +44,9 @@ const OpenMp* openmp() {
 template <typename Work>
 void run_team(int team, int workers, const Work& work) {
   const OpenMp* const runtime = openmp();
-  if (!runtime) {
-    std::vector<std::jthread> threads;
-    for (int id = 1; id < workers; ++id) threads.emplace_back(work, id);
-    return work(0);
-  }
+  // In a forked child libgomp waits for any threads that it had, and cannot be asked if it had any.
+  if (!runtime || fork_count() > 0)
+    return ThreadTeam::of_this_thread().run(workers, std::cref(work));
   // The whole team starts, because libgomp ends and remakes threads whenever its size changes.
   auto member = [&] {
     if (const int id = runtime->thread_number(); id < workers) work(id);
@@ -61,16 +61,14 @@ int available_threads() {
   if (const OpenMp* const runtime = openmp()) return runtime->max_threads();
   const long asked = std::strtol(environment("OMP_NUM_THREADS").c_str(), nullptr, 10);
   if (asked > 0 && asked <= CPU_SETSIZE) return static_cast<int>(asked);
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  return usable_cores();
 }
 
 void parallel_for(const Grid& grid, int team, RangeFunction* function, const void* context) {
   if (grid.tasks <= 0) return;
   const std::int64_t tiles = (grid.tasks - 1) / grid.tile + 1;
   const int workers = std::min<std::int64_t>({tiles, team, grid.threads > 0 ? grid.threads : team});
-  // In a forked child libgomp would wait for threads that are not there.
-  if (workers <= 1 || fork_count() > 0) return function(context, 0, grid.tasks);
+  if (workers <= 1) return function(context, 0, grid.tasks);
 
   thread_local std::vector<Share> storage;
   if (std::ssize(storage) < workers) storage = std::vector<Share>(workers);

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 #include <pthread.h>
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <cstdlib>
 #include <map>
 #include <optional>
@@ -17,6 +17,7 @@
 
 #include "runtime/support/fork.h"
 #include "runtime/support/log.h"
+#include "runtime/support/threads.h"
 
 namespace ks {
 
@@ -27,6 +28,7 @@ struct Subscription::Entry {
   ForkSafeMutex mutex;
   std::optional<Subscriber> subscriber;  // Until the subscription ends.
   std::optional<std::int64_t> revision;  // The store's, at the last refresh.
+  std::atomic<bool> is_stale = false;    // Whatever the revision.
   bool has_warned = false;
 };
 
@@ -41,14 +43,7 @@ constexpr int kTicksPerUsageReport = 20;
 class Ticker {
  public:
   explicit Ticker(const std::function<void(int tick)>& function) {
-    // The host's signals are for the host's threads.
-    sigset_t all;
-    sigset_t previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    const std::shared_ptr<void> restore(
-        nullptr, [&](void*) { pthread_sigmask(SIG_SETMASK, &previous, nullptr); });
-    thread_ = std::jthread([this, function](const std::stop_token& stop) {
+    thread_ = thread_without_signals([this, function](const std::stop_token& stop) {
       pthread_setname_np(pthread_self(), "kernsmith");
       for (int tick = 1; sleep(stop); ++tick) function(tick);
     });
@@ -147,7 +142,8 @@ class Background {
       if (!entry->subscriber) continue;
       const auto [revision, is_new] = revisions.try_emplace(entry->store.get());
       if (is_new) revision->second = entry->store->revision();
-      if (std::exchange(entry->revision, revision->second) == revision->second) continue;
+      const bool has_changed = std::exchange(entry->revision, revision->second) != revision->second;
+      if (!entry->is_stale.exchange(false) && !has_changed) continue;
       try {
         entry->subscriber->refresh();
       } catch (const std::exception& error) {
@@ -173,6 +169,8 @@ Subscription::Subscription(Subscriber subscriber)
 }
 
 Subscription::~Subscription() { Background::instance().remove(entry_); }
+
+void Subscription::refresh_soon() { entry_->is_stale = true; }
 
 void ensure_background_thread() { Background::instance().start(); }
 

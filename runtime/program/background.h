@@ -28,6 +28,8 @@ class Subscription {
   // Writes the last jobs. Afterwards the subscriber is not called, and no call is in progress.
   ~Subscription();
 
+  void refresh_soon();  // Even if the store has not changed.
+
  private:
   std::shared_ptr<Entry> entry_;
 };

@@ -6,9 +6,9 @@
 
 namespace ks {
 
-JobList::JobList(std::string descriptor, std::string label, const Pipeline& pipeline,
-                 const DeviceInfo& device)
-    : descriptor_(std::make_shared<const std::string>(std::move(descriptor))),
+JobList::JobList(std::shared_ptr<const std::string> descriptor, std::string label,
+                 const Pipeline& pipeline, const DeviceInfo& device)
+    : descriptor_(std::move(descriptor)),
       label_(std::move(label)),
       pipeline_(pipeline),
       device_(device) {}

@@ -16,8 +16,8 @@ namespace ks {
 class JobList {
  public:
   // The pipeline and the device must outlive it.
-  JobList(std::string descriptor, std::string label, const Pipeline& pipeline,
-          const DeviceInfo& device);
+  JobList(std::shared_ptr<const std::string> descriptor, std::string label,
+          const Pipeline& pipeline, const DeviceInfo& device);
 
   // Adds a job for the step at these dims, unless it has a winner or a job for their bucket.
   void note(const Plan& plan, std::size_t step, const DimValues& dims);

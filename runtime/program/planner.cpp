@@ -88,6 +88,31 @@ void Planner::adopt_winners() {
   if (!draft.unbuilt.empty()) publish(std::move(draft));
 }
 
+bool Planner::stage_winners() {
+  const std::lock_guard lock(making_);
+  staged_.reset();
+  Draft draft{.plan = *plan()};
+  apply_winners(draft);
+  if (draft.unbuilt.empty()) return false;
+  compile(draft);
+  if (draft.unloaded.empty()) {
+    commit(std::move(draft));
+  } else {
+    staged_ = std::move(draft);
+  }
+  return staged_.has_value();
+}
+
+bool Planner::load_staged(std::chrono::steady_clock::time_point deadline) {
+  const std::unique_lock lock(making_, std::try_to_lock);
+  if (!lock) return false;
+  while (staged_ && std::chrono::steady_clock::now() < deadline) {
+    load_one(*staged_);
+    if (staged_->unloaded.empty()) commit(std::move(*staged_));
+  }
+  return !staged_;
+}
+
 void Planner::add_general(std::span<const std::size_t> steps) {
   const std::lock_guard lock(making_);
   Draft draft{.plan = *plan()};
@@ -194,6 +219,13 @@ std::shared_ptr<const Module> Planner::load(const Binary& binary) {
 }
 
 void Planner::publish(Draft draft) {
+  staged_.reset();
+  compile(draft);
+  while (!draft.unloaded.empty()) load_one(draft);
+  commit(std::move(draft));
+}
+
+void Planner::compile(Draft& draft) {
   // No size may need a compile.
   for (std::size_t i = 0; i < draft.plan.steps.size(); ++i) {
     if (!draft.plan.steps[i].base->rendered.guards.empty()) ensure_general(draft, i);
@@ -208,12 +240,19 @@ void Planner::publish(Draft draft) {
   const Build built = build(compiler_, options_.store.get(), sources);
   compiles_ += built.compiles;
   cache_hits_ += built.cache_hits;
-  for (std::size_t i = 0; i < sources.size(); ++i) {
-    if (code_.contains(sources[i])) continue;
-    const auto code = std::make_shared<const LoadedCode>(
-        LoadedCode{std::string(sources[i]), built.binaries[i], load(*built.binaries[i])});
-    code_.emplace(code->source, code);
-  }
+  for (std::size_t i = 0; i < sources.size(); ++i) draft.unloaded[sources[i]] = built.binaries[i];
+}
+
+void Planner::load_one(Draft& draft) {
+  const auto& [source, binary] = *draft.unloaded.begin();
+  const auto code =
+      std::make_shared<const LoadedCode>(LoadedCode{std::string(source), binary, load(*binary)});
+  code_.emplace(code->source, code);
+  draft.unloaded.erase(draft.unloaded.begin());
+}
+
+void Planner::commit(Draft draft) {
+  staged_.reset();
   for (const auto& variant : draft.unbuilt) variant->code = code_.at(variant->rendered.source);
 
   const std::lock_guard lock(publishing_);

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <unordered_map>
@@ -35,6 +37,11 @@ class Planner {
 
   // Publishes a new plan if the store's winners differ from this one's.
   void adopt_winners();
+  // The same in two parts. The first compiles, and returns whether it has left modules to load. The
+  // second starts no load after the deadline, never waits, and returns whether none is left. Any
+  // other new plan drops the staged one.
+  bool stage_winners();
+  bool load_staged(std::chrono::steady_clock::time_point deadline);
   // Publishes a plan in which these steps have their general variants.
   void add_general(std::span<const std::size_t> steps);
 
@@ -48,6 +55,7 @@ class Planner {
   struct Draft {
     Plan plan;
     std::vector<std::shared_ptr<StepVariant>> unbuilt;
+    std::unordered_map<std::string_view, std::shared_ptr<const Binary>> unloaded;  // By source.
     int room_for_other_buckets = std::numeric_limits<int>::max();  // Winners for them, that is.
 
     std::shared_ptr<const StepVariant> add(Config config, RenderedKernel rendered);
@@ -60,7 +68,10 @@ class Planner {
   void apply_winners(Draft& draft, std::size_t index, std::span<const Winner> winners) const;
   void ensure_general(Draft& draft, std::size_t step) const;
   std::shared_ptr<const Module> load(const Binary& binary);
-  void publish(Draft draft);
+  void compile(Draft& draft);
+  void load_one(Draft& draft);
+  void commit(Draft draft);
+  void publish(Draft draft);  // All three.
 
   const Graph& graph_;
   const Pipeline& pipeline_;
@@ -74,6 +85,7 @@ class Planner {
   mutable ForkSafeMutex making_;
   std::unordered_map<std::string_view, std::shared_ptr<const LoadedCode>> code_;  // By source.
   std::vector<std::shared_ptr<const void>> modules_;
+  std::optional<Draft> staged_;
   std::atomic<int> compiles_ = 0;
   std::atomic<int> cache_hits_ = 0;
 

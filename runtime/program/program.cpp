@@ -5,11 +5,12 @@
 #include <stdexcept>
 
 #include "codegen/descriptor/descriptor.h"
-#include "runtime/program/background.h"
-#include "runtime/program/frame.h"
-#include "runtime/program/job_list.h"
-#include "runtime/program/planner.h"
+#include "runtime/compile/progress.h"
+#include "runtime/program/all_threads.h"
+#include "runtime/program/dispatcher.h"
 #include "runtime/program/process_counters.h"
+#include "runtime/program/staged_swaps.h"
+#include "runtime/support/threads.h"
 
 namespace ks {
 namespace {
@@ -67,6 +68,30 @@ std::vector<Memory> upload_constants(const Graph& graph, const Pipeline& pipelin
   return constants;
 }
 
+ProgramParts parts_of(std::string descriptor, ProgramOptions options, Device& device) {
+  ProgramParts parts{.graph = parse_descriptor(descriptor), .options = std::move(options)};
+  parts.descriptor = std::make_shared<const std::string>(std::move(descriptor));
+  parts.pipeline = fuse(parts.graph);
+  parts.constants = upload_constants(parts.graph, parts.pipeline, device);
+  return parts;
+}
+
+ProgramParts parts_of(Graph graph, Pipeline pipeline, Device& device) {
+  std::vector<Memory> constants = upload_constants(graph, pipeline, device);
+  return {nullptr, std::move(graph), std::move(pipeline), {.frozen = true}, std::move(constants)};
+}
+
+// A list that only grows, so that calls read it with no lock.
+struct DispatcherNode {
+  template <typename... Arguments>
+  explicit DispatcherNode(Arguments&&... arguments)
+      : dispatcher(std::forward<Arguments>(arguments)...) {}
+  ~DispatcherNode() { delete next.load(); }
+
+  Dispatcher dispatcher;
+  std::atomic<DispatcherNode*> next = nullptr;
+};
+
 }  // namespace
 
 struct Program::State {
@@ -77,110 +102,87 @@ struct Program::State {
   ~State();
 
   void set_up();
-  void subscribe(std::string descriptor);
-  SizedPlan& prepare(Frame& frame, const Call& call);
-  SizedPlan& specialize(Frame& frame, const Call& call);
+  Dispatcher& callers_dispatcher();
+  std::unique_ptr<DispatcherNode> plan_for(int threads);
   void raise_queued_fault() const;
-  ProgramCounters counters() const;
+  ProgramCounters counters();
 
-  const Graph graph;
-  const Pipeline pipeline;
   const std::shared_ptr<Device> device;
   const bool is_cuda = device->target().is_cuda();
-  const ProgramOptions options;
-  Planner planner;
-  const std::vector<Memory> constants = upload_constants(graph, pipeline, *device);
+  const ProgramParts parts;
+  DispatcherNode first;             // Others follow as callers bring other thread counts.
   std::vector<std::string> faults;  // Fault k's message is at k - 1.
   FaultWord fault_word;             // On CUDA, if there can be faults.
 
-  FramePool frames;
   std::atomic<bool> was_captured = false;
-  std::atomic<std::int64_t> calls = 0;
   std::atomic<std::int64_t> launches = 0;
   std::atomic<int> tuned = 0;
   const CountedProgram counted{[this] { return counters(); }};
-
-  std::optional<JobList> jobs;
-  std::optional<Subscription> subscription;
 };
 
 Program::State::State(std::string descriptor, std::shared_ptr<Device> on, ProgramOptions with)
-    : graph(parse_descriptor(descriptor)),
-      pipeline(fuse(graph)),
-      device(std::move(on)),
-      options(std::move(with)),
-      planner(graph, pipeline, *device, options) {
+    : device(std::move(on)),
+      parts(parts_of(std::move(descriptor), std::move(with), *device)),
+      first(parts, device) {
   set_up();
-  if (options.store && !options.frozen) subscribe(std::move(descriptor));
 }
 
 Program::State::State(Graph tensors, Pipeline steps, const Plan& plan, std::shared_ptr<Device> on)
-    : graph(std::move(tensors)),
-      pipeline(std::move(steps)),
-      device(std::move(on)),
-      options{.frozen = true},
-      planner(graph, pipeline, *device, options, plan) {
+    : device(std::move(on)),
+      parts(parts_of(std::move(tensors), std::move(steps), *device)),
+      first(parts, device, plan) {
   set_up();
 }
 
 void Program::State::set_up() {
   device->free_retired();
-  for (const Step& step : pipeline.steps) {
+  for (const Step& step : parts.pipeline.steps) {
     faults.insert(faults.end(), step.faults.begin(), step.faults.end());
   }
   if (is_cuda && !faults.empty()) fault_word = device->make_fault_word();
 }
 
 Program::State::~State() {
-  subscription.reset();
-  auto resources = std::make_unique<std::vector<std::shared_ptr<const void>>>(planner.modules());
-  resources->insert(resources->end(), constants.begin(), constants.end());
+  first.dispatcher.unsubscribe();
+  auto resources = std::make_unique<std::vector<std::shared_ptr<const void>>>(
+      first.dispatcher.planner().modules());
+  resources->insert(resources->end(), parts.constants.begin(), parts.constants.end());
   resources->push_back(fault_word.host);
   if (was_captured) {
     keep_until_exit(std::move(resources));  // A CUDA graph may be replayed at any time.
   } else {
     device->retire(std::move(resources));
   }
+  device->workspace().trim();
 }
 
-void Program::State::subscribe(std::string descriptor) {
-  jobs.emplace(std::move(descriptor), graph.name, pipeline, device->info());
-  const std::shared_ptr<const Plan> plan = planner.plan();
-  const DimValues opt = graph.opt_dims();
-  for (std::size_t step = 0; step < plan->steps.size(); ++step) jobs->note(*plan, step, opt);
-  const auto take_jobs = [this](bool with_uses) {
-    return jobs->take(*planner.plan(), with_uses ? std::optional(calls.load()) : std::nullopt);
-  };
-  subscription.emplace(Subscriber{options.store, take_jobs, [this] { planner.adopt_winners(); }});
-}
-
-SizedPlan& Program::State::prepare(Frame& frame, const Call& call) {
-  make_call_key(graph, call, frame.key());
-  while (true) {
-    if (!planner.is_current(frame.plan())) frame.set_plan(planner.plan());
-    SizedPlan* const known = frame.find();
-    SizedPlan& sized = known ? *known : specialize(frame, call);
-    const std::vector<std::size_t> lacking = sized.prepare(call);
-    if (lacking.empty()) return sized;
-    if (device->is_capturing(call.stream)) {
-      throw std::runtime_error(
-          "misaligned tensors need another kernel, which cannot be loaded while a CUDA graph is "
-          "captured: make the same call once before the capture");
+Dispatcher& Program::State::callers_dispatcher() {
+  // A bundle's launches take their caller's threads as they are.
+  if (is_cuda || !parts.descriptor) return first.dispatcher;
+  const int threads = device->callers_processors();
+  DispatcherNode* node = &first;
+  std::unique_ptr<DispatcherNode> made;
+  while (node->dispatcher.processors() != threads) {
+    DispatcherNode* next = node->next.load();
+    if (!next) {
+      if (!made) made = plan_for(threads);
+      if (node->next.compare_exchange_strong(next, made.get())) next = made.release();
     }
-    planner.add_general(lacking);
+    node = next;
   }
+  return node->dispatcher;
 }
 
-SizedPlan& Program::State::specialize(Frame& frame, const Call& call) {
-  const DimValues dims = bind_dims(graph, call);
-  SizedPlan& sized = frame.remember(SizedPlan(graph, pipeline, *frame.plan(), constants, dims));
-  if (jobs) {
-    for (std::size_t step = 0; step < pipeline.steps.size(); ++step) {
-      if (sized.has_work(step)) jobs->note(*frame.plan(), step, dims);
-    }
-    ensure_background_thread();
+std::unique_ptr<DispatcherNode> Program::State::plan_for(int threads) {
+  const std::shared_ptr<Device> cpu = open_device("cpu", threads);
+  if (!parts.options.frozen && !parts.options.force) {
+    return std::make_unique<DispatcherNode>(parts, cpu);
   }
-  return sized;
+  // Other configs could sum in another order.
+  return std::make_unique<DispatcherNode>(
+      parts, cpu,
+      on_all_threads(*first.dispatcher.planner().plan(), parts.graph, parts.pipeline,
+                     device->target()));
 }
 
 void Program::State::raise_queued_fault() const {
@@ -192,14 +194,18 @@ void Program::State::raise_queued_fault() const {
   }
 }
 
-ProgramCounters Program::State::counters() const {
-  ProgramCounters counts{.kernels = static_cast<int>(pipeline.steps.size()),
-                         .compiles = planner.compiles(),
-                         .cache_hits = planner.cache_hits(),
+ProgramCounters Program::State::counters() {
+  ProgramCounters counts{.kernels = static_cast<int>(parts.pipeline.steps.size()),
                          .tuned = tuned,
                          .launches = launches};
+  std::int64_t calls = 0;
+  for (DispatcherNode* node = &first; node; node = node->next) {
+    counts.compiles += node->dispatcher.planner().compiles();
+    counts.cache_hits += node->dispatcher.planner().cache_hits();
+    calls += node->dispatcher.calls();
+  }
   if (calls == 0) {
-    const std::shared_ptr<const Plan> plan = planner.plan();
+    const std::shared_ptr<const Plan> plan = first.dispatcher.planner().plan();
     for (const PlanStep& step : plan->steps) counts.tuned += is_tuned(step.base_source);
   }
   return counts;
@@ -217,22 +223,24 @@ Program::Program(Program&&) noexcept = default;
 Program& Program::operator=(Program&&) noexcept = default;
 Program::~Program() = default;
 
-const Graph& Program::graph() const { return state_->graph; }
+const Graph& Program::graph() const { return state_->parts.graph; }
 
-const Pipeline& Program::pipeline() const { return state_->pipeline; }
+const Pipeline& Program::pipeline() const { return state_->parts.pipeline; }
 
 Device& Program::device() const { return *state_->device; }
 
 DimValues Program::infer_dims(std::span<const TensorView> inputs,
                               std::span<const NamedDim> dims) const {
-  return bind_input_dims(state_->graph, {.inputs = inputs, .dims = dims});
+  return bind_input_dims(graph(), {.inputs = inputs, .dims = dims});
 }
 
 void Program::run(const Call& call) const {
   State& state = *state_;
   state.raise_queued_fault();
-  const FramePool::Lease frame = state.frames.take();
-  SizedPlan& sized = state.prepare(*frame, call);
+  if (state.is_cuda) advance_swaps(*state.device, call.stream);
+  Dispatcher& dispatcher = state.callers_dispatcher();
+  const FramePool::Lease frame = dispatcher.take_frame();
+  SizedPlan& sized = dispatcher.prepare(*frame, call);
   if (state.is_cuda && state.device->is_capturing(call.stream)) state.was_captured = true;
 
   const Workspace workspace(call.allocator ? *call.allocator : state.device->workspace(),
@@ -242,7 +250,6 @@ void Program::run(const Call& call) const {
   const SizedPlan::Tally tally =
       state.is_cuda ? sized.launch(workspace.data(), fault_word, nullptr, call.stream)
                     : sized.launch(workspace.data(), &fault, &fault, call.stream);
-  state.calls.fetch_add(1, kRelaxed);
   state.launches.fetch_add(tally.launches, kRelaxed);
   state.tuned.store(tally.tuned, kRelaxed);
   if (fault != 0) throw std::invalid_argument(state.faults.at(fault - 1));
@@ -250,11 +257,12 @@ void Program::run(const Call& call) const {
 
 void Program::synchronize(Stream stream) const {
   state_->device->synchronize(stream);
+  if (state_->is_cuda) advance_swaps(*state_->device, stream);
   state_->raise_queued_fault();
 }
 
 void Program::refresh() const {
-  if (!state_->options.frozen) state_->planner.adopt_winners();
+  if (!state_->parts.options.frozen) state_->callers_dispatcher().planner().adopt_winners();
 }
 
 ProgramCounters Program::counters() const { return state_->counters(); }
@@ -263,13 +271,25 @@ std::vector<StepReport> Program::report(const DimValues& dims) const {
   if (dims.size() != graph().dims.size()) {
     throw std::invalid_argument("a report needs one value for each of the descriptor's dims");
   }
-  const std::shared_ptr<const Plan> plan = state_->planner.plan();
+  const std::shared_ptr<const Plan> plan = state_->callers_dispatcher().planner().plan();
   std::vector<StepReport> reports;
   for (const PlanStep& step : plan->steps) {
     const auto [variant, source] = step.choose(dims);
     reports.push_back({source, variant->config, variant->rendered, variant->code->binary});
   }
   return reports;
+}
+
+std::vector<Program> compile_together(std::span<const ProgramSource> sources,
+                                      const ProgramOptions& options) {
+  const CompileProgress progress;
+  std::vector<std::optional<Program>> compiled(sources.size());
+  run_in_parallel(sources.size(), [&](std::size_t i, const std::stop_token& /*stop*/) {
+    compiled[i].emplace(sources[i].descriptor, sources[i].device, options);
+  });
+  std::vector<Program> programs;
+  for (std::optional<Program>& program : compiled) programs.push_back(std::move(program).value());
+  return programs;
 }
 
 }  // namespace ks

@@ -53,6 +53,8 @@ class Program {
   // Checks everything before it writes anything. On the CPU it returns when the work is done, and
   // throws for a kernel's fault. On CUDA it queues the work, and the next run() or synchronize()
   // throws. With shapes that it has met lately, it takes no lock and allocates nothing.
+  // On the CPU it uses the threads that its caller has now, and the first call with a new count of
+  // them may compile.
   void run(const Call& call) const;
   void synchronize(Stream stream = nullptr) const;
 
@@ -66,5 +68,14 @@ class Program {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+struct ProgramSource {
+  std::string descriptor;
+  std::shared_ptr<Device> device;
+};
+
+// Side by side, which keeps all cores at work where each program has few kernels.
+std::vector<Program> compile_together(std::span<const ProgramSource> sources,
+                                      const ProgramOptions& options);
 
 }  // namespace ks

@@ -28,9 +28,21 @@ std::atomic<int> forks = 0;
 
 int fork_count() { return forks.load(std::memory_order_relaxed); }
 
+bool holds_up_forks() { return mutexes_held > 0; }
+
 void ForkSafeMutex::lock() {
   if (mutexes_held++ == 0) pthread_rwlock_rdlock(&gate);
   mutex_.lock();
+}
+
+bool ForkSafeMutex::try_lock() {
+  if (mutexes_held == 0 && pthread_rwlock_tryrdlock(&gate) != 0) return false;
+  if (mutex_.try_lock()) {
+    ++mutexes_held;
+    return true;
+  }
+  if (mutexes_held == 0) pthread_rwlock_unlock(&gate);
+  return false;
 }
 
 void ForkSafeMutex::unlock() {

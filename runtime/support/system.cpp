@@ -13,7 +13,10 @@
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <csignal>
+#include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <system_error>
 
 #include "runtime/support/digest.h"
@@ -24,6 +27,33 @@ namespace {
 struct stat status_of(int descriptor) {
   struct stat status{};
   if (fstat(descriptor, &status) != 0) throw_errno("cannot inspect a file");
+  return status;
+}
+
+// A process group would be simpler, but a terminal's signals would then miss it, and it would
+// outlive a host that they end.
+void kill_tree(pid_t root) {
+  kill(root, SIGSTOP);  // So that it starts no more, and reaps none.
+  const std::string list = fmt::format("/proc/{0}/task/{0}/children", root);
+  if (const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file{std::fopen(list.c_str(), "re"),
+                                                                 std::fclose}) {
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the system wrote them.
+    for (pid_t child = 0; std::fscanf(file.get(), "%d", &child) == 1;) kill_tree(child);
+  }
+  kill(root, SIGKILL);
+}
+
+// In a host that ignores SIGCHLD the wait ends with no status, which then reads as success.
+int wait_for(pid_t child, const std::stop_token& stop) {
+  {
+    // Until it is reaped, its number is no other process's.
+    const std::stop_callback killer(stop, [child] { kill_tree(child); });
+    siginfo_t ending{};
+    while (waitid(P_PID, child, &ending, WEXITED | WNOWAIT) < 0 && errno == EINTR) {
+    }
+  }
+  int status = 0;
+  waitpid(child, &status, WNOHANG);
   return status;
 }
 
@@ -54,6 +84,8 @@ void throw_errno(std::string_view what) {
   const int error = errno;
   throw std::system_error(error, std::generic_category(), std::string(what));
 }
+
+bool is_terminal(int descriptor) { return isatty(descriptor) && environment("TERM") != "dumb"; }
 
 bool is_file(const std::string& path) {
   struct stat status{};
@@ -133,7 +165,7 @@ std::string fingerprint(const std::string& path) {
 }
 
 CommandResult run_command(const std::vector<std::string>& arguments, std::string_view input,
-                          std::string variable) {
+                          std::string variable, const std::stop_token& stop) {
   // Files and not pipes: nothing can block, and a process forked meanwhile holds no end open.
   const File in = File::in_memory(input);
   const File out = File::in_memory();
@@ -160,9 +192,9 @@ CommandResult run_command(const std::vector<std::string>& arguments, std::string
     throw std::system_error(error, std::generic_category(), "cannot run " + arguments[0]);
   }
 
-  // In a host that ignores SIGCHLD the wait ends with no status, which then reads as success.
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  const int status = wait_for(child, stop);
+  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT && !stop.stop_requested()) {
+    return run_command(arguments, input, std::move(variable), stop);
   }
   return {.succeeded = WIFEXITED(status) && WEXITSTATUS(status) == 0, .output = out.read()};
 }

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,9 @@ std::vector<std::string> search_path(const char* name);
 
 // Throws std::runtime_error with errno's text.
 [[noreturn]] void throw_errno(std::string_view what);
+
+// Whether a line that is written there can be drawn again.
+bool is_terminal(int descriptor);
 
 bool is_file(const std::string& path);
 std::string parent_of(std::string_view path);
@@ -57,8 +61,9 @@ struct CommandResult {
 };
 
 // Runs the program at arguments[0], with no shell, and waits for it. `variable` is a NAME=VALUE
-// for its environment.
+// for its environment. A stop kills it with all that it has started, and nothing else does: after
+// a terminal's Ctrl-C, which the host may have a use of its own for, it is run again.
 CommandResult run_command(const std::vector<std::string>& arguments, std::string_view input = {},
-                          std::string variable = {});
+                          std::string variable = {}, const std::stop_token& stop = {});
 
 }  // namespace ks

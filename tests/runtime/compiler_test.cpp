@@ -9,7 +9,10 @@
 #include "runtime/compile/instruction_set.h"
 #include "runtime/store/store.h"
 #include "runtime/support/shared_library.h"
+#include "runtime/support/threads.h"
+#include "runtime/support/watch.h"
 #include "sandbox.h"
+#include "support/host_symbols.h"
 
 namespace ks::test {
 namespace {
@@ -174,6 +177,48 @@ TEST(Build, KeepsWhatCompiledWhenAnotherSourceDoesNot) {
   const std::vector<std::string_view> sources = {"nonsense", good};
   EXPECT_THROW(build(*host_compiler(), &store, sources), std::runtime_error);
   EXPECT_EQ(store.totals().binaries, 1);
+}
+
+TEST(HostCompiler, CodeNeedsNoCxxRuntime) {
+  const Binary binary = host_compiler()->compile(R"(
+    struct Flush { int* flag; ~Flush() { *flag = 1; } };
+    extern "C" int call(int (*unknown)(), int* flag) {
+      static const int first = unknown();
+      const Flush flush{flag};
+      return first + unknown();
+    })");
+  EXPECT_THAT(symbols_needed_from_host(binary), testing::IsEmpty());
+  EXPECT_THAT(symbols_needed_from_host(host_compiler()->compile(
+                  R"(extern "C" { int hosts(); int call() { return hosts(); } })")),
+              testing::ElementsAre("hosts"));
+}
+
+TEST(CudaCompiler, StopsWhenAsked) {
+  std::stop_source stop;
+  stop.request_stop();
+  if (cuda_compiler(80)->description().starts_with("NVRTC 12")) GTEST_SKIP() << "it may be too old";
+  EXPECT_THROW(cuda_compiler(80)->compile(kSharedKernel, stop.get_token()), std::runtime_error);
+}
+
+TEST(Build, KeepsWhatCompiledWhenItsWatchGivesUp) {
+  const TempFolder folder;
+  std::ofstream(folder / "c++") << R"sh(#!/bin/sh
+    case "$(cat)" in *endless*) touch "$0.begun"; sleep 3600;; esac
+    while [ $# -gt 1 ]; do [ "$1" = -o ] && echo code > "$2"; shift; done; true)sh";
+  std::filesystem::permissions(folder / "c++", std::filesystem::perms::owner_all);
+  const ScopedVariable compiler("KERNSMITH_CXX", folder / "c++");
+  Store store(folder / "kernels.db");
+  // With more quick ones than cores, one has ended before the last begins.
+  std::vector<std::string> texts;
+  for (int i = 0; i <= usable_cores(); ++i) texts.push_back(returning(i));
+  texts.emplace_back("endless");
+  const std::vector<std::string_view> sources(texts.begin(), texts.end());
+
+  const Watch watch([&] {
+    if (std::filesystem::exists(folder / "c++.begun")) throw std::bad_exception();
+  });
+  EXPECT_THROW(build(*host_compiler(), &store, sources), std::bad_exception);
+  EXPECT_GT(store.totals().binaries, 0);
 }
 
 }  // namespace

@@ -1,11 +1,15 @@
 // Programs on a host's own CUDA streams and threads, and in its graph captures.
 
+#include <atomic>
+#include <chrono>
 #include <thread>
 
 #include "runtime/program/staging.h"
+#include "runtime/program/tuning_key.h"
 #include "runtime/support/shared_library.h"
 #include "sandbox.h"
 #include "support/harness.h"
+#include "support/spied_device.h"
 
 namespace ks::test {
 namespace {
@@ -248,6 +252,103 @@ TEST_P(Streams, TimingEndsEvenIfTheWorkWaitsForTheDevice) {
   if (!on.info().estimated) return;
   // The blocker's own time is in no sample.
   EXPECT_NEAR(waiting[1], on.time(queue, {}).front(), 1e-7);
+}
+
+// Stores a winner whose code is new, and waits until the background thread has compiled it.
+void bring_a_winner(const Program& program, Store& store) {
+  const Step& step = program.pipeline().steps.at(0);
+  Config config = default_config({*step.kernel, program.device().target(), {}});
+  config["width"] = config["width"] == 1 ? 2 : 1;
+  const auto binaries = [&] { return program.counters().compiles + program.counters().cache_hits; };
+  const int before = binaries();
+  store.put_winner({tuning_key(step, {}, program.device().info()), config});
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(5);
+  while (binaries() == before) {
+    ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+TEST_P(Streams, AHotSwapLoadsOnlyInACallThatHasNothingQueued) {
+  const Tensors tensors(on, 1);
+  Stream stream = new_stream();
+  std::atomic<int> loads = 0;
+  const auto spied = std::make_shared<SpiedDevice>(
+      shared_device(device()),
+      [&, caller = std::this_thread::get_id()](Device& real, const Binary& binary) {
+        EXPECT_EQ(std::this_thread::get_id(), caller);
+        EXPECT_TRUE(!real.is_capturing(stream) && real.is_idle(stream));
+        ++loads;
+        return real.load(binary);
+      });
+  const TempFolder folder;
+  const std::shared_ptr<Store> store = Store::open(folder / "kernels.db");
+  const Program first(kLookUp, spied, {.store = store});
+  const Program second(kTwoSteps, spied, {.store = store});
+  loads = 0;
+  bring_a_winner(second, *store);
+
+  capture(stream, [&] { tensors.pass_to(second, stream); });
+  // Only the simulator's work is sure to be queued still.
+  for (int call = 0; call < 20 && on.info().estimated; ++call) {
+    cu("cuMemsetD32Async", tensors.y.data(), 0U, size_t{kRows}, stream);
+    tensors.pass_to(second, stream);
+  }
+  EXPECT_EQ(loads, 0);
+
+  // As in a model, the second always has the first's work ahead of it.
+  for (int step = 0; step < 1000 && second.counters().tuned == 0; ++step) {
+    cu("cuStreamSynchronize", stream);
+    tensors.pass_to(first, stream);
+    tensors.pass_to(second, stream);
+  }
+  EXPECT_EQ(second.counters().tuned, 1);
+  second.synchronize(stream);
+  EXPECT_THAT(tensors.result(), Each(-7));
+}
+
+TEST_P(Streams, AWinnerThatCannotBeLoadedFailsNoCall) {
+  bool is_full = false;
+  const auto spied =
+      std::make_shared<SpiedDevice>(shared_device(device()), [&](Device& real, const Binary& code) {
+        return is_full ? throw DeviceUnavailable("no room") : real.load(code);
+      });
+  const TempFolder folder;
+  const std::shared_ptr<Store> store = Store::open(folder / "kernels.db");
+  const Program program(kTwoSteps, spied, {.store = store});
+  Warnings warnings;
+  is_full = true;
+  bring_a_winner(program, *store);
+  const Tensors tensors(on, 1);
+  for (int call = 0; call < 1000 && warnings.messages().empty(); ++call) {
+    tensors.pass_to(program, nullptr);
+    EXPECT_THAT(tensors.result(), Each(-7));
+  }
+  EXPECT_THAT(warnings.messages(), testing::ElementsAre(HasSubstr("no room")));
+}
+
+TEST_P(Streams, TheWorkspacePoolGivesMemoryBack) {
+  if (!on.info().estimated) GTEST_SKIP() << "others may be using a real card's memory";
+  // The smallest card, so that a small block is more than the pool keeps.
+  Device& card = *shared_device("sim:sm_75");
+  void* its_context = nullptr;
+  cu("cuDevicePrimaryCtxRetain", &its_context, 1);
+  cu("cuCtxSetCurrent", its_context);
+  size_t total = 0;
+  const auto free_bytes = [&] {
+    size_t bytes = 0;
+    cu("cuMemGetInfo_v2", &bytes, &total);
+    return bytes;
+  };
+  size_t at_first = 0;
+  {
+    const Program program(kTwoSteps, shared_device("sim:sm_75"), {.store = private_store()});
+    at_first = free_bytes();
+    card.workspace().release(card.workspace().allocate(total / 50, nullptr), nullptr);
+    card.synchronize(nullptr);
+    EXPECT_EQ(at_first - free_bytes(), total / 64);
+  }
+  EXPECT_EQ(free_bytes(), at_first);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "codegen/reference/inputs.h"
 #include "codegen/reference/interpreter.h"
 #include "support/guarded_tensor.h"
+#include "support/host_symbols.h"
 
 namespace ks::test {
 namespace {
@@ -131,6 +132,12 @@ std::vector<reference::Estimate> Harness::expect(const Trial& trial) const {
 testing::AssertionResult Harness::check(Trial trial) const {
   const Graph& graph = program_.graph();
   try {
+    for (const StepReport& step : program_.report(dims_of(trial))) {
+      if (program_.device().target().is_cuda()) break;
+      if (const auto needed = symbols_needed_from_host(*step.binary); !needed.empty()) {
+        return testing::AssertionFailure() << "a kernel needs its host to have " << needed.front();
+      }
+    }
     if (!trial.inputs.empty() || trial.special_values || trial.non_finite ||
         trial.may_compare_little) {
       return compare(trial, expect(trial));
