@@ -52,8 +52,10 @@ Candidate CandidateBuilder::start(const Config& config) {
 std::shared_future<Binary> CandidateBuilder::compile(std::string source) {
   if (const auto found = binaries_.find(source); found != binaries_.end()) return found->second;
   if (binaries_.size() == kMostRemembered) binaries_.clear();
-  std::shared_future<Binary> binary = std::async(
-      std::launch::async, [&compiler = compiler_, source] { return compiler.compile(source); });
+  std::shared_future<Binary> binary =
+      std::async(std::launch::async, [&compiler = compiler_, source, stop = stop_.get_token()] {
+        return compiler.compile(source, stop);
+      });
   return binaries_.emplace(std::move(source), std::move(binary)).first->second;
 }
 

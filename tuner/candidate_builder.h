@@ -22,12 +22,15 @@ struct Candidate {
 };
 
 // Renders configs and compiles each on a thread of its own. Those that differ only in how they are
-// launched share a compile. For one thread. Its destructor waits for the compiles.
+// launched share a compile. For one thread. Its destructor stops the compiles.
 class CandidateBuilder {
  public:
   // Both must outlive it.
   CandidateBuilder(const Problem& problem, const Compiler& compiler)
       : problem_(problem), compiler_(compiler) {}
+  CandidateBuilder(const CandidateBuilder&) = delete;
+  CandidateBuilder& operator=(const CandidateBuilder&) = delete;
+  ~CandidateBuilder() { stop_.request_stop(); }
 
   Candidate start(const Config& config);
 
@@ -36,6 +39,7 @@ class CandidateBuilder {
 
   const Problem& problem_;
   const Compiler& compiler_;
+  std::stop_source stop_;
   std::map<std::string, std::shared_future<Binary>> binaries_;  // By source.
 };
 

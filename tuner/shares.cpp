@@ -34,6 +34,8 @@ std::optional<double> time_default(const TuningContext& context, int step,
     if (trial.passed()) return trial.seconds.front();
   } catch (const SetUpError&) {
     return std::nullopt;
+  } catch (const DeviceUnavailable&) {
+    return std::nullopt;
   } catch (const OutOfTime&) {
     return std::nullopt;
   }

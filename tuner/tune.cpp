@@ -13,6 +13,7 @@
 #include "runtime/program/call_checks.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/store/jobs.h"
+#include "runtime/support/watch.h"
 #include "tuner/devices.h"
 #include "tuner/kernel_tuner.h"
 #include "tuner/measure/device_lock.h"
@@ -69,6 +70,7 @@ class Schedule {
   }
 
   void watch() const {
+    Watch::look();
     show(std::min(seconds_spent() / options_.budget_seconds, 1.0));
     if (options_.stop.stop_requested()) throw Stopped();
   }
@@ -88,7 +90,12 @@ class Schedule {
       const double seconds_left = budget - seconds_spent();
       if (seconds_left <= 0 && k != order.front()) return;
       current_ = k;
-      tune_kernel(context, seconds_left * shares[k] / shares_left, kernels_[k]);
+      try {
+        tune_kernel(context, seconds_left * shares[k] / shares_left, kernels_[k]);
+      } catch (const DeviceUnavailable& error) {
+        kernels_[k].error = fmt::format("the device has no room to tune it now: {}", error.what());
+        kernels_[k].may_pass = true;
+      }
       is_done_[k] = true;
       shares_left -= shares[k];
     }

@@ -43,6 +43,7 @@ struct KernelReport {
   CandidateCounts candidates;
   std::vector<std::string> failures;  // "block=64 width=8: what went wrong", for each that failed.
   std::string error;                  // Why no winner was stored. Empty if one was.
+  bool may_pass = false;              // The error is a lack of memory or of a context.
   bool was_disturbed = false;         // Other work kept the device busy during some timings.
 };
 
@@ -86,7 +87,9 @@ DimValues dims_to_tune_at(const Graph& graph, const DimValues& given);
 // binaries in the store. Candidates run in worker processes, on buffers of their own. Thread-safe.
 //
 // Throws std::invalid_argument for a bad descriptor or option, and std::runtime_error if the
-// device, its compiler or the worker program is missing. A candidate's failure is only reported.
+// device, its compiler or the worker program is missing. A candidate's failure is only reported,
+// and so is a lack of memory. A device that has never had a context to spare throws
+// DeviceUnavailable.
 TuneReport tune(const std::string& descriptor, const TuneOptions& options);
 
 }  // namespace ks

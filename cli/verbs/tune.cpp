@@ -10,6 +10,7 @@
 #include "runtime/support/system.h"
 #include "tuner/daemon/client.h"
 #include "tuner/devices.h"
+#include "tuner/measure/worker.h"
 #include "tuner/queue/job_runner.h"
 
 namespace ks::cli {
@@ -80,6 +81,7 @@ bool tune(const CommonOptions& common, const TuneArguments& arguments) {
     Task& task = tasks.emplace_back(Task{.descriptor = Descriptor::load(file)});
     task.dims = choose_dims(task.descriptor, arguments.dims);
   }
+  const SharedWorker shared_worker;
   std::optional<DaemonClient> server;
   if (!arguments.server.empty()) server.emplace(arguments.server, environment("KERNSMITH_TOKEN"));
   const DeviceInfo device =

@@ -6,6 +6,8 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
+
 
 def finish(client):
     report = json.loads(client.stdout.read().removeprefix("calling"))
@@ -167,3 +169,15 @@ def test_the_daemon_outlives_the_deletion_of_the_cache(machine):
     machine.leave_job("cpu")
     daemon.logs("tuned in")
     assert len(daemon.request("GET", "/v1/winners")["winners"]) == 1
+
+
+# Too little for the tensors, and then enough for those but not for what a candidate adds.
+@pytest.mark.parametrize("memory", [1000, 50_000])
+def test_a_lack_of_memory_is_no_verdict(machine, memory):
+    machine.leave_job("sim")
+    pending = ("tune", "--pending", "--retry", "--budget", "100ms")
+    report = machine.kernsmith(*pending, env={"KERNSMITH_SIM_MEMORY": str(memory)}, status=1)
+    assert "no room" in report["jobs"][0]["kernel"]["error"]
+    assert machine.sql("SELECT outcome FROM measurements") == []
+    assert machine.sql("SELECT attempts FROM jobs") == [(0,)]
+    assert machine.kernsmith(*pending)["tuned"] == 1

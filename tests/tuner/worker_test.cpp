@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include <fstream>
+
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/render/render.h"
 #include "support/devices.h"
@@ -108,6 +110,26 @@ TEST_P(TunerWorker, ItsWatchCanAbandonARun) {
   const Binary endless = candidates.compile("for (;;) y[0] = x[0];");
   EXPECT_THROW(candidates.check(endless, [] { throw OutOfTime(); }), OutOfTime);
   EXPECT_TRUE(candidates.check_right().passed());
+}
+
+std::string child_processes() {
+  std::string numbers;
+  std::getline(std::ifstream(fmt::format("/proc/self/task/{}/children", gettid())), numbers);
+  return numbers;
+}
+
+TEST_P(TunerWorker, IsHandedOnWhileItIsShared) {
+  {
+    const SharedWorker sharing;
+    Worker::describe(device());
+    const std::string first = child_processes();
+    ASSERT_NE(first, "");
+    for (int descriptor = 0; descriptor < 2; ++descriptor) {
+      EXPECT_TRUE(Candidates(device()).check_right().passed());
+      EXPECT_EQ(child_processes(), first);
+    }
+  }
+  EXPECT_EQ(child_processes(), "");
 }
 
 }  // namespace

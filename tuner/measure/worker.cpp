@@ -8,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include "runtime/support/watch.h"
 #include "tuner/measure/stopwatch.h"
 #include "tuner/protocol/channel.h"
 
@@ -25,18 +26,50 @@ constexpr double kLimitFactor = 10;
 
 struct Overdue : std::exception {};
 
+thread_local SharedWorker* outermost_sharing = nullptr;
+
+template <typename Attempt>
+Trial with_a_second_try(const Attempt& attempt) {
+  Trial trial = attempt();
+  if (trial.is_blameless) trial = attempt();
+  if (trial.is_blameless) throw DeviceUnavailable(trial.detail);
+  return trial;
+}
+
 }  // namespace
 
-Worker::Worker(Assignment assignment)
-    : path_(worker_path()),
-      assignment_(std::move(assignment)),
-      fixture_(memfd_create("kernsmith-fixture", MFD_CLOEXEC)) {
+SharedWorker::SharedWorker() {
+  if (!outermost_sharing) outermost_sharing = this;
+}
+
+SharedWorker::~SharedWorker() {
+  if (outermost_sharing == this) outermost_sharing = nullptr;
+}
+
+Worker::Worker(Assignment assignment) : path_(worker_path()), assignment_(std::move(assignment)) {
+  if (outermost_sharing && outermost_sharing->process_) {
+    fixture_ = std::move(outermost_sharing->fixture_);
+    handed_on_ = std::move(outermost_sharing->process_);
+    return;
+  }
+  fixture_ = OwnedFile(memfd_create("kernsmith-fixture", MFD_CLOEXEC));
   if (!fixture_) throw std::system_error(errno, std::generic_category(), "memfd_create");
+}
+
+Worker::~Worker() {
+  if (!outermost_sharing) return;
+  if (process_ && !assignment_.descriptor.empty()) {
+    Request release{.kind = Request::Kind::Release};
+    exchange(release, kLimitSlackSeconds, [] {});
+  }
+  if (ftruncate(fixture_.get(), 0) != 0) return;
+  outermost_sharing->process_ = std::move(process_ ? process_ : handed_on_);
+  outermost_sharing->fixture_ = std::move(fixture_);
 }
 
 DeviceFacts Worker::describe(const std::string& device) {
   Worker worker({.device = device});
-  const Trial trial = worker.start([] {});
+  const Trial trial = with_a_second_try([&] { return worker.start(ks::Watch::look); });
   if (worker.reply_.status == Reply::Status::BadInput) throw std::invalid_argument(trial.detail);
   if (!trial.passed()) throw std::runtime_error(trial.detail);
   return worker.reply_.device;
@@ -72,8 +105,7 @@ Trial Worker::time(const Config& config, const Binary& binary, int samples, cons
 }
 
 Trial Worker::run(Request request, const Watch& watch) {
-  const Trial trial = run_once(request, watch);
-  return trial.was_killed ? run_once(request, watch) : trial;
+  return with_a_second_try([&] { return run_once(request, watch); });
 }
 
 Trial Worker::run_once(Request& request, const Watch& watch) {
@@ -84,15 +116,14 @@ Trial Worker::run_once(Request& request, const Watch& watch) {
 }
 
 void Worker::set_up(const Watch& watch) {
-  Trial trial = set_up_once(watch);
-  if (trial.was_killed) trial = set_up_once(watch);
+  const Trial trial = with_a_second_try([&] { return set_up_once(watch); });
   if (!trial.passed()) throw SetUpError("cannot set up its test data: " + trial.detail);
 }
 
 Trial Worker::set_up_once(const Watch& watch) {
   if (!process_) {
     Trial trial = start(watch);
-    if (trial.was_killed) return trial;
+    if (trial.is_blameless) return trial;
     if (!trial.passed()) {
       throw std::runtime_error(fmt::format("{} did not start: {}", path_, trial.detail));
     }
@@ -103,7 +134,8 @@ Trial Worker::set_up_once(const Watch& watch) {
 }
 
 Trial Worker::start(const Watch& watch) {
-  process_.emplace(path_, fixture_);
+  has_greeted_ = handed_on_ != nullptr;
+  process_ = handed_on_ ? std::move(handed_on_) : std::make_unique<WorkerProcess>(path_, fixture_);
   return exchange(assignment_, kStartLimitSeconds, watch);
 }
 
@@ -121,7 +153,7 @@ Trial Worker::exchange(Message& message, double limit_seconds, const Watch& watc
 
   Trial trial;
   try {
-    if constexpr (std::is_same_v<Message, Assignment>) {
+    if (!std::exchange(has_greeted_, true)) {
       std::uint32_t version = 0;
       in(version);
       if (version != kProtocolVersion) {
@@ -133,9 +165,10 @@ Trial Worker::exchange(Message& message, double limit_seconds, const Watch& watc
     trial = {Outcome::Timed, reply_.seconds, reply_.detail};
     if (reply_.status == Reply::Status::Done) return trial;
     trial.outcome = reply_.status == Reply::Status::Wrong ? Outcome::Wrong : Outcome::Crashed;
+    trial.is_blameless = reply_.status == Reply::Status::Unavailable;
   } catch (const ChannelClosed&) {
     const WorkerProcess::Ending ending = process_->end();
-    trial = {.outcome = Outcome::Crashed, .detail = ending.how, .was_killed = ending.by_sigkill};
+    trial = {.outcome = Outcome::Crashed, .detail = ending.how, .is_blameless = ending.by_sigkill};
   } catch (const std::length_error& error) {
     trial = {.outcome = Outcome::Crashed, .detail = error.what()};
   } catch (const Overdue&) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -25,12 +26,30 @@ struct Trial {
   Measurement::Outcome outcome = Measurement::Outcome::Timed;
   std::vector<double> seconds;
   std::string detail;
-  bool was_killed = false;  // The worker was, from outside, so the candidate may be blameless.
+  // The worker lacked memory or a context, or was killed from outside.
+  bool is_blameless = false;
 
   bool passed() const { return outcome == Measurement::Outcome::Timed; }
 };
 
-// Runs candidates in a worker process, and replaces that after any failure. For one thread.
+// While one lives, this thread's Workers hand their process on to the next, which saves starting
+// a CUDA context for each descriptor. Afterwards the process is gone.
+class SharedWorker {
+ public:
+  SharedWorker();
+  SharedWorker(const SharedWorker&) = delete;
+  SharedWorker& operator=(const SharedWorker&) = delete;
+  ~SharedWorker();
+
+ private:
+  friend class Worker;
+
+  OwnedFile fixture_;
+  std::unique_ptr<WorkerProcess> process_;
+};
+
+// Runs candidates in a worker process, and replaces that after any failure. What fails twice and is
+// blameless throws DeviceUnavailable, so that it is not taken for a verdict. For one thread.
 class Worker {
  public:
   // Is called many times a second during a wait, and abandons the work by throwing.
@@ -38,6 +57,9 @@ class Worker {
 
   // Throws std::runtime_error if the worker program is missing.
   explicit Worker(Assignment assignment);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
 
   // Asks a worker that ends at once. Throws as open_device() does.
   static DeviceFacts describe(const std::string& device);
@@ -64,7 +86,9 @@ class Worker {
   std::string path_;
   Assignment assignment_;
   OwnedFile fixture_;
-  std::optional<WorkerProcess> process_;
+  std::unique_ptr<WorkerProcess> handed_on_;  // It waits for an assignment.
+  std::unique_ptr<WorkerProcess> process_;
+  bool has_greeted_ = false;
   Reply reply_;     // The latest.
   Request set_up_;  // What readies a fresh worker for the step.
   // A fresh worker repeats it, since large results are compared with those of the first to pass.

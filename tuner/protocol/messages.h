@@ -1,7 +1,8 @@
 #pragma once
 
 // What the tuner and its worker say to each other. The worker sends kProtocolVersion and receives
-// an Assignment. It answers that, and each Request after it, with a Reply.
+// an Assignment. It answers that, and each Request after it, with a Reply. After a Release, or an
+// Assignment with no descriptor, it waits for another Assignment.
 
 #include <cstdint>
 #include <string>
@@ -13,7 +14,7 @@
 
 namespace ks {
 
-inline constexpr std::uint32_t kProtocolVersion = 2;
+inline constexpr std::uint32_t kProtocolVersion = 3;
 
 // The descriptors that a worker starts with.
 inline constexpr int kWorkerSocket = 3;
@@ -37,6 +38,8 @@ struct Request {
 
     Check,  // Runs the candidate once and compares. Replies with that run's time.
     Time,   // Warms the candidate up, and replies with `samples` times.
+
+    Release,  // Frees all but the device's context.
   };
 
   Kind kind = Kind::Blank;
@@ -54,7 +57,7 @@ struct DeviceFacts {
 };
 
 struct Reply {
-  enum class Status : std::uint8_t { Done, Wrong, Failed, BadInput };
+  enum class Status : std::uint8_t { Done, Wrong, Failed, BadInput, Unavailable };
 
   Status status = Status::Done;
   std::vector<double> seconds;

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "tuner/measure/worker.h"
 #include "tuner/queue/job_devices.h"
 #include "tuner/queue/stopping.h"
 
@@ -18,6 +19,7 @@ constexpr std::chrono::milliseconds kLeasePoll(250);
 }  // namespace
 
 void drain_jobs(Store& store, const DrainOptions& options) {
+  const SharedWorker shared_worker;
   TuneOptions tuning = options.tuning;
   JobDevices devices(tuning.device.empty() ? std::vector<std::string>()
                                            : std::vector{tuning.device});

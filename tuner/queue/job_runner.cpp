@@ -15,7 +15,8 @@ using namespace std::chrono_literals;
 constexpr std::chrono::milliseconds kLookInterval = 500ms;
 constexpr int kLooksPerRenewal = 10;
 
-// Whatever made it fail, such as a full GPU, may pass.
+constexpr std::chrono::seconds kPauseForRoom = 60s;
+
 std::chrono::seconds pause_after(int attempts) { return attempts <= 1 ? 10s : 100s; }
 
 KernelReport search(Store& store, const Job& job, TuneOptions options) {
@@ -36,6 +37,8 @@ KernelReport search(Store& store, const Job& job, TuneOptions options) {
   options.stop = stop.get_token();
   try {
     return tune(*job.descriptor, options).kernels.at(0);
+  } catch (const DeviceUnavailable& error) {
+    return {.error = error.what(), .may_pass = true};
   } catch (const std::exception& error) {
     return {.error = error.what()};
   }
@@ -55,6 +58,8 @@ JobResult run_job(Store& store, const Job& job, const TuneOptions& options) {
   } else if (options.stop.stop_requested()) {
     result.kind = JobResult::Kind::Interrupted;
     queue.release(job.key);
+  } else if (result.kernel.may_pass) {
+    queue.put_off(job.key, result.kernel.error, kPauseForRoom);
   } else {
     queue.fail(job.key, result.kernel.error, pause_after(job.attempts));
   }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,7 @@ class CheckedBuffer {
   CheckedBuffer(Device& device, const Buffer& buffer, const DimValues& dims);
 
   void* data() const { return memory_.data(); }
+  std::span<std::byte> bytes() const { return {memory_.data(), memory_.size()}; }
 
   // The next two describe the latest pass. Where a buffer has both, call them in this order.
   void add_pass();

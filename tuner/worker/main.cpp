@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <exception>
 #include <memory>
+#include <new>
 #include <optional>
 #include <utility>
 
@@ -48,6 +49,8 @@ class Server {
         return testbed().check(request.config, request.binary);
       case Request::Kind::Time:
         return testbed().time(request.config, request.binary, request.samples);
+      case Request::Kind::Release:
+        break;
     }
     return {};
   }
@@ -76,23 +79,41 @@ Reply describe(const std::string& device) {
   }
 }
 
-// After a failure the device may be unusable, so nothing is retried here.
-void serve(Channel& in, Channel& out) {
-  std::uint32_t version = kProtocolVersion;
-  out(version);
-  Assignment assignment;
-  in(assignment);
-  if (assignment.descriptor.empty()) {
-    Reply reply = describe(assignment.device);
-    return out(reply);
-  }
+void serve_until_released(const Assignment& assignment, Channel& in, Channel& out) {
   Server server(assignment);
   for (Reply reply;;) {
     out(reply);
     Request request;
     in(request);
+    if (request.kind == Request::Kind::Release) return;
     reply = server.answer(request);
   }
+}
+
+// After a failure the device may be unusable, so nothing is retried here.
+[[noreturn]] void serve(Channel& in, Channel& out) {
+  std::uint32_t version = kProtocolVersion;
+  out(version);
+  while (true) {
+    Assignment assignment;
+    in(assignment);
+    Reply reply;
+    if (assignment.descriptor.empty()) {
+      reply = describe(assignment.device);
+    } else {
+      serve_until_released(assignment, in, out);
+    }
+    out(reply);
+  }
+}
+
+Reply failure(const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error)) {
+    return {.status = Reply::Status::Unavailable, .detail = "the host is out of memory"};
+  }
+  const bool may_pass = dynamic_cast<const DeviceUnavailable*>(&error) != nullptr;
+  return {.status = may_pass ? Reply::Status::Unavailable : Reply::Status::Failed,
+          .detail = error.what()};
 }
 
 }  // namespace
@@ -110,9 +131,8 @@ int main() {
     ks::Channel out(ks::kWorkerSocket, ks::Channel::Direction::Send);
     try {
       ks::serve(in, out);
-      return 0;
     } catch (const std::exception& error) {
-      ks::Reply reply{.status = ks::Reply::Status::Failed, .detail = error.what()};
+      ks::Reply reply = ks::failure(error);
       out(reply);
     }
   } catch (const std::exception&) {

@@ -23,6 +23,7 @@ int runs_to_fill(double seconds, double one_run, int most) {
 
 Testbed::Testbed(Device& device, const Pipeline& pipeline, int step, DimValues dims)
     : device_(device),
+      pipeline_(pipeline),
       step_(pipeline.steps.at(step)),
       dims_(std::move(dims)),
       fault_(device.make_fault_word()) {
@@ -95,15 +96,36 @@ std::optional<std::string> Testbed::inspect(const Loaded& candidate, bool is_def
 Reply Testbed::time(const Config& config, const Binary& binary, int samples) {
   Loaded& candidate = load(config, binary);
   if (device_.info().estimated) return {.seconds = run(candidate, {.samples = samples})};
+  if (!device_.target().is_cuda()) return {.seconds = time_on_cpu(candidate, samples)};
 
-  double one_run = run(candidate, {.flush_cache = false}).front();
+  const double one_run = run(candidate, {.flush_cache = false}).front();
   if (const int batch = runs_to_fill(kWarmUpSeconds, one_run, 100); batch > 1) {
-    one_run = run(candidate, {.batch = batch, .flush_cache = false}).front();
+    run(candidate, {.batch = batch, .flush_cache = false});
   }
   // A GPU's small cache seldom still holds a kernel's inputs, so each sample there is one cold run.
-  if (device_.target().is_cuda()) return {.seconds = run(candidate, {.samples = samples})};
-  const int batch = runs_to_fill(kShortestCpuSample, one_run, 10'000);
-  return {.seconds = run(candidate, {.samples = samples, .batch = batch, .flush_cache = false})};
+  return {.seconds = run(candidate, {.samples = samples})};
+}
+
+std::vector<double> Testbed::time_on_cpu(Loaded& candidate, int samples) {
+  if (!cold_weights_) {
+    std::vector<std::span<std::byte>> bytes;
+    for (const Binding& binding : step_.bindings)
+      bytes.push_back(buffers_.at(binding.buffer).bytes());
+    cold_weights_.emplace(device_, pipeline_, step_, bytes);
+  }
+  ColdWeights& weights = *cold_weights_;
+  const auto sample = [&](int count, int batch) {
+    const auto launch = [&] {
+      candidate.kernel.launch({weights.next(), candidate.scratch.data(), fault_.device}, nullptr);
+    };
+    return device_.time(launch, {.samples = count, .batch = batch, .flush_cache = false});
+  };
+
+  double one_run = sample(1, 1).front();
+  if (const int batch = runs_to_fill(kWarmUpSeconds, one_run, 100); batch > 1) {
+    one_run = sample(1, batch).front();
+  }
+  return sample(samples, runs_to_fill(kShortestCpuSample, one_run, 10'000));
 }
 
 std::vector<double> Testbed::run(Loaded& candidate, const TimingOptions& options) {

@@ -11,6 +11,7 @@
 #include "runtime/program/sized_kernel.h"
 #include "tuner/protocol/messages.h"
 #include "tuner/worker/checked_buffer.h"
+#include "tuner/worker/cold_weights.h"
 #include "tuner/worker/fixture.h"
 
 namespace ks {
@@ -37,14 +38,17 @@ class Testbed {
   std::vector<double> run(Loaded& candidate, const TimingOptions& options);
   void reset(Loaded& candidate, int pass);
   std::optional<std::string> check_on_non_finite(Loaded& candidate, bool is_default);
+  std::vector<double> time_on_cpu(Loaded& candidate, int samples);
   std::optional<std::string> inspect(const Loaded& candidate, bool is_default);
 
   Device& device_;
+  const Pipeline& pipeline_;
   const Step& step_;
   DimValues dims_;
   std::map<int, CheckedBuffer> buffers_;  // By Binding::buffer.
   std::vector<void*> addresses_;          // By binding.
   int passes_ = 0;
+  std::optional<ColdWeights> cold_weights_;  // Made late, when the buffers hold their values.
   FaultWord fault_;
   std::map<std::string, Loaded> loaded_;  // By the digest of config and code.
 };
