@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "cli/interrupts.h"
 #include "cli/options/verb.h"
 
 namespace ks::cli {
@@ -79,7 +80,7 @@ int execute(int argc, char** argv) {
 
     app.parse(argc, argv);
     if (!invocation.action) throw std::invalid_argument("a subcommand is needed\n\n" + app.help());
-    const bool succeeded = invocation.action();
+    const bool succeeded = run_interruptibly(invocation.action);
     if (std::fflush(stdout) != 0 || std::ferror(stdout)) {
       throw std::runtime_error(std::string("cannot write the output: ") + std::strerror(errno));
     }

@@ -9,19 +9,16 @@
 #include <cstdlib>
 #include <utility>
 
+#include "runtime/support/system.h"
+
 namespace ks::cli {
 namespace {
 
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 
-bool is_terminal(std::FILE* stream) {
-  const char* kind = std::getenv("TERM");
-  return isatty(fileno(stream)) && !(kind && std::string_view(kind) == "dumb");
-}
-
 bool takes_styles(std::FILE* stream) {
   const char* refusal = std::getenv("NO_COLOR");
-  return is_terminal(stream) && !(refusal && *refusal);
+  return is_terminal(fileno(stream)) && !(refusal && *refusal);
 }
 
 std::string escape(std::string_view text, std::string_view kept = "\n\t") {
@@ -85,7 +82,7 @@ void Table::print() const {
   }
 }
 
-ProgressBar::ProgressBar() : visible_(is_terminal(stderr)) {}
+ProgressBar::ProgressBar() : visible_(is_terminal(STDERR_FILENO)) {}
 
 ProgressBar::~ProgressBar() {
   if (visible_) std::fwrite(kEraseLine.data(), 1, kEraseLine.size(), stderr);

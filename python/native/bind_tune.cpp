@@ -5,6 +5,7 @@
 #include "python/native/bind.h"
 #include "python/native/gil.h"
 #include "runtime/program/dim_solver.h"
+#include "tuner/measure/worker.h"
 #include "tuner/tune.h"
 
 namespace ks::python {
@@ -24,21 +25,13 @@ DimValues sizes_or_opt(const std::string& descriptor, const NamedSizes& dims) {
 nb::list tune_descriptor(const nb::bytes& descriptor, const std::string& device,
                          const std::string& db, const NamedSizes& dims, double budget) {
   const std::string text(descriptor.c_str(), descriptor.size());
-  std::stop_source interrupt;
-  TuneReport report;
-  {
-    ReleasedGil released;
-    const auto watch_for_signals = [&](const TuneProgress& /*progress*/) {
-      if (!interrupt.stop_requested() && !released.handle_signals()) interrupt.request_stop();
-    };
-    report = tune(text, {.device = device,
-                         .store = db,
-                         .dims = sizes_or_opt(text, dims),
-                         .budget_seconds = budget,
-                         .on_progress = watch_for_signals,
-                         .stop = interrupt.get_token()});
-  }
-  if (interrupt.stop_requested()) throw nb::python_error();
+  const TuneReport report = [&] {
+    const ReleasedGil released;
+    return tune(text, {.device = device,
+                       .store = db,
+                       .dims = sizes_or_opt(text, dims),
+                       .budget_seconds = budget});
+  }();
 
   nb::list kernels;
   for (const KernelReport& kernel : report.kernels) {
@@ -48,8 +41,20 @@ nb::list tune_descriptor(const nb::bytes& descriptor, const std::string& device,
   return kernels;
 }
 
+struct SharedWorkerScope {
+  std::optional<SharedWorker> sharing;
+};
+
 }  // namespace
 
-void bind_tune(nb::module_& module) { module.def("tune", tune_descriptor); }
+void bind_tune(nb::module_& module) {
+  module.def("tune", tune_descriptor);
+  const nb::exception<DeviceUnavailable> unavailable(module, "DeviceUnavailable",
+                                                     PyExc_RuntimeError);
+  nb::class_<SharedWorkerScope>(module, "SharedWorker")
+      .def(nb::init())
+      .def("__enter__", [](SharedWorkerScope& scope) { scope.sharing.emplace(); })
+      .def("__exit__", [](SharedWorkerScope& scope, const nb::args&) { scope.sharing.reset(); });
+}
 
 }  // namespace ks::python

@@ -7,6 +7,12 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include <optional>
+
+#include "runtime/compile/progress.h"
+#include "runtime/support/fork.h"
+#include "runtime/support/watch.h"
+
 namespace ks::python {
 
 template <typename Function, typename... Arguments>
@@ -39,7 +45,8 @@ class HeldGil {
   PyGILState_STATE state_;
 };
 
-// Lets other Python threads run while it lives.
+// Lets other Python threads run while it lives. Long waits below it run the handlers of signals,
+// and end with what those raise, such as KeyboardInterrupt.
 class ReleasedGil {
  public:
   ReleasedGil() : state_(PyEval_SaveThread()) {}
@@ -47,16 +54,19 @@ class ReleasedGil {
   ReleasedGil& operator=(const ReleasedGil&) = delete;
   ~ReleasedGil() { call_or_sleep(PyEval_RestoreThread, state_); }
 
-  // Runs the handlers of pending signals. False if one raised, and the exception is then set.
-  bool handle_signals() {
+ private:
+  void look() {
+    CompileProgress::show();
+    if (holds_up_forks()) return;  // A thread that forks has the GIL.
     call_or_sleep(PyEval_RestoreThread, state_);
-    const bool quiet = PyErr_CheckSignals() == 0;
+    std::optional<nanobind::python_error> raised;
+    if (PyErr_CheckSignals() != 0) raised.emplace();
     state_ = PyEval_SaveThread();
-    return quiet;
+    if (raised) throw std::move(*raised);
   }
 
- private:
   PyThreadState* state_;
+  Watch watch_{[this] { look(); }};
 };
 
 }  // namespace ks::python

@@ -54,3 +54,15 @@ def test_ctrl_c_stops_a_search_before_it_has_a_winner(tmp_path):
     assert not workers()
     program = kernsmith.compile(subtract(), device="cpu", db=tmp_path / "kernels.db")
     assert program.stats()["tuned"] == 0
+
+
+def test_a_card_with_no_room_for_a_context_says_so(python, monkeypatch):
+    monkeypatch.setenv("KERNSMITH_SIM_MEMORY", "0")
+    script = """
+        import descriptors, kernsmith
+        try:
+            kernsmith.tune(descriptors.subtract(), device="sim")
+        except kernsmith._core.DeviceUnavailable as error:
+            print(error)
+    """
+    assert "no room for a context" in python(script)

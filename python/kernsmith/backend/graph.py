@@ -6,6 +6,7 @@ import time
 import torch
 from torch.fx import Graph, GraphModule
 
+from kernsmith._core import SharedWorker
 from kernsmith.backend.attention import forget_unused_results
 from kernsmith.backend.explanation import Explanation, Kernel, refusal
 from kernsmith.backend.mutations import update_inputs_early
@@ -23,11 +24,12 @@ def compile_aten_graph(
 ) -> GraphModule:
     """The result's `forward` takes the graph's inputs as a list, and empties it."""
     deadline = time.monotonic() + options.budget
-    roles = divide_work(module.graph, options)
-    parts = partition(module.graph, roles)
-    built = build_regions(parts, options)
-    if options.tune == "now":
-        tune_regions(parts, built, options, deadline)
+    with SharedWorker():
+        roles = divide_work(module.graph, options)
+        parts = partition(module.graph, roles)
+        built = build_regions(parts, options)
+        if options.tune == "now":
+            tune_regions(parts, built, options, deadline)
     if explanation is not None:
         explanation.fallbacks += roles.fallbacks()
         explanation.kernels += [Kernel(*k) for call in parts.calls for k in built[call].kernels()]

@@ -13,6 +13,7 @@ __all__ = [
     "Choice",
     "Region",
     "any_overlap",
+    "compile_together",
     "has_low_bit_product",
     "may_fault",
     "op_names",
@@ -24,6 +25,7 @@ if not TYPE_CHECKING:
         Choice,
         Region,
         any_overlap,
+        compile_together,
         has_low_bit_product,
         may_fault,
         op_names,
@@ -62,13 +64,18 @@ else:
             /,
         ) -> bool: ...
 
+    class Compiled:
+        """A program, until a region takes it over."""
+
+    def compile_together(
+        sources: list[tuple[str, str]], db: str, frozen: bool, /
+    ) -> list[Compiled]:
+        """Each descriptor for its device, side by side, and for the caller's thread count."""
+
     class Region:
         def __init__(
             self,
-            descriptor: str,
-            device: str,
-            db: str,
-            frozen: bool,
+            program: Compiled,
             memory: Memory,
             output_dtypes: Sequence[torch.dtype],
             /,

@@ -1,10 +1,8 @@
 """Compiles and tunes a partition's regions, and links them to its host graph."""
 
-import os
 import time
 import warnings
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -27,15 +25,12 @@ def device_name(device: torch.device, options: Options) -> str:
 
 
 def build_regions(parts: Partition, options: Options, *, asserts: bool = True) -> Built:
-    def build(region: Region) -> native.Region:
-        device, frozen = device_name(region.device, options), options.tune == "frozen"
-        memory = Memory(region.device, asserts=asserts)
-        return native.Region(
-            region.descriptor, device, options.db, frozen, memory, region.output_dtypes
-        )
-
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return dict(zip(parts.regions, pool.map(build, parts.regions), strict=True))
+    sources = [(region.descriptor, device_name(region.device, options)) for region in parts.regions]
+    programs = native.compile_together(sources, options.db, options.tune == "frozen")
+    return {
+        region: native.Region(program, Memory(region.device, asserts=asserts), region.output_dtypes)
+        for region, program in zip(parts.regions, programs, strict=True)
+    }
 
 
 def link(parts: Partition, built: Built, constants: dict[str, Any]) -> GraphModule:

@@ -101,14 +101,27 @@ bool any_overlap(const nb::sequence& arguments, const std::vector<std::size_t>& 
   return false;
 }
 
-void construct(TorchRegion* place, std::string descriptor, const std::string& device,
-               const std::string& store, bool frozen, const nb::object& memory,
-               std::vector<nb::object> output_dtypes) {
-  Program program = [&] {
+struct Compiled {
+  std::optional<Program> program;  // Until a region takes it over.
+};
+
+nb::list compile_regions(const std::vector<std::pair<std::string, std::string>>& given,
+                         const std::string& store, bool frozen) {
+  std::vector<Program> programs = [&] {
     const ReleasedGil released;
-    return Program(std::move(descriptor), open_device(device),
-                   {.store = Store::open(store), .frozen = frozen});
+    std::vector<ProgramSource> sources;
+    for (const auto& [descriptor, device] : given)
+      sources.push_back({descriptor, open_device(device)});
+    return compile_together(sources, {.store = Store::open(store), .frozen = frozen});
   }();
+  nb::list compiled;
+  for (Program& program : programs) compiled.append(Compiled{std::move(program)});
+  return compiled;
+}
+
+void construct(TorchRegion* place, Compiled& compiled, const nb::object& memory,
+               std::vector<nb::object> output_dtypes) {
+  Program program = std::exchange(compiled.program, std::nullopt).value();
   TorchMemory hooks{.allocate = memory.attr("allocate"),
                     .conform = memory.attr("conform"),
                     .byte = memory.attr("byte"),
@@ -165,6 +178,8 @@ void bind_torch(nb::module_& module) {
           "is_ours", [](ChoiceRow& row) { return is_ours(*row.store, row.device, row.work); },
           nb::call_guard<ReleasedGil>())
       .def("settle", settle_row, nb::call_guard<ReleasedGil>());
+  const nb::class_<Compiled> compiled(torch, "Compiled");
+  torch.def("compile_together", compile_regions);
   nb::class_<TorchRegion>(torch, "Region")
       .def("__init__", construct)
       .def("__call__", call)
