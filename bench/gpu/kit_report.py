@@ -1,4 +1,4 @@
-"""A pytest plugin that keeps a step's result up to date, since a step may be stopped at any time."""
+"""A pytest plugin that keeps a step's result up to date, since the step may be stopped."""
 
 import json
 from pathlib import Path

@@ -118,7 +118,8 @@ WITH_LITERALS = """
 WITH_TENSORS = """
     x + y; x * y; x / y; x // y; x % y; x.div(y, rounding_mode="trunc"); x.addcmul(y, y); x ** 2
     x ** 3; x ** -1; x ** -2; x.abs() ** 0.5; x.lerp(y, x); x.reciprocal(); x.round(decimals=1)
-    F.hardswish(x); F.hardsigmoid(x); x.deg2rad(); x.frac(); (x * 99).to(torch.float8_e4m3fn).float()
+    F.hardswish(x); F.hardsigmoid(x); x.deg2rad(); x.frac()
+    (x * 99).to(torch.float8_e4m3fn).float()
 """
 DTYPES = ["float16", "bfloat16", "float32"]
 

@@ -24,7 +24,7 @@ def untuned(monkeypatch):
 
 @pytest.fixture
 def events(monkeypatch, untuned):
-    """The inputs of each call of either side, and None for each time that the caches are emptied."""
+    """The inputs of each call of either side, and None where the caches are emptied."""
     seen, link, total = [], race.link, torch.Tensor.sum
 
     def watched(*parts):

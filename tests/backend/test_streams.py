@@ -89,6 +89,20 @@ def test_each_op_runs_on_its_own_stream(cpu, dynamic):
         assert_close(*gradients)
 
 
+def test_transforms_branches_and_updates_on_a_side_stream(cpu):
+    side = torch.Stream("cpu")
+
+    def function(x):
+        row = x[1]
+        with side:
+            row.add_(1)
+            slopes = torch.vmap(torch.func.grad(lambda t: t.square().sum()))(x)
+            chosen = torch.cond(x.sum() > 0, torch.sin, torch.cos, [slopes])
+        return chosen + x, row
+
+    cpu.check(function, torch.randn(3, 4), fallback=True)
+
+
 @pytest.mark.parametrize("fault", [1, 2, 300, 2**24 - 1])
 def test_the_check_fails_once_a_kernel_has_stored_a_fault(fault):
     word, check = alarm(torch.device("cpu"), ["gather: an index is out of range", "long " * 99])

@@ -40,11 +40,16 @@ def ops_of_several_tensors():
             yield op, len(kinds)
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    "device",
+    [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("cuda", marks=pytest.mark.gpu)],
+)
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("dtypes", ["float32 float32", "int32 int32", "int32 float32", "bool half"])
-def test_every_op_is_traced_with_eagers_strides(dtypes):
-    first, rest = (torch.ones(24, dtype=getattr(torch, name)) for name in dtypes.split())
+def test_every_op_is_traced_with_eagers_strides(dtypes, device):
+    first, rest = (
+        torch.ones(24, dtype=getattr(torch, name), device=device) for name in dtypes.split()
+    )
     table, wrong, checked = with_eager_strides(decompositions()), [], 0
     for op, count in ops_of_several_tensors():
         for a, b in PAIRS:

@@ -1,6 +1,6 @@
 """Turns a GPU kernel's fault, such as a bad index, into PyTorch's device-side assertion.
 
-A check is queued behind the kernels, so it fails the next synchronisation, and is replayed with them.
+The check is queued behind the kernels, so it fails the next synchronisation, in a replay too.
 """
 
 import functools

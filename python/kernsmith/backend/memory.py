@@ -15,7 +15,7 @@ class Memory:
     byte = torch.uint8
 
     def __init__(self, device: torch.device, *, asserts: bool = True) -> None:
-        """Unless it `asserts`, a GPU's fault is raised by a later call, and the GPU stays usable."""
+        """Unless it `asserts`, a later call raises a GPU's fault, and the GPU stays usable."""
 
         def allocate_on_gpu(shape: Sizes, strides: Sizes, dtype: torch.dtype) -> torch.Tensor:
             return torch.empty_strided(shape, strides, dtype=dtype, device=device)

@@ -20,7 +20,8 @@ def compiled_apart(function: Function, backend: Function) -> Function:
     """For fixed sizes, using none of the function's allowance of recompiles."""
     settings: dict[str, Any] = {"backend": backend, "dynamic": False}
     if "isolate_recompiles" in inspect.signature(torch.compile).parameters:
-        return torch.compile(function, isolate_recompiles=True, **settings)
+        settings["isolate_recompiles"] = True
+        return torch.compile(function, **settings)
 
     # Each code object has an allowance. After a graph break, the callee's is used all the same.
     def caller(*arguments: Any, **keywords: Any) -> Any:

@@ -16,7 +16,7 @@ aten = torch.ops.aten
 
 
 def sample(value: Any, limit: int | None) -> Any:
-    """A real value for a traced one. An index is below `limit`, and other integers have random bits."""
+    """A real value for a traced one. An index is below `limit`. Other integers are any bits."""
     if not isinstance(value, torch.Tensor):
         return value if isinstance(value, bool | int | float) else value.node.hint
     shape, strides = ([hint(x) or 0 for x in sizes] for sizes in (value.shape, value.stride()))

@@ -6,7 +6,7 @@ op's stream. So Dynamo's graph is cut at each of them, and the pieces are compil
 
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -70,17 +70,13 @@ class _Piece(torch.nn.Module):
 
 def _cut(module: GraphModule) -> GraphModule:
     """A graph of pieces, stream ops, and switches such as autocast's, which outlast a piece."""
-
-    def place(node: Node) -> tuple[bool, int | None]:
-        is_work = node.op.startswith("call") and _touches(node, _DATA) and not is_stream_op(node)
-        return is_work, _stream_of(node)
-
-    outer, pieces = Graph(), {}
+    outer = Graph()
+    pieces: dict[str, Any] = {}
     values: dict[Node, Any] = {}
     inputs = module.graph.find_nodes(op="placeholder")
     sizes = [node for node in inputs if _touches(node, torch.SymInt)]
     nodes = [node for node in module.graph.nodes if node.op != "output" and not _is_body(node)]
-    for (is_work, stream), group in itertools.groupby(nodes, place):
+    for (is_work, stream), group in itertools.groupby(nodes, dict(_places(nodes)).__getitem__):
         if not is_work:
             for node in group:
                 values[node] = outer.node_copy(node, values.__getitem__)
@@ -97,6 +93,19 @@ def _cut(module: GraphModule) -> GraphModule:
     outer.output(outer.call_function(operator.getitem, ((outputs, *values.values()), 0)))
     names = [str(node.target) for node in outer.find_nodes(op="get_attr")]
     return GraphModule(pieces | {name: operator.attrgetter(name)(module) for name in names}, outer)
+
+
+def _places(nodes: list[Node]) -> Iterator[tuple[Node, tuple[bool, int | None]]]:
+    """Whether each belongs in a piece, and on which stream. A `torch.func` call stays whole."""
+    depth, stream = 0, None
+    for node in nodes:
+        name = getattr(node.target, "__name__", "")
+        stream = stream if depth else _stream_of(node)
+        depth += name.endswith("increment_nesting")
+        is_in_transform = depth > 0 or name.startswith("_saved_tensors_hooks")
+        is_work = node.op.startswith("call") and _touches(node, _DATA) and not is_stream_op(node)
+        yield node, (is_in_transform or is_work, stream)
+        depth -= name.endswith("decrement_nesting")
 
 
 def _is_body(node: Node) -> bool:
