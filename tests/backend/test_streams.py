@@ -11,6 +11,7 @@ from kernsmith.backend.faults import alarm
 from kernsmith.backend.partition import partition
 from kernsmith.backend.roles import assign_roles
 from torch._dynamo.variables import streams as dynamo_streams
+from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
@@ -105,7 +106,8 @@ def test_transforms_branches_and_updates_on_a_side_stream(cpu):
 
 @pytest.mark.parametrize("fault", [1, 2, 300, 2**24 - 1])
 def test_the_check_fails_once_a_kernel_has_stored_a_fault(fault):
-    word, check = alarm(torch.device("cpu"), ["gather: an index is out of range", "long " * 99])
+    with FakeTensorMode():
+        word, check = alarm(torch.device("cpu"), ["gather: an index is out of range", "long " * 99])
     word.fill_(-1)
     check()
     word.fill_(fault)
