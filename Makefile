@@ -29,7 +29,7 @@ demo: configure
 test: head-start lint all
 	$(CTEST) --exclude-regex '^[^.]*Slow'
 
-test-full: head-start lint all quantisers
+test-full: head-start lint portable quantisers
 	@scripts/install.sh llama-cpp
 	$(CTEST)
 	@$(MAKE) --no-print-directory test-oldest-torch test-asan test-tsan

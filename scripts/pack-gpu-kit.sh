@@ -2,7 +2,8 @@
 # usage: pack-gpu-kit.sh BUILD KIT [PACKAGES]
 # Makes the folder KIT from a finished build. It runs, wherever it is moved, with no network and no
 # build, on a machine whose C and C++ runtimes are at least as new as this one's. PACKAGES is a
-# folder of the Python packages that its tests need beside PyTorch.
+# folder of the Python packages that its tests need beside PyTorch. With it, the kit has the module
+# on the stable ABI, and without it the one for this build's Python.
 set -euo pipefail
 build=$(realpath "$1") kit=$(realpath -m "$2") packages=${3:+$(realpath "$3")}
 cd "$(dirname "$0")/.."
@@ -28,9 +29,15 @@ copy_python() { tar --create --dereference --exclude=__pycache__ "${@:2}" | tar 
 copy_python "$kit" pyproject.toml tests/{conftest.py,backend,python}
 copy_python "$kit/python" -C python kernsmith
 cp -r "$build/python/kernsmith.dist-info" bench/gpu/kit_report.py "$kit/python"
-cp "$build"/python/kernsmith/_core.*.so "$kit/python/kernsmith"
 ln -s ../../bin/{kernsmith,kernsmith-worker} ../../lib/libkernsmith-sim.so "$kit/python/kernsmith"
-[[ -z $packages ]] || copy_python "$kit/python" -C "$packages" --exclude=./bin .
+if [[ -n $packages ]]; then
+  cp "$build/python/kernsmith/_core.abi3.so" "$kit/python/kernsmith"
+  # pytest's colours are most of their bytes, and import as well from an archive.
+  copy_python "$kit/python" -C "$packages" --exclude=./bin --exclude=./pygments .
+  python3 -m zipfile --create "$kit/python/pygments.zip" "$packages/pygments"
+else
+  cp "$build"/python/kernsmith/_core.cpython-*.so "$kit/python/kernsmith"
+fi
 modules=("$kit"/python/kernsmith/_core.*.so)
 
 # Every library that they load, but for the runtimes that any machine has.

@@ -82,7 +82,7 @@ step() {
 start_pytest() {
   is_chosen "${1%% *}" || return 0
   names+=("$1")
-  PYTHONPATH=$kit/python PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+  PYTHONPATH=$kit/python:$kit/python/pygments.zip PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
     KERNSMITH_BUILD_DIR=$kit OMP_NUM_THREADS=1 perform "$1" 100 "${under[@]}" "$python" -m pytest \
     -p xdist -p kit_report -p no:cacheprovider --quiet --tb=short -m "not slow" \
     --basetemp="$scratch/$1" --kit-report="$scratch/steps/$1.json" "${@:2}" &

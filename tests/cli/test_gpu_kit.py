@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 
@@ -50,7 +51,7 @@ def goals(kit, *flags, device="sim"):
 
 
 def test_it_is_small_and_loads_only_its_own_libraries_and_the_runtimes(kit):
-    assert sum(file.stat().st_size for file in kit.rglob("*")) < 50e6
+    assert sum(file.lstat().st_size for file in kit.rglob("*")) < 50e6
     listing = subprocess.check_output(["ldd", *(kit / "bin").iterdir()], text=True)
     outside = {
         line.split()[0].split(".")[0]
@@ -87,12 +88,14 @@ def test_it_runs_on_the_simulator(kit, tmp_path, env):
 
 @pytest.mark.slow
 def test_its_python_part_runs_on_the_simulator(source_dir, build_dir, tmp_path):
-    """With the pytest that it carries."""
+    """With the pytest that it carries, and the module on the stable ABI."""
+    if not (build_dir / "python/kernsmith/_core.abi3.so").exists():
+        pytest.skip("`make portable` builds that module")
     command = [source_dir / "scripts/install.sh", "kit-packages"]
     places = {
         "KERNSMITH_TOOLS": tmp_path,
         "KERNSMITH_VENV": sys.prefix,
-        "KIT_PYTHON_VERSION": "3.12",
+        "KIT_PYTHON_VERSION": sysconfig.get_python_version(),
     }
     packages = subprocess.check_output(command, env=os.environ | places, text=True).strip()
     pack = [source_dir / "scripts/pack-gpu-kit.sh", build_dir, tmp_path / "kit", packages]
