@@ -18,9 +18,11 @@ scripts/write-demo-gguf.sh "$model"
 layer=examples/layers/q4_0.json
 weight=weight=$model:blk.0.attn_q.weight
 
-step "1. Tune a layer over 16M weights in GGUF's Q4_0, on a GPU if there is one, else on the CPU." \
-  kernsmith tune $layer --budget 15s
-step "2. Run its CUDA kernel on the simulator, over a tensor from a GGUF file, and check it." \
-  kernsmith run $layer --input "$weight" --device sim --check
-step "3. A new process finds the tuned kernel in the database, and compiles nothing." \
+step "1. Run a layer over 16M weights from a GGUF file, on a GPU if there is one, and check it." \
   kernsmith run $layer --input "$weight" --check
+step "2. Run the same descriptor's CUDA kernel on the simulator, and check that." \
+  kernsmith run $layer --input "$weight" --device sim --check
+step "3. Tune the layer." \
+  kernsmith tune $layer --budget 15s
+step "4. A new process finds the tuned kernel in the database, and compiles nothing." \
+  kernsmith run $layer --input "$weight"

@@ -39,8 +39,8 @@ void fit_blocks(FoundTensor& found, const Shape& wanted, int lanes) {
   } else if (rank == 2 && last == bytes) {
     shape = {found.tensor.size() / bytes, bytes};
   } else if (rank == shape.size() - 1) {
+    shape[rank - 1] = bytes_of(DType::UInt8, std::span(shape).last(2));
     shape.pop_back();
-    shape.back() *= bytes;
   } else if (rank == shape.size() && last.is_constant() && last != bytes) {
     throw std::invalid_argument(
         fmt::format("the tensor is {}, whose blocks have {} bytes, and the input's have {}",

@@ -76,3 +76,16 @@ def test_other_data_is_tried_where_the_first_gives_only_nan(kernsmith, device):
     assert report["check"] == "passed"
     assert np.isfinite(y).all()
     kernsmith("tune", "program.json", "--budget", "1ms", "--device", device)
+
+
+def test_positions_that_count_a_mask_can_be_checked(kernsmith):
+    descriptor = program(
+        [("table", "float32", [514, 16]), ("mask", "int64", [1, 512])],
+        op("counts", "cumsum", "mask", dim=1),
+        op("kept", "mul", "counts", "mask"),
+        op("positions", "add", "kept", 1),
+        op("y", "embedding", "table", "positions"),
+    )
+    y, report = kernsmith.run(descriptor, {}, "y", "--check")
+    assert report["check"] == "passed"
+    assert len(np.unique(y[0], axis=0)) > 2

@@ -87,7 +87,8 @@ def test_a_sharded_checkpoint_is_read_through_its_index(kernsmith, tmp_path, enc
     ("index", "cause"),
     [
         ({"hidden_size": 8}, "it has no weight_map"),
-        ({"weight_map": {"x": 1}}, "weight_map.x: expected a string"),
+        ([], "index: expected an object"),
+        ({"weight_map": {"x": 1}}, "index.weight_map.x: expected a string"),
         ({"weight_map": {"x": "../m.safetensors"}}, "a file in the index's folder"),
         ({"weight_map": {"x": "/m.safetensors"}}, "a file in the index's folder"),
         ({"weight_map": {"x": "index.json"}}, "JSON, where tensors are needed"),

@@ -123,5 +123,18 @@ TEST(StepInputs, ComeWithoutRunningALargeModelUpToTheStep) {
   EXPECT_EQ(values.begin()->second.size(), 64);
 }
 
+TEST(StepInputs, KeepPositionsThatEarlierStepsCountInRange) {
+  const Graph graph = parse_descriptor(test::from_script(R"(
+    table = input(dtype=float32, shape=[514, 8])
+    mask = input(dtype=int64, shape=[1, 512])
+    counts = cumsum(mask, dim=1)
+    kept = mul(counts, mask)
+    positions = add(kept, 1)
+    y = embedding(table, positions)
+    output(y))"));
+  const reference::NodeValues values = step_inputs(graph, {}, fuse(graph).steps.back(), {});
+  EXPECT_NO_THROW(reference::interpret(graph, {}, values, {&graph.outputs[0].node, 1}));
+}
+
 }  // namespace
 }  // namespace ks
