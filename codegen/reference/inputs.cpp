@@ -112,9 +112,10 @@ void mix_in_special_values(HostTensor& tensor, Random& random) {
 std::uint64_t mended(const Ranking& ranking, std::uint64_t bits, const Need& need, Random& random) {
   if (need.has_bounds() || need.nonzero) {
     const double value = Scalar::from_bits(ranking.dtype(), bits).real();
+    const bool is_within = need.low <= value && value <= need.high;
     if (!ranking.floating() && need.low <= 0 && 0 < need.high && need.high < 1) {
       bits = random.fraction() < need.high / 4 ? 1 : 0;
-    } else if (!(need.low <= value && value <= need.high) || (need.nonzero && value == 0)) {
+    } else if (!is_within || (need.nonzero && value == 0)) {
       const double most = ranking.floating() ? kLargestNeededReal : HUGE_VAL;
       const Interval values =
           values_within(ranking, {std::max(need.low, -most), std::min(need.high, most)});

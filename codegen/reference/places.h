@@ -52,7 +52,7 @@ class Places {
 
   // Calls visit(position, place) in order of position.
   template <class Visit>
-  void for_each(Visit visit) const {
+  void for_each(const Visit& visit) const {
     Odometer odometer(domain_, Sizes(domain_.size()));
     for (std::int64_t position = 0, count = product(domain_); position < count;) {
       for (const std::int64_t place : next_chunk(odometer, position, count)) {
