@@ -47,7 +47,7 @@ def by_assignment(runs, shifts, mask):
 
 @dataclass
 class Plane:
-    """Some bits of each number. A run of `width` bytes holds one field of each byte after another."""
+    """Some bits of each number. A run of `width` bytes gives one field of each, then the next."""
 
     bits: int
     width: int

@@ -1,7 +1,7 @@
 """What each format's makers say that its stored tensors hold.
 
-`ORACLES` have their packages' weights, in float32. `SPELLINGS` are linear layers over other people's
-tensor code. Both take N and K first, and import a package only when they are called.
+`ORACLES` have their packages' weights, in float32. `SPELLINGS` are linear layers over other
+people's tensor code. Both take N and K first, and import a package only when they are called.
 """
 
 import importlib.util

@@ -5,6 +5,8 @@ import json
 import pytest
 import torch
 import torch.nn.functional as F
+from accuracy import assert_is_linear
+from formats import FORMATS
 from kernsmith.backend import graph
 
 
@@ -76,6 +78,23 @@ def test_a_depth_that_is_marked_in_the_activations_stays_dynamic(compile_for_cpu
         torch._dynamo.mark_dynamic(x, 1)
         check(compiled, x, *weights)
     assert [shape[:4] for shape in shapes] == [[None, None, 24, None]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["Q4_K", "GPTQ4", "HQQ2"])
+def test_a_decoders_integers_and_depth_are_fixed_too(compile_for_cpu, monkeypatch, name):
+    descriptors, build = [], graph.build_regions
+
+    def watched(parts, options):
+        descriptors.extend(json.loads(region.descriptor) for region in parts.regions)
+        return build(parts, options)
+
+    monkeypatch.setattr(graph, "build_regions", watched)
+    stored = FORMATS[name].make(40, 768)
+    weight = FORMATS[name].decode(*stored).reshape(40, 768)
+    compiled = compile_for_cpu(FORMATS[name].linear, dynamic=True)
+    assert_is_linear(compiled, stored, weight, torch.bfloat16, rows=(7, 9))
+    assert [(len(x["dims"]), len(x["inputs"])) for x in descriptors] == [(1, 1 + len(stored))]
 
 
 @pytest.mark.slow

@@ -16,11 +16,11 @@ def half(blocks: Tensor, at: int) -> Tensor:
 
 def planes(data: Tensor, width: int, bits: int) -> Tensor:
     """Each run of `width` bytes gives all its lowest fields, then all its next ones, and so on."""
-    return fields(data.unflatten(-1, (-1, width)), bits, dim=-2).flatten(-3)
+    return fields(sub_blocks(data, width), bits, dim=-2).flatten(-3)
 
 
 def sub_blocks(codes: Tensor, size: int) -> Tensor:
-    return codes.unflatten(-1, (-1, size))
+    return torch.unflatten(codes, -1, (-1, size))
 
 
 def q4_0(blocks: Tensor) -> Tensor:
@@ -29,7 +29,7 @@ def q4_0(blocks: Tensor) -> Tensor:
 
 
 def q4_1(blocks: Tensor) -> Tensor:
-    d, m = blocks.view(torch.float16)[..., :2].float().split(1, -1)
+    d, m = blocks.view(torch.float16)[..., :2].float().chunk(2, -1)
     packed = blocks[..., 4:]
     return d * torch.stack([packed % 16, packed // 16], -2).flatten(-2) + m
 
@@ -56,7 +56,7 @@ def q2_k(blocks: Tensor) -> Tensor:
 
 
 def q3_k(blocks: Tensor) -> Tensor:
-    high, low, scale_low, scale_high, _ = blocks.split([32, 64, 8, 4, 2], -1)
+    high, low, scale_low, scale_high, _ = torch.split(blocks, [32, 64, 8, 4, 2], -1)
     scale = (planes(scale_low, 8, 4) | planes(scale_high, 4, 2) << 4).to(torch.int8) - 32
     codes = planes(low, 32, 2).to(torch.int8) - torch.where(planes(high, 32, 1) != 0, 0, 4)
     return (half(blocks, 108) * scale)[..., None] * sub_blocks(codes, 16)
@@ -64,7 +64,7 @@ def q3_k(blocks: Tensor) -> Tensor:
 
 def scales_and_minima(blocks: Tensor) -> tuple[Tensor, Tensor]:
     """Q4_K's and Q5_K's: eight of each, of six bits, in twelve bytes."""
-    a, b, c = blocks[..., 4:16].split(4, -1)
+    a, b, c = torch.split(blocks[..., 4:16], 4, -1)
     scale = torch.cat([a & 63, c & 15 | a >> 6 << 4], -1)
     least = torch.cat([b & 63, c >> 4 | b >> 6 << 4], -1)
     return (half(blocks, 0) * scale)[..., None], (half(blocks, 2) * least)[..., None]

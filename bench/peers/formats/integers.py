@@ -23,14 +23,14 @@ def bit_stream(words: Tensor, bits: int) -> Tensor:
     """The fields of int32 words, along the last axis. Odd widths run on from word to word."""
     if 32 % bits == 0:
         return fields(words, bits).flatten(-2)
-    runs = words.unflatten(-1, (-1, bits)).long() & 0xFFFFFFFF
+    runs = torch.unflatten(words, -1, (-1, bits)).long() & 0xFFFFFFFF
     starts = torch.arange(32) * bits
     pairs = runs[..., starts // 32] | runs[..., (starts + bits - 1) // 32] << 32
     return (pairs >> starts % 32 & (1 << bits) - 1).int().flatten(-2)
 
 
 def to_bit_stream(codes: Tensor, bits: int) -> Tensor:
-    digits = (codes[..., None] >> torch.arange(bits) & 1).flatten(-2).unflatten(-1, (-1, 32))
+    digits = (codes[..., None] >> torch.arange(bits) & 1).view(len(codes), -1, 32)
     return (digits << torch.arange(32)).sum(-1).int()
 
 
@@ -71,7 +71,7 @@ def pack_quantized(packed: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
     for field in range(8):
         codes[:, field::8] = packed >> 4 * field & 15
     zeros = fields(zero_point, 4, -2).flatten(0, 1)[: len(packed)]
-    return (codes.unflatten(1, (-1, GROUP)) - zeros[..., None]) * scale[..., None]
+    return (codes.view(len(codes), -1, GROUP) - zeros[..., None]) * scale[..., None]
 
 
 def make_pack_quantized(n: int, k: int) -> Stored:

@@ -1,4 +1,4 @@
-"""The ops that widen packed weights into a product's factor, which is cheaper to redo than to keep."""
+"""The ops that widen packed weights into a product's factor, which is cheaper redone than kept."""
 
 from collections.abc import Container
 from dataclasses import dataclass, field

@@ -1,6 +1,6 @@
-"""Fixes the sizes of packed weights that PyTorch traced as varying.
+"""Fixes the sizes of packed weights, and their decoder's integers, that PyTorch traced as varying.
 
-Under `dynamic=True` even a block's length is a symbol, and finding a code then takes divisions.
+Under `dynamic=True` even a block's length and a field's width are symbols.
 """
 
 from collections import defaultdict
@@ -12,42 +12,57 @@ from torch._guards import CompileContext, TracingContext
 from torch.fx import Graph, Node, map_arg
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
+from kernsmith.backend import attention
 from kernsmith.backend.decoding import decoding_of
-from kernsmith.backend.nodes import bytes_of, traced, traced_tensors
+from kernsmith.backend.nodes import bytes_of, traced
 from kernsmith.backend.roles import is_product
 
-# For each function that Dynamo compiles, the first value of each size, by the size's source.
+# For each function that Dynamo compiles, the first value of each integer, by where it comes from.
 _first_values: dict[int | None, dict[str, int]] = defaultdict(dict)
 
 
 def fix_sizes_of_weights(graph: Graph) -> None:
-    """Guards on each, unless it is marked as dynamic, or had another value in an earlier compile."""
-    symbols = _sizes_of_weights(graph)
+    """Guards on each, unless it is marked dynamic, or had another value in an earlier compile."""
     compile_id = CompileContext.current_compile_id()
     if compile_id is None:
         return
     if compile_id.frame_compile_id == 0:  # Dynamo numbers functions anew after a reset.
         _first_values.pop(compile_id.frame_id, None)
-    if not symbols:
+    products = [node for node in graph.nodes if is_product(node)]
+    decoders = {product: found for product in products if (found := _symbols_of_decoder(product))}
+    if not decoders:
         return
 
     first = _first_values[compile_id.frame_id]
     shapes: Any = TracingContext.get().fake_mode.shape_env  # type: ignore[union-attr]
-    backed = symbols & shapes.backed_var_to_val.keys()
-    for symbol in sorted(backed - _known_to_vary(shapes), key=str):
-        value = int(shapes.backed_var_to_val[symbol])
-        if all(first.setdefault(x.name, value) == value for x in shapes.var_to_sources[symbol]):
-            shapes.evaluate_expr(sympy.Eq(symbol, value))
+    varying = _known_to_vary(shapes)
+
+    def fix(symbols: set[sympy.Symbol]) -> None:
+        for symbol in sorted((symbols & shapes.backed_var_to_val.keys()) - varying, key=str):
+            value = int(shapes.backed_var_to_val[symbol])
+            if all(first.setdefault(x.name, value) == value for x in shapes.var_to_sources[symbol]):
+                shapes.evaluate_expr(sympy.Eq(symbol, value))
+
+    fix(set().union(*decoders.values()))
+    for product in decoders:
+        fix(_other_names_for_depth(product))
     _fold_known_integers(graph)
 
 
-def _sizes_of_weights(graph: Graph) -> set[sympy.Symbol]:
+def _symbols_of_decoder(product: Node) -> set[sympy.Symbol]:
     """Of a product's factors, the weights are the larger."""
-    nodes: set[Node] = set()
-    for product in filter(is_product, graph.nodes):
-        decoding = decoding_of(max(product.all_input_nodes, key=bytes_of))
-        nodes |= decoding.steps | decoding.stored
-    return set(free_symbols([tensor for node in nodes for tensor in traced_tensors(node)]))
+    steps = decoding_of(max(product.all_input_nodes, key=bytes_of)).steps
+    values = (traced(node) for step in steps for node in (step, *step.all_input_nodes))
+    return set(free_symbols([x for x in values if isinstance(x, torch.Tensor | torch.SymInt)]))
+
+
+def _other_names_for_depth(product: Node) -> set[sympy.Symbol]:
+    """PyTorch may guard that the factors' depths are equal, and yet keep a symbol for one."""
+    if product.target in attention.FORWARD:
+        return set()
+    *_, left, right = (traced(x) for x in product.args if isinstance(x, Node))
+    ours, theirs = free_symbols(left.size(-1)), free_symbols(right.size(max(right.dim() - 2, 0)))
+    return set() if ours and theirs else {*ours, *theirs}
 
 
 def _known_to_vary(shapes: Any) -> set[sympy.Symbol]:

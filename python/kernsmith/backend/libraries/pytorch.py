@@ -29,8 +29,8 @@ def _weight_int8pack_mm(x: Tensor, weight: Tensor, scale: Tensor) -> Tensor:
 def _weight_int4pack_mm_for_cpu(x: Tensor, packed: Tensor, group: int, affine: Tensor) -> Any:
     if (layout := _int4_layout()) is None:
         return NotImplemented
-    codes = _int4_codes(packed, *layout).unflatten(1, (-1, group))
-    scale, zero = affine.transpose(0, 1).float().split(1, -1)
+    codes = torch.unflatten(_int4_codes(packed, *layout), 1, (-1, group))
+    scale, zero = torch.split(affine.transpose(0, 1).float(), 1, -1)
     weight = ((codes.float() - 8) * scale + zero).flatten(1).to(affine.dtype)
     # The op takes one dtype for both, but quanto widens the activations while it is traced.
     return F.linear(x.to(affine.dtype), weight)
