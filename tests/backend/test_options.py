@@ -149,26 +149,19 @@ def test_explain_lists_a_backward_pass_once(cpu):
     assert [fallback.op for fallback in seen.fallbacks].count("aten.mm.default") == 2
 
 
-def no_context(*_, **__):
-    raise RuntimeError("cuDevicePrimaryCtxRetain failed with CUDA_ERROR_OUT_OF_MEMORY")
-
-
-def no_memory(*_, **__):
-    return [kernsmith.TunedKernel(error="cannot set up its test data: OUT_OF_MEMORY")]
-
-
-@pytest.mark.parametrize("tune", [no_context, no_memory])
-def test_tuning_now_without_a_worker_goes_on_and_leaves_a_job(cpu, monkeypatch, tmp_path, tune):
-    monkeypatch.setattr(kernsmith, "tune", tune)
-    arguments, db = (torch.randn(4, 8), torch.randn(8, 8)), tmp_path / "db"
-
-    def function(x, weight):
-        return (x @ weight).relu()
-
-    compiled = cpu.compile(function, db=db, tune="now", fallback=True)
-    with pytest.warns(RuntimeWarning, match="cannot tune now.*OUT_OF_MEMORY"):
-        cpu.check(function, *arguments, compiled=compiled)
+def await_jobs(db):
     deadline = time.monotonic() + 600
     while not rows(db, "jobs") and time.monotonic() < deadline:
         time.sleep(0.05)
-    assert (rows(db, "jobs"), rows(db, "winners")) == (1, 0)  # No verdict on an untuned kernel.
+
+
+@pytest.mark.parametrize("room", [0, 4096], ids=["no context", "no memory"])
+def test_tuning_now_on_a_full_card_goes_on_and_leaves_a_job(cpu, monkeypatch, tmp_path, room):
+    x, db = torch.randn(16, 96), tmp_path / "db"
+    cpu.check(scaled_softmax, x, simulate=True)  # This process has its card by now.
+    monkeypatch.setenv("KERNSMITH_SIM_MEMORY", str(room))
+    compiled = cpu.compile(scaled_softmax, simulate=True, db=db, tune="now")
+    with pytest.warns(RuntimeWarning, match="cannot tune now"):
+        cpu.check(scaled_softmax, x, compiled=compiled)
+    await_jobs(db)
+    assert (rows(db, "jobs"), rows(db, "winners")) == (1, 0)

@@ -1,5 +1,6 @@
 """The race with PyTorch's library times a product as a model will run it."""
 
+import kernsmith
 import pytest
 import torch
 import torch.nn.functional as F
@@ -76,3 +77,11 @@ def test_a_verdict_under_other_rules_does_not_bind(cpu, monkeypatch, tmp_path, u
         options = {"fallback": True, "tune": "now", "db": tmp_path / "db"}
         seen = cpu.explain(torch.mm, torch.randn(2, 8), torch.randn(8, 8), **options)
         assert (seen.fallbacks == []) == ours
+
+
+def test_a_kernel_that_could_not_be_tuned_gets_no_verdict(cpu, monkeypatch, tmp_path):
+    monkeypatch.setattr(kernsmith, "tune", lambda *_, **__: [kernsmith.TunedKernel(error="full")])
+    options = {"fallback": True, "tune": "now", "db": tmp_path / "db"}
+    with pytest.warns(RuntimeWarning, match="cannot tune now.*full"):
+        seen = cpu.explain(torch.mm, torch.randn(2, 8), torch.randn(8, 8), **options)
+    assert "until ours is measured" in seen.fallbacks[0].reason

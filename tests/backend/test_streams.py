@@ -66,7 +66,7 @@ note_stream.register_fake(torch.empty_like)
 note_stream.register_autograd(lambda _, gradient: gradient)
 
 
-@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_each_op_runs_on_its_own_stream(cpu, dynamic):
     side = torch.Stream("cpu")
 
