@@ -9,6 +9,7 @@
 #include "bench/harness/workload.h"
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/render/amalgamate.h"
+#include "runtime/support/command.h"
 #include "runtime/support/system.h"
 #include "tuner/measure/statistics.h"
 #include "tuner/measure/stopwatch.h"

@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <filesystem>
 #include <stdexcept>
 #include <vector>
 
 #include "runtime/compile/compiler.h"
 #include "runtime/compile/instruction_set.h"
+#include "runtime/support/command.h"
 #include "runtime/support/lazy.h"
 #include "runtime/support/system.h"
 
@@ -94,8 +96,8 @@ class OutputFile {
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile() {
-    unlink(path().c_str());
-    rmdir(folder_.c_str());
+    std::error_code ignored;
+    std::filesystem::remove_all(folder_, ignored);  // A compiler that is killed leaves its files.
   }
 
   const std::string& folder() const { return folder_; }

@@ -3,20 +3,15 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <climits>
-#include <csignal>
-#include <cstdio>
 #include <cstdlib>
-#include <memory>
 #include <system_error>
 
 #include "runtime/support/digest.h"
@@ -27,33 +22,6 @@ namespace {
 struct stat status_of(int descriptor) {
   struct stat status{};
   if (fstat(descriptor, &status) != 0) throw_errno("cannot inspect a file");
-  return status;
-}
-
-// A process group would be simpler, but a terminal's signals would then miss it, and it would
-// outlive a host that they end.
-void kill_tree(pid_t root) {
-  kill(root, SIGSTOP);  // So that it starts no more, and reaps none.
-  const std::string list = fmt::format("/proc/{0}/task/{0}/children", root);
-  if (const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file{std::fopen(list.c_str(), "re"),
-                                                                 std::fclose}) {
-    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the system wrote them.
-    for (pid_t child = 0; std::fscanf(file.get(), "%d", &child) == 1;) kill_tree(child);
-  }
-  kill(root, SIGKILL);
-}
-
-// In a host that ignores SIGCHLD the wait ends with no status, which then reads as success.
-int wait_for(pid_t child, const std::stop_token& stop) {
-  {
-    // Until it is reaped, its number is no other process's.
-    const std::stop_callback killer(stop, [child] { kill_tree(child); });
-    siginfo_t ending{};
-    while (waitid(P_PID, child, &ending, WEXITED | WNOWAIT) < 0 && errno == EINTR) {
-    }
-  }
-  int status = 0;
-  waitpid(child, &status, WNOHANG);
   return status;
 }
 
@@ -162,41 +130,6 @@ std::string fingerprint(const std::string& path) {
   const File file = File::open(path);
   return digest({std::to_string(file.size()), file.read(0, kSample),
                  file.read(std::max<std::int64_t>(file.size() - kSample, 0))});
-}
-
-CommandResult run_command(const std::vector<std::string>& arguments, std::string_view input,
-                          std::string variable, const std::stop_token& stop) {
-  // Files and not pipes: nothing can block, and a process forked meanwhile holds no end open.
-  const File in = File::in_memory(input);
-  const File out = File::in_memory();
-  std::vector<char*> argv;
-  for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
-  argv.push_back(nullptr);
-  const std::string replaced = variable.substr(0, variable.find('=')) + '=';
-  std::vector<char*> variables;
-  for (char** entry = environ; entry && *entry; ++entry) {
-    if (!std::string_view(*entry).starts_with(replaced)) variables.push_back(*entry);
-  }
-  if (!variable.empty()) variables.push_back(variable.data());
-  variables.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, in.descriptor(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, out.descriptor(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, out.descriptor(), STDERR_FILENO);
-  pid_t child = 0;
-  const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), variables.data());
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
-    throw std::system_error(error, std::generic_category(), "cannot run " + arguments[0]);
-  }
-
-  const int status = wait_for(child, stop);
-  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT && !stop.stop_requested()) {
-    return run_command(arguments, input, std::move(variable), stop);
-  }
-  return {.succeeded = WIFEXITED(status) && WEXITSTATUS(status) == 0, .output = out.read()};
 }
 
 }  // namespace ks

@@ -23,7 +23,8 @@ def test_from_numpy_alone(python):
             ({large("cumsum", dim=-1)}, row.cumsum()),
         ):
             y = kernsmith.compile(program, device="cpu")(x)
-            np.testing.assert_allclose(y[::1365], [expected] * 4, rtol=1e-5, atol=1e-3 * abs(expected).mean())
+            slack = 1e-3 * abs(expected).mean()
+            np.testing.assert_allclose(y[::1365], [expected] * 4, rtol=0, atol=slack)
         print("torch" in sys.modules)
     """
     assert python(script) == "False"

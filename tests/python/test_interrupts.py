@@ -18,6 +18,7 @@ DEADLINE = 120
 # As g++ does, it leaves the work to a child.
 COMPILER = """#!/bin/sh
 [ "$1" = --version ] && exit
+touch "$TMPDIR/scratch.o"
 sh -c 'echo $PPID $$ >> "$0.started"; exec sleep 3600' "$0"
 exit 1
 """

@@ -14,6 +14,7 @@
 
 #include "codegen/render/amalgamate.h"
 #include "runtime/device/device.h"
+#include "runtime/support/command.h"
 #include "runtime/support/system.h"
 
 namespace ks::packet_test {

@@ -44,8 +44,8 @@ std::string describe(const JobResult& result, const Job& job, bool estimated) {
     case JobResult::Kind::Failed:
       break;
   }
-  return fmt::format("failed, and {}: {}",
-                     job.attempts < kMostJobAttempts ? "will be tried again" : "is set aside",
+  const bool is_retried = job.attempts < kMostJobAttempts || result.kernel.may_pass;
+  return fmt::format("failed, and {}: {}", is_retried ? "will be tried again" : "is set aside",
                      result.kernel.error);
 }
 
