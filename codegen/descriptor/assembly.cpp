@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "codegen/ir/factors.h"
+
 namespace ks::descriptor {
 namespace {
 
 constexpr std::size_t kMostSlices = 64;  // A word has no more fields.
+constexpr int kMostPatches = 4;          // Each is evaluated at every element.
 
 // A scatter into every `step`-th position of one axis, and all positions of the others.
 struct Slice {
@@ -60,9 +63,46 @@ Value join(Value written, const std::vector<Slice>& slices, int axis, bool take_
   return reshape(concat(pieces, take_turns ? axis + 1 : axis), written.shape());
 }
 
+// Whether it is still being unpacked, and so is in no memory that a scatter could update.
+bool takes_a_patch(const Graph& graph, NodeId base) {
+  if (!is_integer(graph[base].dtype) && !is_decoded(graph, base)) return false;
+  for (int patches = 0; patches < kMostPatches; ++patches) {
+    while (graph[base].kind == NodeKind::View) base = graph[base].operands[0];
+    if (graph[base].kind != NodeKind::Map) return false;
+    if (graph[base].op != Op::Where) return true;
+    base = graph[base].operands[2];
+  }
+  return false;
+}
+
+std::optional<Value> patched(Value written) {
+  Lowering& lowering = written.lowering();
+  const Node scatter = lowering.graph()[written.node()];  // A copy, since the graph grows.
+  if (scatter.kind != NodeKind::Scatter || scatter.op != Op::Copy || !scatter.limits.empty() ||
+      !takes_a_patch(lowering.graph(), scatter.operands[0])) {
+    return std::nullopt;
+  }
+  for (int axis = 0; axis < written.rank(); ++axis) {
+    const std::optional<Slice> slice = as_slice(lowering.graph(), scatter, axis, 1);
+    if (!slice || !provably_at_most(1, slice->length)) continue;
+    Shape shape = scatter.shape;
+    shape[axis] = slice->length;
+    Index index = axes_of(scatter.shape);
+    const Expr offset = index[axis] - slice->start;
+    const Value inside = at_most(lowering, scatter.shape, 0, offset) &
+                         at_most(lowering, scatter.shape, offset, slice->length - 1);
+    index[axis] = min(max(offset, 0), slice->length - 1);
+    const Value patch =
+        view(reshape(written.with_node(slice->source), shape), scatter.shape, index);
+    return where(inside, patch, written.with_node(scatter.operands[0]));
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Value assembled(Value written) {
+  if (const std::optional<Value> choice = patched(written)) return *choice;
   const Graph& graph = written.lowering().graph();
   std::vector<NodeId> scatters;
   NodeId base = written.node();

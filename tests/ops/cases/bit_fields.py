@@ -52,3 +52,13 @@ def many_fields_one_by_one(p, dtype, dim):
     join("cat", lambda s: p.floor_divide(words, s + 1))
     join("cat", lambda s: p.add(words, s) if s else p.neg(words))
     join("stack", lambda s: p.flip(field(s), dims=[s % 2]))
+
+
+@cases(dtype=[torch.int32, torch.float32], n=[7, 3], quick=0)
+def patches(p, dtype):
+    """Slices of unpacked codes are replaced, by more updates than become choices."""
+    codes = p.cast(p.bitwise_and(p.ordinary(torch.uint8, "n", 3, 12, high=256), 7), dtype=dtype)
+    for dim, start, end in [(2, 0, 5), (1, 1, 2), (2, 9, 12), (0, 1, 3), (2, 4, 10), (0, 2, None)]:
+        part = p.narrow(codes, dim=dim, start=start, length="n - 2" if end is None else end - start)
+        codes = p.slice_scatter(codes, p.mul(part, 3), dim=dim, start=start, end=end)
+        p.select_scatter(codes, p.select(codes, dim=2, index=0), dim=2, index=10)
