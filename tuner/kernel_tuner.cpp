@@ -101,6 +101,7 @@ class KernelTuner {
         replace_failed_incumbent(measurement);
         plan_.search.tell(
             number, measurement.seconds > 0 ? std::optional(measurement.seconds) : std::nullopt);
+        plan_.judge_rival(number, measurement.seconds, best_seconds_);
       }
       batch = overlap ? std::move(next) : start_batch();
     }

@@ -1,7 +1,9 @@
 #include "tuner/search_plan.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include "codegen/render/legality.h"
@@ -12,13 +14,14 @@ namespace {
 
 constexpr std::size_t kTimedAgain = 2;
 constexpr int kNeighbours = 4;
+constexpr double kHopelessRival = 2;  // Tuning seldom gains this much over a default.
 
 // Distinct legal configs, each with the number of its first mention.
 class Roster {
  public:
   explicit Roster(const Problem& problem) : legality_(problem) {}
 
-  const SearchSpace& space() const { return legality_.space(); }
+  const std::vector<SearchSpace>& spaces() const { return legality_.spaces(); }
   bool is_legal(const Config& config) const { return legality_.objection_to(config).empty(); }
   int size() const { return static_cast<int>(configs_.size()); }
 
@@ -65,6 +68,9 @@ SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& stor
   const int fresh = roster.size();
 
   if (const Config hunch = hunch_config(problem); roster.is_legal(hunch)) roster.add(hunch);
+  std::vector<int> rivals;
+  for (const Config& config : default_configs(problem) | std::views::drop(1))
+    rivals.push_back(roster.add(config));
   const int guessed = roster.size();
   std::vector<Winner> neighbours = store.winners_of(key.kernel);
   std::stable_partition(neighbours.begin(), neighbours.end(),
@@ -81,8 +87,8 @@ SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& stor
     if (number >= fresh) results.emplace_back(number, measurement.seconds);
   }
   const auto is_legal = [&](const Config& config) { return roster.is_legal(config); };
-  for (const Config& config : legal_configs(roster.space(), is_legal, seed)) {
-    roster.add(config);
+  for (const SearchSpace& space : roster.spaces()) {
+    for (const Config& config : legal_configs(space, is_legal, seed)) roster.add(config);
   }
 
   std::vector<Config> configs = roster.take();
@@ -91,8 +97,23 @@ SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& stor
   for (const auto& [number, seconds] : results) {
     search.tell(number, seconds > 0 ? std::optional(seconds) : std::nullopt);
   }
-  return {std::move(configs), std::move(search), required, static_cast<int>(results.size()),
-          std::move(incumbent)};
+  SearchPlan plan{
+      std::move(configs),   std::move(search), required, static_cast<int>(results.size()),
+      std::move(incumbent), std::move(rivals)};
+  double best = HUGE_VAL;
+  for (const Measurement& measurement : stored) {
+    if (measurement.seconds > 0) best = std::min(best, measurement.seconds);
+  }
+  for (const auto& [number, seconds] : results) plan.judge_rival(number, seconds, best);
+  return plan;
+}
+
+void SearchPlan::judge_rival(int number, double seconds, double best_seconds) {
+  if (std::ranges::count(rivals, number) == 0 || seconds <= kHopelessRival * best_seconds) return;
+  const auto schedule = *configs[number].find(kSchedule);
+  for (int other = required; other < std::ssize(configs); ++other) {
+    if (std::ranges::count(configs[other], schedule) != 0) search.drop(other);
+  }
 }
 
 }  // namespace ks

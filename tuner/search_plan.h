@@ -22,10 +22,15 @@ struct SearchPlan {
   int required = 1;
   int resumed = 0;
   std::optional<Winner> incumbent;
+  std::vector<int> rivals;  // The default of each other schedule that applies.
+
+  // If this is a rival that is far behind, the search leaves its schedule out.
+  void judge_rival(int number, double seconds, double best_seconds);
 };
 
 // After the required configs come the best stored ones, which are timed again since their times may
-// be from other sizes or conditions, and then the winners of other sizes and devices.
+// be from other sizes or conditions, then the other schedules, and then the winners of other sizes
+// and devices.
 // What was measured on a busy device is believed only while the device is busy.
 SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& store,
                        std::uint64_t seed, bool is_busy = false);

@@ -6,28 +6,24 @@
 #include <set>
 #include <stdexcept>
 
+#include "codegen/render/remarks.h"
 #include "runtime/program/tuning_key.h"
 
 namespace ks::cli {
 namespace {
 
-// The descriptor's name for the value `node` that a buffer holds.
-std::string tensor_name(const Graph& graph, const Buffer& buffer, NodeId node) {
-  if (buffer.role == Buffer::Role::Input) return graph.inputs[buffer.index].name;
-  if (buffer.role == Buffer::Role::Output) return graph.outputs[buffer.index].name;
-  const int origin = graph[node].origin;
-  const std::string kind = buffer.role == Buffer::Role::Constant ? "constant" : "temporary";
-  return origin < 0 ? kind : fmt::format("{} ({})", graph.origins[origin].out, kind);
-}
-
 KernelFacts examine(const Program& program, const Step& step, const StepReport& report,
                     const DimValues& dims) {
   const Graph& graph = program.graph();
   const Target& target = program.device().target();
-  KernelFacts facts{.skeleton = skeleton_name(*step.kernel),
-                    .boundary = step.boundary,
-                    .report = report,
-                    .bytes_moved = bytes_moved({*step.kernel, target, dims})};
+  const Problem problem{*step.kernel, target, dims};
+  KernelFacts facts{
+      .skeleton = skeleton_name(*step.kernel),
+      .shape = shape_text(problem),
+      .remarks = remarks_on(graph, program.pipeline(), step, report.rendered, problem),
+      .boundary = step.boundary,
+      .report = report,
+      .bytes_moved = bytes_moved(problem)};
   for (const int origin : step.origins) facts.ops.push_back(graph.origins[origin]);
   for (const Binding& binding : step.bindings) {
     const Buffer& buffer = program.pipeline().buffers[binding.buffer];

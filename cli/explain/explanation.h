@@ -33,6 +33,8 @@ struct KernelCounters {
 
 struct KernelFacts {
   std::string_view skeleton;
+  std::string shape;
+  std::vector<std::string> remarks;
   std::vector<Origin> ops;
   std::string boundary;
   std::vector<TensorFacts> reads;

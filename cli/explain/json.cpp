@@ -37,6 +37,9 @@ Json to_json(const KernelCounters& counters) {
 
 Json to_json(const KernelFacts& kernel) {
   Json json = {{"skeleton", kernel.skeleton},
+               {"schedule", kernel.report.rendered.schedule},
+               {"shape", kernel.shape},
+               {"remarks", kernel.remarks},
                {"ops", to_json(kernel.ops)},
                {"boundary", kernel.boundary},
                {"reads", to_json(kernel.reads)},

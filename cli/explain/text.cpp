@@ -93,6 +93,7 @@ void print(const KernelFacts& kernel) {
   const StepReport& report = kernel.report;
 
   Table table("<<");
+  table.add({"schedule", report.rendered.schedule + ", " + kernel.shape});
   add_list(table, "fuses", describe(kernel.ops));
   if (!kernel.boundary.empty()) table.add({"apart", kernel.boundary});
   add_list(table, "reads", describe(kernel.reads));
@@ -116,6 +117,7 @@ void print(const KernelFacts& kernel) {
   }
   if (kernel.counters) add_counters(table, *kernel.counters);
   table.print();
+  for (const std::string& remark : kernel.remarks) print_line("  " + remark, Style::Bad);
 }
 
 }  // namespace

@@ -95,6 +95,8 @@ struct Demand {
   double copies = 1;  // Of the code.
   int depth = 0;
   bool as_factor = false;  // Of a product, which computes it again for each tile of its result.
+  bool in_decoder =
+      false;  // Of a decoded factor, whose schedule does shared work once for a group.
 };
 
 class Placer {
@@ -150,6 +152,7 @@ class Placer {
       const Demand& demand = demands[i];
       total.depth = std::max(total.depth, demand.depth);
       total.as_factor |= demand.as_factor;
+      total.in_decoder &= demand.in_decoder;
       if (demand.context == demands[i - 1].context) continue;
       total.context = next_context_++;
       total.elements += demand.elements;
@@ -165,8 +168,9 @@ class Placer {
     const double count = elements(id);
     const double repeats = demand.elements - count;
     if (repeats <= count / 4 || node.kind == NodeKind::View) return false;
-    if (node.kind == NodeKind::Reduce) return true;
     const Cone& cone = cones_[id];
+    if (demand.in_decoder && !cone.follows_a_schedule) return false;
+    if (node.kind == NodeKind::Reduce) return true;
     if (!shared && (count == 1 || repeats * cone.cost < kWorkOfALaunch)) return false;
     double traffic = 0;
     for (const NodeId source : cone.sources) {
@@ -213,6 +217,7 @@ class Placer {
     ++demand.depth;
     demand.as_factor = is_product(node) ? !is_decoded(graph_, operand)
                                         : demand.as_factor && node.kind == NodeKind::View && i == 0;
+    if (is_product(node)) demand.in_decoder = node.kind == NodeKind::Matmul && !demand.as_factor;
     if (node.kind == NodeKind::Scatter && i == 0) return new_root(operand);
     if (node.kind == NodeKind::Map || (node.kind == NodeKind::View && i > 0)) return demand;
 

@@ -194,6 +194,7 @@ ValueId Lowering::contract(const Node& node, const Index& index) {
   ValueId term = next(row, depth);
   if (node.kind == NodeKind::Matmul) {
     term = values.map(Op::Mul, {term, next(column, depth)});
+    product.narrowest = narrowest_factor_type(work_->graph, node);
   } else {
     // Only its own skeleton can run attention, so the term just stands for what that computes.
     const Expr& key = matrix[2];

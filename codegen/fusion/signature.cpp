@@ -28,6 +28,8 @@ std::string signature_of(const Kernel& kernel) {
         text +=
             fmt::format("b{}[{}] if {}", value.buffer, value.index.to_string(names), value.mask);
         break;
+      case ValueKind::Argument:  // Only schedules make these.
+        break;
       case ValueKind::Reduce:
       case ValueKind::Scan:
         text += value.kind == ValueKind::Reduce ? "reduce " : "scan ";

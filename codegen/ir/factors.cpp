@@ -1,6 +1,7 @@
 #include "codegen/ir/factors.h"
 
 #include <algorithm>
+#include <map>
 
 namespace ks {
 namespace {
@@ -13,8 +14,9 @@ class Inspector {
   explicit Inspector(const Graph& graph) : graph_(graph), sizes_(graph.opt_dims()) {}
 
   bool is_decoded(NodeId id) {
-    return steps_left_-- > 0 && is_floating(graph_[id].dtype) &&
-           (holds_codes(graph_[id]) || decoded_operand(graph_[id]));
+    return answer(decoded_, id, [&](const Node& node) {
+      return is_floating(node.dtype) && (decoded_operand(node) || holds_codes(node));
+    });
   }
 
   std::optional<int> decoded_operand(const Node& node) {
@@ -41,36 +43,54 @@ class Inspector {
     return node.limits[0].range().max <= kLargestTable && !is_shared(node.operands[1]);
   }
 
+  template <class Question>
+  bool answer(std::map<NodeId, bool>& known, NodeId id, const Question& ask) {
+    if (const auto found = known.find(id); found != known.end()) return found->second;
+    return known[id] = steps_left_-- > 0 && ask(graph_[id]);
+  }
+
   // Whether several elements have each value.
   bool is_shared(NodeId id) {
-    const Node& node = graph_[id];
-    if (node.kind == NodeKind::Fill) return true;
-    if (steps_left_-- <= 0 || is_look_up(node)) return false;
-    if (node.kind == NodeKind::View) return repeats(node) || is_shared(node.operands[0]);
-    // Fields are made from shared words and shared shifts.
-    const auto varies = [&](NodeId operand) { return graph_[operand].kind != NodeKind::Fill; };
-    if (!is_floating(node.dtype) && std::ranges::count_if(node.operands, varies) > 1) return false;
-    return node.kind == NodeKind::Map &&
-           std::ranges::all_of(node.operands, [&](NodeId operand) { return is_shared(operand); });
+    return graph_[id].kind == NodeKind::Fill || answer(shared_, id, [&](const Node& node) {
+             if (is_look_up(node)) return false;
+             if (node.kind == NodeKind::View) return repeats(node) || is_shared(node.operands[0]);
+             // Fields are made from shared words and shared shifts.
+             const auto varies = [&](NodeId each) { return graph_[each].kind != NodeKind::Fill; };
+             if (!is_floating(node.dtype) && std::ranges::count_if(node.operands, varies) > 1)
+               return false;
+             return node.kind == NodeKind::Map &&
+                    std::ranges::all_of(node.operands,
+                                        [&](NodeId each) { return is_shared(each); });
+           });
+  }
+
+  bool is_stored(NodeId id) const {
+    while (graph_[id].kind == NodeKind::View) id = graph_[id].operands[0];
+    return graph_[id].kind == NodeKind::Input;
   }
 
   bool holds_codes(const Node& node) {
-    if (node.kind == NodeKind::Concat) {
-      return std::ranges::all_of(node.operands, [&](NodeId piece) { return is_decoded(piece); });
-    }
-    if (node.kind != NodeKind::Map) return is_look_up(node);
-    if (node.op == Op::Where) {
-      return !is_shared(node.operands[0]) && is_shared(node.operands[1]) &&
-             is_shared(node.operands[2]);
-    }
-    const DType from = graph_[node.operands[0]].dtype;
-    return node.op == Op::Cast && (!is_floating(from) || size_of(from) == 1) &&
-           !is_shared(node.operands[0]);
+    if (node.kind != NodeKind::Map && node.kind != NodeKind::Concat) return is_look_up(node);
+    const NodeId first = node.operands[0];
+    const DType from = graph_[first].dtype;
+    if (node.op == Op::Cast) return (!is_floating(from) || size_of(from) == 1) && !is_shared(first);
+    // A float's bits may be put together from a code.
+    if (node.op == Op::Bitcast) return size_of(from) > 1 && !is_stored(first) && !is_shared(first);
+    // Any other work on codes and shared values, short of a math function.
+    const auto is_code = [&](NodeId id) {
+      return is_floating(graph_[id].dtype) ? is_decoded(id) : !is_shared(id);
+    };
+    const bool is_simple = info(node.op).ulps == 0 || node.op == Op::Exp2 || node.op == Op::Pow;
+    return is_simple && std::ranges::any_of(node.operands, is_code) &&
+           std::ranges::all_of(node.operands,
+                               [&](NodeId id) { return is_shared(id) || is_code(id); });
   }
 
   const Graph& graph_;
   DimValues sizes_;
-  int steps_left_ = 256;
+  std::map<NodeId, bool> decoded_;
+  std::map<NodeId, bool> shared_;
+  int steps_left_ = 512;
 };
 
 }  // namespace
@@ -80,6 +100,13 @@ Shape summed_sizes(const Graph& graph, const Node& node) {
   if (node.kind != NodeKind::Attention) return {};
   const Shape& keys = graph[node.operands[kKey]].shape;
   return {keys.end() - 2, keys.end()};
+}
+
+DType narrowest_factor_type(const Graph& graph, const Node& matmul) {
+  if (is_storage(matmul.value.dtype())) return matmul.value.dtype();
+  const DType left = graph[matmul.operands[0]].dtype;
+  const DType right = graph[matmul.operands[1]].dtype;
+  return size_of(left) < size_of(right) ? left : right;
 }
 
 bool is_decoded(const Graph& graph, NodeId id) { return Inspector(graph).is_decoded(id); }

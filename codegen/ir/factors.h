@@ -20,9 +20,12 @@ constexpr DType accumulator_type(DType dtype) {
   return size_of(dtype) == 8 ? DType::Int64 : DType::Int32;
 }
 
+// The narrowest type to which a Matmul's operands may be rounded.
+DType narrowest_factor_type(const Graph& graph, const Node& matmul);
+
 // Whether a float tensor is decoded from codes: it has an integer, a float8 or an entry of a small
-// table for each element, under scales and offsets that several elements share. A product never
-// writes such a factor to memory, and may apply the scales and offsets to partial sums.
+// table for each element, and all else that it needs is shared by several elements. A product never
+// writes such a factor to memory. This alone decides that; QuantizedFactor then takes it apart.
 bool is_decoded(const Graph& graph, NodeId id);
 
 // For a decoded node that scales, offsets, casts or views another, which operand that one is.

@@ -34,7 +34,7 @@ enum class NodeKind : std::uint8_t {
   Scatter,   // operands[0], with each element of operands[1] combined by `op` into place `index`.
              // Axes are those of operands[1], and further operands are index operands.
   Matmul,    // [..., M, N] from [..., M, K] and [..., N, K], whose sizes of 1 before M broadcast.
-             // A float32 operand beside a half one may be rounded to that type.
+             // A float32 operand may be rounded to the half type of the other, or of `value`.
   // softmax(scale * query . key + bias) . value, from operands in the order of AttentionOperand,
   // which broadcast as Matmul's do. If `value` is true, query i sees only the keys up to i.
   Attention,

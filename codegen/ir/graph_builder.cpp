@@ -236,7 +236,7 @@ NodeId GraphBuilder::scatter(Op op, NodeId base, NodeId source, Index index,
                  .limits = std::move(limits)});
 }
 
-NodeId GraphBuilder::matmul(NodeId left, NodeId right) {
+NodeId GraphBuilder::matmul(NodeId left, NodeId right, Scalar precision) {
   const Node& a = graph_[left];
   const Node& b = graph_[right];
   const DType dtype = accumulator_type(a.dtype);
@@ -250,7 +250,8 @@ NodeId GraphBuilder::matmul(NodeId left, NodeId right) {
                  .dtype = dtype,
                  .shape = std::move(shape),
                  .operands = {left, right},
-                 .op = Op::Add});
+                 .op = Op::Add,
+                 .value = precision});
 }
 
 NodeId GraphBuilder::attention(std::vector<NodeId> operands, bool causal) {

@@ -45,7 +45,7 @@ class GraphBuilder {
   NodeId scatter(Op op, NodeId base, NodeId source, Index index,
                  std::vector<NodeId> index_operands = {}, Shape limits = {});
   // The operands have one rank, and one accumulator_type(), which is the result's dtype.
-  NodeId matmul(NodeId left, NodeId right);
+  NodeId matmul(NodeId left, NodeId right, Scalar precision = {});  // See NodeKind::Matmul.
   // The operands have one rank, and the result has the dtype of the scale and the bias.
   NodeId attention(std::vector<NodeId> operands, bool causal);
 

@@ -67,6 +67,7 @@ struct Contraction {
   std::vector<Factor> factors;
   ValueId total = kNoValue;
   bool causal = false;
+  DType narrowest = DType::Float32;  // Of a matrix product: see narrowest_factor_type().
 };
 
 // Fused work for any target. It holds no names, and so no user's text can reach generated source.

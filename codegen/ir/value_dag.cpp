@@ -34,6 +34,16 @@ std::vector<ValueId> indirect_values(const Expr& index) {
   return ids;
 }
 
+std::optional<Expr> as_index(const ValueDag& values, ValueId id) {
+  const Value& value = values[id];
+  if (!is_integer(value.dtype) || !value.integers) return std::nullopt;
+  if (value.kind == ValueKind::Constant) return value.constant.integer();
+  if (value.kind == ValueKind::Position) return value.index;
+  const bool keeps_value = value.kind == ValueKind::Map && value.op == Op::Cast &&
+                           holds(value.dtype, values[value.operands[0]].integers);
+  return keeps_value ? as_index(values, value.operands[0]) : std::nullopt;
+}
+
 bool ValueDag::is_constant(ValueId id, std::int64_t value) const {
   return id != kNoValue && values_[id].kind == ValueKind::Constant &&
          values_[id].constant == Scalar::from_integer(values_[id].dtype, value);
@@ -108,6 +118,29 @@ ValueId ValueDag::round_to_odd(ValueId float64) {
 ValueId ValueDag::combine(ValueKind reduce_or_scan, Op op, ValueId source) {
   return add(
       {.kind = reduce_or_scan, .dtype = values_[source].dtype, .op = op, .operands = {source}});
+}
+
+ValueId ValueDag::argument(DType dtype, std::optional<Range> integers) {
+  return add({.kind = ValueKind::Argument, .dtype = dtype, .buffer = size(), .integers = integers});
+}
+
+ValueId ValueDag::remake(ValueId id, const std::function<ValueId(ValueId)>& replacement) {
+  Value value = values_[id];
+  if (value.operands.empty()) return id;
+  const Expr position = value.index.substitute([&](const Atom& variable) -> std::optional<Expr> {
+    if (variable.kind != AtomKind::Indirect) return std::nullopt;
+    const ValueId read = replacement(variable.id);
+    return as_index(*this, read).value_or(Expr::indirect(read, variable.left));
+  });
+  if (value.kind == ValueKind::Position) return convert(Op::Cast, index(position), value.dtype);
+  if (value.kind == ValueKind::Test) return test(position);
+  if (value.kind == ValueKind::Load) {
+    const ValueId mask =
+        value.mask == kNoValue ? kNoValue : both(replacement(value.mask), kNoValue);
+    return load(value.buffer, value.dtype, position, mask);
+  }
+  for (ValueId& operand : value.operands) operand = replacement(operand);
+  return add(std::move(value));
 }
 
 ValueId ValueDag::both(ValueId a, ValueId b) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -23,6 +24,7 @@ enum class ValueKind : std::uint8_t {
   Map,       // `op` of the operands.
   Reduce,    // `op` of operands[0] over the kernel's reduced axes.
   Scan,      // The same, up to and including the current position.
+  Argument,  // Of a functor: the schedule supplies it. `buffer` tells it from the others.
 };
 
 // What a kernel computes at one point of its domain.
@@ -55,6 +57,9 @@ class ValueDag {
   ValueId map(Op op, std::vector<ValueId> operands);
   ValueId convert(Op cast_or_bitcast, ValueId source, DType dtype);
   ValueId combine(ValueKind reduce_or_scan, Op op, ValueId source);
+  ValueId argument(DType dtype, std::optional<Range> integers = {});  // A new one each time.
+  // The value `id`, with `replacement(operand)` in place of each of its operands.
+  ValueId remake(ValueId id, const std::function<ValueId(ValueId)>& replacement);
   // The conjunction of two masks, where kNoValue is always true.
   ValueId both(ValueId a, ValueId b);
 
@@ -74,6 +79,9 @@ class ValueDag {
   std::vector<Value> values_;
   std::unordered_multimap<std::uint64_t, ValueId> by_hash_;
 };
+
+// The value as an index expression, if it is a position or an integer constant.
+std::optional<Expr> as_index(const ValueDag& values, ValueId id);
 
 // The values that `index` refers to.
 std::vector<ValueId> indirect_values(const Expr& index);

@@ -93,6 +93,7 @@ Bounds of_binary(Op op, DType dtype, Range a, Range b) {
 Bounds unwrapped(const ValueDag& dag, const Value& value) {
   if (value.kind == ValueKind::Constant) return of_constant(value.constant);
   if (value.kind == ValueKind::Position) return value.index.range();
+  if (value.kind == ValueKind::Argument) return value.integers;
   if (value.kind != ValueKind::Map) return std::nullopt;
 
   const Bounds& last = dag[value.operands.back()].integers;

@@ -13,10 +13,6 @@ namespace {
 
 // Beside those of the longest chain: the product itself, scales, and joining partial sums.
 constexpr double kOtherRoundings = 16;
-// An offset that is applied to a sum of codes cancels after the roundings, not before.
-constexpr double kDecodedRoundings = 64;
-// Codes are summed before their scale, which may be small, is applied.
-constexpr double kCodeRange = 1 << 16;
 
 // Calls visit(position, left row, right row) for each element of the result, in an order that keeps
 // some rows in the cache.
@@ -74,12 +70,6 @@ std::int64_t longest_chain(std::int64_t depth) {
   return std::max(blocked_sum_depth(depth), depth / 8);
 }
 
-DType narrower_type(const Task& task) {
-  const DType left = task.operand(0).value.dtype;
-  const DType right = task.operand(1).value.dtype;
-  return size_of(left) < size_of(right) ? left : right;
-}
-
 // The rows as a kernel may round them, if that is not as they are.
 std::optional<RealRows> rounded(const RealRows& rows, DType dtype, DType narrow) {
   if (dtype == narrow) return std::nullopt;
@@ -95,27 +85,26 @@ class RealProduct {
  public:
   explicit RealProduct(const Task& task)
       : ranking_(task.node.dtype),
-        is_a_decoded_(is_decoded(task.graph, task.node.operands[0])),
-        is_b_decoded_(is_decoded(task.graph, task.node.operands[1])),
-        decoded_(is_a_decoded_ || is_b_decoded_),
+        decoded_(is_decoded(task.graph, task.node.operands[0]) ||
+                 is_decoded(task.graph, task.node.operands[1])),
+        narrowest_(narrowest_factor_type(task.graph, task.node)),
         chain_(longest_chain(task.operand(0).value.shape.back())),
-        a_(task.operand(0), narrower_type(task)),
-        b_(task.operand(1), narrower_type(task)),
-        narrow_a_(rounded(a_, task.operand(0).value.dtype, narrower_type(task))),
-        narrow_b_(rounded(b_, task.operand(1).value.dtype, narrower_type(task))) {}
+        a_(task.operand(0), narrowest_),
+        b_(task.operand(1), narrowest_),
+        narrow_a_(rounded(a_, task.operand(0).value.dtype, narrowest_)),
+        narrow_b_(rounded(b_, task.operand(1).value.dtype, narrowest_)) {}
 
   Element operator()(std::int64_t m, std::int64_t n) const {
     const double value = dot(a_[m], b_[n], a_.depth);
-    double other = value;
-    if (narrow_a_) other = dot((*narrow_a_)[m], b_[n], a_.depth);
-    if (narrow_b_) other = dot(a_[m], (*narrow_b_)[n], a_.depth);
+    const double other = narrow_a_ || narrow_b_ ? dot((narrow_a_ ? *narrow_a_ : a_)[m],
+                                                      (narrow_b_ ? *narrow_b_ : b_)[n], a_.depth)
+                                                : value;
     const long double a = a_.reach(m);
     const long double b = b_.reach(n);
-    const long double partial_sums = decoded_ ? (a + 1) * (b + 1) * kCodeRange : a * b;
-    if (!(partial_sums < Limits::max() / 2) || !std::isfinite(other)) return unbounded(value, m, n);
+    if (!(a * b < Limits::max() / 2) || !std::isfinite(other)) return unbounded(value, other, m, n);
 
     // An epsilon is two roundings: tensor cores truncate, and in float64 the reference rounds too.
-    const long double roundings = chain_ + (decoded_ ? kDecodedRoundings : kOtherRoundings);
+    const long double roundings = chain_ + kOtherRoundings;
     const long double underflow = a * b == 0 ? 0 : Limits::min() * (decoded_ ? 1 + a + b : 1);
     const long double error = roundings * (Limits::epsilon() * a * b + underflow) +
                               a_.doubts[m] * b + a_.lengths[m] * b_.doubts[n];
@@ -127,26 +116,23 @@ class RealProduct {
   }
 
  private:
-  // A NaN among plain terms stays one in any order, and an infinity stays or becomes a NaN. One
-  // that a decoded factor holds comes from a scale, which a kernel may apply to a sum of codes.
-  Element unbounded(double value, std::int64_t m, std::int64_t n) const {
+  // A NaN among the terms stays one in any order, and an infinity stays one. But it may meet a
+  // factor that is rounded to zero, or a subnormal one that is taken for zero.
+  Element unbounded(double value, double other, std::int64_t m, std::int64_t n) const {
     Element element{ranking_.round(value), ranking_.everything()};
-    const bool has_wild_scale = (is_a_decoded_ && !std::isfinite(a_.lengths[m])) ||
-                                (is_b_decoded_ && !std::isfinite(b_.lengths[n]));
-    if (has_wild_scale || a_.doubts[m] + b_.doubts[n] != 0) return element;
+    if (a_.doubts[m] + b_.doubts[n] != 0) return element;
     const long double lengths = a_.lengths[m] + b_.lengths[n];
     if (std::isnan(lengths)) element.interval = {.nan = true};
     if (std::isinf(value) && std::isinf(lengths)) {
       element.interval = ranking_.point(element.bits);
-      element.interval.nan = true;
+      element.interval.nan = !decoded_ || std::isnan(other);
     }
     return element;
   }
 
   Ranking ranking_;
-  bool is_a_decoded_;
-  bool is_b_decoded_;
   bool decoded_;
+  DType narrowest_;
   std::int64_t chain_;
   RealRows a_;
   RealRows b_;

@@ -190,7 +190,8 @@ Provenance BitProvenance::trace(ValueId id) {
     for (int lane = 0; lane < lanes; ++lane)
       result.lanes.push_back(of_constant(fact.constant(lane)));
   } else if (value.kind == ValueKind::Load && fact.window >= 0 &&
-             facts_.window(fact.window).count * size_of(value.dtype) <= kMostWindowBytes) {
+             (facts_.picks_lanes() ||
+              facts_.window(fact.window).count * size_of(value.dtype) <= kMostWindowBytes)) {
     for (int lane = 0; lane < lanes; ++lane) result.lanes.push_back(trace_load(id, lane));
     result.rearranges = fact.pattern != Pattern::Contiguous;
   } else if (value.kind == ValueKind::Map) {

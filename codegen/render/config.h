@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace ks {
@@ -19,13 +20,25 @@ struct Parameter {
 // The product of the parameters' values. Not every point of it is legal.
 using SearchSpace = std::vector<Parameter>;
 
+// The parameter that says which schedule a product's other parameters belong to.
+inline constexpr std::string_view kSchedule = "schedule";
+
+// Its values. Stores and exports hold these numbers, so each keeps its meaning for good.
+enum class ScheduleId : std::uint8_t {
+  Reduction = 1,
+  Gemm,
+  Gemv,
+  ColumnGemv,
+  QuantizedGemv,
+  IntegerGemv,
+  Attention,
+  Decoding,
+};
+
+// A parameter's value as people read and write it: a number, or a schedule's name.
+std::string value_text(std::string_view parameter, std::int64_t value);
+
 // "block=256 unroll=2 width=16"
-inline std::string to_string(const Config& config) {
-  std::string text;
-  for (const auto& [name, value] : config) {
-    text += (text.empty() ? "" : " ") + name + "=" + std::to_string(value);
-  }
-  return text;
-}
+std::string to_string(const Config& config);
 
 }  // namespace ks

@@ -8,12 +8,13 @@
 #include <stdexcept>
 
 #include "codegen/ir/value_range.h"
+#include "codegen/render/byte_picks.h"
 #include "codegen/render/literal.h"
 
 namespace ks {
 namespace {
 
-constexpr int kLargestTable = 16;
+constexpr int kLargestShuffledTable = 16;
 
 template <class Integers>
 std::string integer_packet(DType dtype, const Integers& numbers) {
@@ -255,9 +256,21 @@ std::string FunctorWriter::load(ValueId id) {
   if (fact.pattern == Pattern::Gathered || !fact.spread) {
     writer_.note_read(load.buffer, 1);
     if (auto entries = look_up(id)) return *std::move(entries);
+    if (lanes_ > 1 && !facts_.layout().is_per_group) writer_.note_gather(load.buffer, fact.index);
     const std::string offsets = each_lane(fact.index, narrowest_for(fact.index));
     return fmt::format("read_each(at, b{}, {}{})", load.buffer, offsets,
                        unmasked ? "" : ", " + packet(load.mask));
+  }
+  if (facts_.picks_lanes() && fact.window >= 0 && fact.pattern != Pattern::Uniform) {
+    const int size = size_of(load.dtype);
+    std::vector<int> bytes;
+    for (int byte = 0; byte < lanes_ * size; ++byte) {
+      const int lane = byte / size;
+      const auto element =
+          static_cast<int>(fact.spread->offsets[lane] - facts_.window(fact.window).first);
+      bytes.push_back(facts_.may_be_true(load.mask, lane) ? element * size + byte % size : -1);
+    }
+    return fmt::format("bitcast<{}>({})", name_of(load.dtype), bytes_of(fact.window, bytes));
   }
   if (fact.pattern == Pattern::Packed) {
     std::vector<std::int64_t> lanes;
@@ -286,8 +299,8 @@ std::string FunctorWriter::load(ValueId id) {
 // A vector unit keeps a small table in registers, where it would gather from a large one.
 std::optional<std::string> FunctorWriter::look_up(ValueId load) {
   const Value& value = kernel_.values[load];
-  if (writer_.problem().target.is_cuda() || lanes_ < kLargestTable || size_of(value.dtype) > 4 ||
-      !facts_.is_always_true(value.mask)) {
+  if (writer_.problem().target.is_cuda() || lanes_ < kLargestShuffledTable ||
+      size_of(value.dtype) > 4 || !facts_.is_always_true(value.mask)) {
     return std::nullopt;
   }
   const Expr& index = facts_[load].index;
@@ -295,7 +308,7 @@ std::optional<std::string> FunctorWriter::look_up(ValueId load) {
     const Expr position = Expr::sum({term});
     const Atom* code = position.as_atom();
     if (code == nullptr || code->kind != AtomKind::Indirect || !code->left.is_constant() ||
-        code->left.constant() > kLargestTable) {
+        code->left.constant() > kLargestShuffledTable) {
       continue;
     }
     const std::optional<Spread> table = facts_.spread_of(index - position);
@@ -332,6 +345,27 @@ std::string FunctorWriter::window(int id) {
   return let(window.mask == kNoValue ? read : only_if(window.mask, read));
 }
 
+// Reads only the pieces of the window that hold these bytes.
+std::string FunctorWriter::bytes_of(int window, const std::vector<int>& bytes) {
+  const Window& source = facts_.window(window);
+  const int size = size_of(kernel_.buffers[source.buffer].dtype);
+  const bool cuda = writer_.problem().target.is_cuda();
+  const int first = static_cast<int>(source.first) * size;
+  const int count = static_cast<int>(source.count) * size;
+  const BytePicks picks =
+      cuda ? pick_aligned(bytes, first, writer_.is_staged(source.buffer) ? 0 : count,
+                          writer_.alignment(source.buffer, source.base, kWidestAccess))
+           : pick_blocks(bytes, first, count);
+  writer_.note_read(source.buffer, std::max(picks.size / size, 1));
+  const std::string read =
+      fmt::format("read_pieces<{}, {}>({})", picks.size, fmt::join(picks.starts, ", "),
+                  address(source.buffer, source.base));
+  const std::string pieces = let(source.mask == kNoValue ? read : only_if(source.mask, read));
+  return picks.are_in_place()
+             ? pieces
+             : let(fmt::format("shuffle<{}>({})", fmt::join(picks.lanes, ", "), pieces));
+}
+
 std::string FunctorWriter::only_if(ValueId uniform_mask, const std::string& read) {
   return fmt::format("read_if({}, [&]() KS_LAMBDA {{ return {}; }})", value(uniform_mask).name,
                      read);
@@ -340,8 +374,8 @@ std::string FunctorWriter::only_if(ValueId uniform_mask, const std::string& read
 std::optional<WordPlan> FunctorWriter::word_plan_for(ValueId id) {
   if (facts_[id].uniform) return std::nullopt;
   const Provenance& provenance = provenance_[id];
-  std::optional<WordPlan> plan =
-      plan_words(provenance.lanes, kernel_.values[id].dtype, writer_.problem().target);
+  std::optional<WordPlan> plan = plan_words(provenance.lanes, kernel_.values[id].dtype,
+                                            writer_.problem().target, facts_.picks_lanes());
   // Bytes in place need no shuffle, and are often as quick as they are written.
   if (plan && !provenance.rearranges && plan->operations() >= provenance.operations) plan.reset();
   return plan;
@@ -350,10 +384,15 @@ std::optional<WordPlan> FunctorWriter::word_plan_for(ValueId id) {
 std::string FunctorWriter::from_words(const WordPlan& plan, DType dtype) {
   std::string result = all_equal(plan.ones, 0) ? "" : integer_packet(plan.word, plan.ones);
   for (const WordTerm& term : plan.terms) {
-    std::string source = window(term.window);
-    if (plan.reversed) source = let(fmt::format("reverse_bits(bitcast<uint32>({}))", source));
-    std::string words = let(fmt::format("bitcast<{}>(shuffle<{}>(bitcast<uint8>({})))",
-                                        name_of(plan.word), fmt::join(term.bytes, ", "), source));
+    std::string bytes;
+    if (facts_.picks_lanes()) {
+      bytes = bytes_of(term.window, term.bytes);
+    } else {
+      std::string source = window(term.window);
+      if (plan.reversed) source = let(fmt::format("reverse_bits(bitcast<uint32>({}))", source));
+      bytes = fmt::format("shuffle<{}>(bitcast<uint8>({}))", fmt::join(term.bytes, ", "), source);
+    }
+    std::string words = let(fmt::format("bitcast<{}>({})", name_of(plan.word), bytes));
     words = let(fmt::format("bitwise_and({}, {})", shifted(words, plan.word, term),
                             integer_packet(plan.word, term.masks)));
     result = result.empty() ? words : let(fmt::format("bitwise_or({}, {})", result, words));
@@ -368,7 +407,12 @@ std::string FunctorWriter::from_words(const WordPlan& plan, DType dtype) {
 std::string FunctorWriter::scalar(const Expr& index) {
   return writer_.print(index, [&](const Atom& variable) -> std::string {
     if (variable.kind == AtomKind::Loop) return loop_variable(variable);
-    if (variable.kind == AtomKind::Lane) return "Index(i)";
+    if (variable.kind == AtomKind::Lane && !facts_.picks_lanes()) return "Index(i)";
+    if (variable.kind == AtomKind::Lane) {
+      std::vector<int> positions = facts_.layout().positions;
+      positions.resize(lanes_, positions.back());
+      return fmt::format("Index(lane({}, i))", let(integer_packet(DType::Int32, positions)));
+    }
     const Written indirect = value(variable.id);
     return fmt::format("Index(lane({}, {}))", indirect.name,
                        facts_[variable.id].uniform || indirect.lanes == 1 ? "0" : "i");

@@ -31,6 +31,8 @@ class FunctorWriter {
 
   // Has the values marked in `invariant` written once, by the enclosing functor.
   void nest_in(FunctorWriter& outer, const std::vector<bool>& invariant);
+  // For a further packet in the scope that `earlier` wrote to, whose statements it reuses.
+  void follow(const FunctorWriter& earlier) { names_ = earlier.names_; }
   // Has the schedule supply a value: `expression` is a Vec of `lanes` lanes.
   void define(ValueId id, const std::string& expression, int lanes);
 
@@ -62,6 +64,7 @@ class FunctorWriter {
   std::optional<std::string> look_up(ValueId load);
   std::string as_bytes(ValueId id);
   std::string window(int id);
+  std::string bytes_of(int window, const std::vector<int>& bytes);
   std::string only_if(ValueId uniform_mask, const std::string& read);
   std::string from_words(const WordPlan& plan, DType dtype);
   std::optional<WordPlan> word_plan_for(ValueId id);

@@ -38,10 +38,9 @@ std::int64_t Guards::multiple_of(const Expr& index, std::int64_t wanted) {
   return wanted;
 }
 
-bool Guards::at_most(const Expr& size, std::int64_t limit) {
-  const Expr excess = max(size - limit, 0);
-  if (!can_require(excess)) return false;
-  require(excess);
+bool Guards::take_on(const Expr& zero) {
+  if (!can_require(zero)) return false;
+  require(zero);
   return true;
 }
 

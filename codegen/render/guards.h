@@ -15,12 +15,15 @@ class Guards {
 
   // The greatest power of two, up to `wanted`, that is sure to divide `index`.
   std::int64_t multiple_of(const Expr& index, std::int64_t wanted);
+  // Whether `divisor` is sure to divide `size`.
+  bool divides(std::int64_t divisor, const Expr& size) { return take_on(mod(size, divisor)); }
   // Whether `size` is sure to be at most `limit`.
-  bool at_most(const Expr& size, std::int64_t limit);
+  bool at_most(const Expr& size, std::int64_t limit) { return take_on(max(size - limit, 0)); }
 
   const std::vector<Expr>& must_be_zero() const { return conditions_; }
 
  private:
+  bool take_on(const Expr& zero);
   bool can_require(const Expr& zero) const;
   void require(const Expr& zero);
 

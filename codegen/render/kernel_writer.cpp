@@ -12,6 +12,8 @@ namespace {
 // Leaves room for a schedule to step a block or a run past the end.
 constexpr std::int64_t kMostInt32Index = (std::int64_t{1} << 31) - (1 << 24);
 
+constexpr std::int64_t kLargestTable = 256;
+
 // A bound on every partial sum of `index`, as a size.
 Expr magnitude_of(const Expr& index) {
   Expr total = std::abs(index.constant());
@@ -83,6 +85,12 @@ int KernelWriter::alignment(int buffer, const Expr& offset, std::int64_t count) 
 
 void KernelWriter::note_read(int buffer, std::int64_t count) {
   read_counts_[buffer] = std::max(read_counts_[buffer], count);
+}
+
+void KernelWriter::note_gather(int buffer, const Expr& offset) {
+  // A small table stays in the nearest cache.
+  if (kernel().buffers[buffer].size.range().max <= kLargestTable) return;
+  gathers_[buffer] = offset.uses(AtomKind::Indirect) ? Gather::ByData : Gather::Scattered;
 }
 
 std::string KernelWriter::outlet_for(const Write& store, std::string type) {
@@ -204,7 +212,8 @@ RenderedKernel KernelWriter::finish(Schedule schedule, const Code& body) {
           .scratch_bytes = schedule.scratch_bytes,
           .alignments = alignments_,
           .guards = guards_.must_be_zero(),
-          .vector_type = vector_type(schedule.width)};
+          .vector_type = vector_type(schedule.width),
+          .gathers = gathers_};
 }
 
 }  // namespace ks

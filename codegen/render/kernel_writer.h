@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -52,6 +53,10 @@ class KernelWriter {
   // The alignment, in bytes, that an access to `count` elements at `offset` may rely on.
   int alignment(int buffer, const Expr& offset, std::int64_t count);
   void note_read(int buffer, std::int64_t count);
+  void note_gather(int buffer, const Expr& offset);  // Each lane is a load of its own.
+  // On CUDA, that functors read the buffer from a copy in shared memory, of whole 16-byte chunks.
+  void mark_staged(int buffer) { staged_.insert(buffer); }
+  bool is_staged(int buffer) const { return staged_.contains(buffer); }
   // On the CPU, the name of a local of that type, through which this store streams.
   std::string outlet_for(const Write& store, std::string type);
 
@@ -74,6 +79,8 @@ class KernelWriter {
   std::vector<std::string> dim_names_;
   std::vector<int> alignments_;
   std::vector<std::int64_t> read_counts_;
+  std::map<int, Gather> gathers_;
+  std::set<int> staged_;
   std::vector<Expr> large_magnitudes_;
   std::map<std::ptrdiff_t, std::string> outlet_types_;  // By store.
   int names_ = 0;

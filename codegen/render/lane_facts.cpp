@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::int64_t kMostWindowElements = 128;  // The widest Vec.
 constexpr std::int64_t kSparsestWindow = 8;        // Elements for each lane.
+constexpr std::int64_t kMostPickedBytes = 4095;    // Bit::position counts a window's bits.
 
 Scalar truth(bool value) { return Scalar::from_integer(DType::Bool, value ? 1 : 0); }
 
@@ -62,6 +63,7 @@ LaneFacts::LaneFacts(const Kernel& kernel, Layout layout, const std::map<ValueId
         break;
       case ValueKind::Reduce:
       case ValueKind::Scan:
+      case ValueKind::Argument:
         fact.uniform = value.kind == ValueKind::Reduce && kernel.skeleton == Skeleton::Row;
         break;
     }
@@ -76,6 +78,11 @@ bool LaneFacts::may_be_true(ValueId mask, int lane) const {
 
 bool LaneFacts::is_always_true(ValueId mask) const {
   return mask == kNoValue || facts_[mask].constants == std::vector{truth(true)};
+}
+
+std::int64_t LaneFacts::longest_window(int buffer) const {
+  return picks_lanes() ? kMostPickedBytes / size_of(kernel_.buffers[buffer].dtype)
+                       : std::min(kMostWindowElements, kSparsestWindow * layout_.width);
 }
 
 bool LaneFacts::varies(const Atom& variable) const {
@@ -102,7 +109,10 @@ std::optional<Spread> LaneFacts::spread_of(const Expr& placed) const {
   const Expr offset = Expr::sum(std::move(by_lane), placed.constant());
   for (int lane = 0; lane < layout_.lanes(); ++lane) {
     spread.offsets.push_back(offset.evaluate([&](const Atom& variable) -> std::int64_t {
-      if (variable.kind == AtomKind::Lane) return std::min(lane, layout_.width - 1);
+      if (variable.kind == AtomKind::Lane) {
+        const int used = std::min(lane, layout_.width - 1);
+        return picks_lanes() ? layout_.positions[used] : used;
+      }
       // An index out of range is masked, so any value will do that cannot overflow.
       return std::clamp(facts_[variable.id].constant(lane).integer(), variable.range.min,
                         variable.range.max);
@@ -175,7 +185,7 @@ void LaneFacts::learn_load(const Value& value, LaneFact& fact) {
   const auto [low, high] = std::minmax_element(
       lanes.begin(), lanes.end(), [&](int a, int b) { return offsets[a] < offsets[b]; });
   const std::int64_t count = offsets[*high] - offsets[*low] + 1;
-  if (count > std::min(kMostWindowElements, kSparsestWindow * layout_.width)) return;
+  if (count > longest_window(value.buffer)) return;
   if (fact.pattern == Pattern::Gathered) fact.pattern = Pattern::Packed;
   fact.window = static_cast<int>(windows_.size());
   windows_.push_back({value.buffer, fact.spread->base, offsets[*low], count,
@@ -232,9 +242,8 @@ void LaneFacts::merge_windows() {
     const Window& next = windows_[id];
     Window* const last = merged.empty() ? nullptr : &merged.back();
     if (last != nullptr && last->buffer == next.buffer && last->mask == next.mask &&
-        last->base == next.base && next.first <= last->first + last->count &&
-        next.first + next.count - last->first <=
-            std::min(kMostWindowElements, kSparsestWindow * layout_.width)) {
+        last->base == next.base && (picks_lanes() || next.first <= last->first + last->count) &&
+        next.first + next.count - last->first <= longest_window(next.buffer)) {
       last->count = std::max(last->count, next.first + next.count - last->first);
     } else {
       merged.push_back(next);

@@ -61,6 +61,9 @@ class LaneFacts {
   const Window& window(int id) const { return windows_[id]; }
   const std::vector<Window>& windows() const { return windows_; }
 
+  // Then a window is never loaded whole, and may be long.
+  bool picks_lanes() const { return !layout_.positions.empty(); }
+
   // Whether a load with this mask can read in this lane.
   bool may_be_true(ValueId mask, int lane) const;
   bool is_always_true(ValueId mask) const;
@@ -70,6 +73,7 @@ class LaneFacts {
   Pattern pattern_of(const Access& access) const;
 
  private:
+  std::int64_t longest_window(int buffer) const;
   bool varies(const Atom& variable) const;
   void learn_position(const Value& value, LaneFact& fact) const;
   void learn_test(LaneFact& fact) const;

@@ -66,6 +66,16 @@ Layout lay_out(const Kernel& kernel, int width, const std::vector<int>& line_axe
   return layout;
 }
 
+Layout in_phase(Layout layout, int loop, std::int64_t phases, std::int64_t phase) {
+  for (Expr& position : layout.axes) {
+    position = position.substitute([&](const Atom& variable) -> std::optional<Expr> {
+      if (variable.kind != AtomKind::Loop || variable.id != loop) return std::nullopt;
+      return Expr::variable(AtomKind::Loop, loop, ceil_div(variable.left, phases)) * phases + phase;
+    });
+  }
+  return layout;
+}
+
 std::size_t axes_to_collapse(const Kernel& kernel, int width, const std::vector<int>& axes) {
   if (axes.size() <= 1) return axes.size();
   std::size_t count = 1;

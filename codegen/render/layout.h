@@ -19,6 +19,10 @@ struct Layout {
   Expr segments;
   Expr columns;
   Index axes;  // Each axis of the kernel, in terms of the Loop variables and the Lane.
+  // If not empty, the Lane's value in each of `width` lanes. A packet is then any choice among the
+  // positions of a longer stretch, and is always whole.
+  std::vector<int> positions;
+  bool is_per_group = false;  // Its packets are rare beside those of the elements.
 
   int lanes() const { return static_cast<int>(std::bit_ceil<unsigned>(width)); }  // Of its Vecs.
   Expr packets_per_line() const { return segments * ceil_div(columns, width); }
@@ -28,6 +32,9 @@ struct Layout {
 // Axes in none of the lists stay at 0.
 Layout lay_out(const Kernel& kernel, int width, const std::vector<int>& line_axes,
                const std::vector<int>& segment_axes, const std::vector<int>& column_axes);
+
+// The layout with `phases * counter + phase` in place of one of its Loop variables.
+Layout in_phase(Layout layout, int loop, std::int64_t phases, std::int64_t phase);
 
 // How many of the last of `axes` should be the columns: those that collapse for free, and more
 // while a segment would be too short for its packets.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "codegen/render/render.h"
 
@@ -13,13 +14,13 @@ class Legality {
  public:
   explicit Legality(const Problem& problem);
 
-  const SearchSpace& space() const { return space_; }
+  const std::vector<SearchSpace>& spaces() const { return spaces_; }
   std::string objection_to(const Config& config) const;
 
  private:
   const Problem& problem_;
-  const SkeletonRules& rules_;
-  SearchSpace space_;
+  std::vector<const SkeletonRules*> schedules_;
+  std::vector<SearchSpace> spaces_;
 };
 
 }  // namespace ks

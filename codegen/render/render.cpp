@@ -7,16 +7,61 @@
 #include <stdexcept>
 
 #include "codegen/render/legality.h"
-#include "codegen/skeletons/skeleton.h"
+#include "codegen/skeletons/products/schedules.h"
 
 namespace ks {
 namespace {
 
-const SkeletonRules& rules_for(const Problem& problem, Variant variant = Variant::Guarded) {
+constexpr std::size_t kAll = 64;
+
+std::vector<const SkeletonRules*> schedules_for(const Problem& problem, Variant variant,
+                                                std::size_t most) {
   const Kernel& kernel = problem.kernel;
-  if (kernel.product) return product_rules(problem, variant);
-  if (kernel.skeleton == Skeleton::Map) return kMapRules;
-  return kernel.skeleton == Skeleton::Transpose ? kTransposeRules : kReductionRules;
+  if (kernel.product) return product_schedules(problem, variant, most);
+  if (kernel.skeleton == Skeleton::Map) return {&kMapRules};
+  return {kernel.skeleton == Skeleton::Transpose ? &kTransposeRules : &kReductionRules};
+}
+
+const SkeletonRules& default_rules(const Problem& problem, Variant variant = Variant::Guarded) {
+  return *schedules_for(problem, variant, 1).front();
+}
+
+SearchSpace space_of(const Problem& problem, const SkeletonRules& rules) {
+  SearchSpace space = rules.search_space(problem);
+  if (rules.id) space.push_back({std::string(kSchedule), {static_cast<int>(*rules.id)}});
+  return space;
+}
+
+// Winners from the first release name no schedule, and are known by their parameters.
+bool is_for(const SearchSpace& space, const Config& config) {
+  const auto named = config.find(kSchedule);
+  if (space.back().name != kSchedule) return true;
+  if (named != config.end()) return named->second == space.back().values[0];
+  return config.size() + 1 == space.size() &&
+         std::all_of(space.begin(), space.end() - 1,
+                     [&](const Parameter& parameter) { return config.contains(parameter.name); });
+}
+
+struct Match {
+  const SkeletonRules* rules = nullptr;  // Null if it is for no schedule that applies.
+  SearchSpace space;
+};
+
+Match match(const Problem& problem, const Config& config) {
+  // Finding out what else applies takes time, and most configs are for the default.
+  for (const std::size_t most : {std::size_t{1}, kAll}) {
+    for (const SkeletonRules* rules : schedules_for(problem, Variant::Guarded, most)) {
+      if (SearchSpace space = space_of(problem, *rules); is_for(space, config))
+        return {rules, std::move(space)};
+    }
+  }
+  return {};
+}
+
+Config default_of(const Problem& problem, const SkeletonRules& rules, Variant variant) {
+  Config config = rules.default_config(problem, variant);
+  if (rules.id) config.emplace(kSchedule, static_cast<int>(*rules.id));
+  return config;
 }
 
 std::string objection_to_values(const SearchSpace& space, const Config& config) {
@@ -29,6 +74,7 @@ std::string objection_to_values(const SearchSpace& space, const Config& config) 
     }
   }
   for (const auto& [name, values] : space) {
+    if (name == kSchedule) continue;
     const auto given = config.find(name);
     if (given == config.end() || std::count(values.begin(), values.end(), given->second) == 0) {
       return fmt::format("{} must be one of {}", name, fmt::join(values, ", "));
@@ -37,11 +83,29 @@ std::string objection_to_values(const SearchSpace& space, const Config& config) 
   return {};
 }
 
-RenderedKernel render_variant(const Problem& problem, const Config& config, Variant variant) {
+std::string objection_within(const Problem& problem, const SkeletonRules& rules,
+                             const SearchSpace& space, const Config& config) {
+  const std::string objection = objection_to_values(space, config);
+  return objection.empty() ? rules.objection_to(problem, config) : objection;
+}
+
+std::string objection_by(const Problem& problem, const Match& found, const Config& config) {
+  if (found.rules != nullptr) return objection_within(problem, *found.rules, found.space, config);
+  std::vector<std::string> names;
+  for (const SkeletonRules* each : schedules_for(problem, Variant::Guarded, kAll))
+    names.push_back(value_text(kSchedule, static_cast<int>(each->id.value())));
+  return fmt::format("schedule must be one of {}", fmt::join(names, ", "));
+}
+
+RenderedKernel render_variant(const Problem& problem, const SkeletonRules& rules,
+                              const Config& config, Variant variant) {
   KernelWriter writer(problem, variant);
   Code body;
-  Schedule schedule = rules_for(problem, variant).write(writer, config, body);
-  return writer.finish(std::move(schedule), body);
+  Schedule schedule = rules.write(writer, config, body);
+  RenderedKernel rendered = writer.finish(std::move(schedule), body);
+  rendered.schedule = rules.id ? value_text(kSchedule, static_cast<int>(*rules.id))
+                               : std::string(skeleton_name(problem.kernel));
+  return rendered;
 }
 
 }  // namespace
@@ -76,45 +140,63 @@ std::int64_t bytes_moved(const Problem& problem) {
   return static_cast<std::int64_t>(total);
 }
 
+std::vector<SearchSpace> search_spaces(const Problem& problem) {
+  return Legality(problem).spaces();
+}
+
 SearchSpace search_space(const Problem& problem) {
-  return rules_for(problem).search_space(problem);
+  return space_of(problem, default_rules(problem));
 }
 
 Config default_config(const Problem& problem) {
-  return rules_for(problem).default_config(problem, Variant::Guarded);
+  return default_of(problem, default_rules(problem), Variant::Guarded);
+}
+
+std::vector<Config> default_configs(const Problem& problem) {
+  std::vector<Config> configs;
+  for (const SkeletonRules* rules : schedules_for(problem, Variant::Guarded, kAll))
+    configs.push_back(default_of(problem, *rules, Variant::Guarded));
+  return configs;
 }
 
 Config hunch_config(const Problem& problem) {
-  const auto hunch = rules_for(problem).hunch;
+  const auto hunch = default_rules(problem).hunch;
   Config config = hunch != nullptr ? hunch(problem) : Config();
   config.merge(default_config(problem));
   return config;
 }
 
 Legality::Legality(const Problem& problem)
-    : problem_(problem), rules_(rules_for(problem)), space_(rules_.search_space(problem)) {}
+    : problem_(problem), schedules_(schedules_for(problem, Variant::Guarded, kAll)) {
+  for (const SkeletonRules* rules : schedules_) spaces_.push_back(space_of(problem, *rules));
+}
 
 std::string Legality::objection_to(const Config& config) const {
-  const std::string objection = objection_to_values(space_, config);
-  return objection.empty() ? rules_.objection_to(problem_, config) : objection;
+  for (std::size_t i = 0; i < schedules_.size(); ++i) {
+    if (is_for(spaces_[i], config))
+      return objection_within(problem_, *schedules_[i], spaces_[i], config);
+  }
+  return objection_by(problem_, {}, config);
 }
 
 std::string objection_to(const Problem& problem, const Config& config) {
-  return Legality(problem).objection_to(config);
+  return objection_by(problem, match(problem, config), config);
 }
 
 RenderedKernel render(const Problem& problem, const Config& config) {
-  if (const std::string objection = objection_to(problem, config); !objection.empty()) {
+  const Match found = match(problem, config);
+  const std::string objection = objection_by(problem, found, config);
+  if (found.rules == nullptr || !objection.empty()) {
     throw std::invalid_argument(
         fmt::format("config '{}' is not legal: {}", to_string(config), objection));
   }
-  return render_variant(problem, config, Variant::Guarded);
+  return render_variant(problem, *found.rules, config, Variant::Guarded);
 }
 
 RenderedKernel render_general(const Problem& problem) {
-  return render_variant(
-      problem, rules_for(problem, Variant::General).default_config(problem, Variant::General),
-      Variant::General);
+  const SkeletonRules& rules = default_rules(problem, Variant::General);
+  return render_variant(problem, rules, default_of(problem, rules, Variant::General),
+                        Variant::General);
 }
 
 }  // namespace ks

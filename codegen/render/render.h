@@ -3,8 +3,10 @@
 // From a fused kernel and a config to source code and launches. Pure, and so thread-safe.
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "codegen/fusion/pipeline.h"
@@ -38,6 +40,12 @@ struct Launch {
   std::vector<Expr> scalars;
 };
 
+// Why a packet is read a lane at a time.
+enum class Gather : std::uint8_t {
+  ByData,     // Its addresses are read from a tensor.
+  Scattered,  // Its lanes lie far apart, or in no fixed arrangement.
+};
+
 struct RenderedKernel {
   std::string source;  // The generated part. amalgamate() adds the templates that it includes.
   std::vector<Launch> launches;
@@ -48,7 +56,9 @@ struct RenderedKernel {
   // and each of these sizes is zero, as they are at Problem::sizes.
   std::vector<Expr> guards;
 
-  std::string vector_type;  // How its largest input is read, such as "uint8x16".
+  std::string vector_type;        // How its largest input is read, such as "uint8x16".
+  std::string schedule;           // Its name.
+  std::map<int, Gather> gathers;  // By binding.
 };
 
 std::string_view skeleton_name(const Kernel& kernel);  // "map", "row", ...
@@ -57,12 +67,19 @@ std::vector<int> dims_of(const Kernel& kernel);
 // The least traffic that the kernel needs: all that it reads and writes, once.
 std::int64_t bytes_moved(const Problem& problem);
 
-SearchSpace search_space(const Problem& problem);
-Config default_config(const Problem& problem);  // Legal, and in the space.
+// One for each schedule that applies, the default's first. Only a product has several.
+std::vector<SearchSpace> search_spaces(const Problem& problem);
+SearchSpace search_space(const Problem& problem);             // The default's.
+Config default_config(const Problem& problem);                // Legal, and in the space.
+std::vector<Config> default_configs(const Problem& problem);  // Of each of the spaces.
 // What to try first after the default. It may be the default, or not be legal.
 Config hunch_config(const Problem& problem);
 // Why the config cannot be rendered, or is not in the space. Empty if it is legal.
 std::string objection_to(const Problem& problem, const Config& config);
+
+// A product wants other code for one row than for hundreds. These are the default variants for the
+// counts of rows that `problem` can have but does not, each with guards that admit only its own.
+std::vector<std::pair<Config, RenderedKernel>> render_row_classes(const Problem& problem);
 
 // Throws std::invalid_argument for a config that is not legal.
 RenderedKernel render(const Problem& problem, const Config& config);

@@ -23,6 +23,8 @@ struct Target {
   bool multiplies_bfloat16 = false;     // CPU: two at a time, in one instruction.
   bool has_amx = false;                 // CPU: whole tiles of them.
 
+  // Whether a * b + c takes one instruction.
+  bool has_fma() const { return is_cuda() || register_bytes > 16; }
   bool is_cuda() const { return kind == Kind::Cuda; }
 };
 

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <limits>
 #include <map>
 #include <set>
 #include <tuple>
+
+#include "codegen/render/byte_picks.h"
 
 namespace ks {
 namespace {
@@ -17,6 +20,7 @@ struct Move {
   int to = 0;
   int window = 0;
   int from = 0;
+  int plane = 0;  // Moves from different planes share no shuffle.
 };
 
 // A window's bytes, side by side in a word.
@@ -37,8 +41,8 @@ Cover cover(const std::vector<Move>& moves, std::size_t shuffle, Shuffle bytes, 
   Cover result{shuffle, distance, bytes};
   for (const Move& move : moves) {
     const int place = move.to + distance;
-    if (move.window != moves[0].window || place < 0 || place >= word_bits ||
-        place % 8 != move.from % 8)
+    if (move.window != moves[0].window || move.plane != moves[0].plane || place < 0 ||
+        place >= word_bits || place % 8 != move.from % 8)
       continue;
     if (word_bits == 16 && distance > 0 && (distance > 8 || move.to >= 8)) continue;
     int& byte = result.bytes[place / 8];
@@ -90,27 +94,28 @@ bool absorb(WordTerm& into, const WordTerm& from) {
 // then one term for all of them, since vector units shift each word by its own count.
 std::vector<WordTerm> plan_terms(const std::vector<std::vector<Move>>& words, int word_bits) {
   const std::size_t word_bytes = word_bits / 8;
-  using Key = std::tuple<int, std::size_t, bool, int>;
+  using Source = std::pair<int, int>;  // A window and a plane.
+  using Key = std::tuple<Source, std::size_t, bool, int>;
   std::map<Key, WordTerm> terms;
-  std::map<std::pair<int, std::size_t>, std::vector<int>> all_bytes;
+  std::map<std::pair<Source, std::size_t>, std::vector<int>> all_bytes;
   for (std::size_t word = 0; word < words.size(); ++word) {
-    std::map<int, std::vector<Shuffle>> shuffles;
-    std::map<std::tuple<int, std::size_t, bool>, int> uses;
+    std::map<Source, std::vector<Shuffle>> shuffles;
+    std::map<std::tuple<Source, std::size_t, bool>, int> uses;
     for (std::vector<Move> moves = words[word]; !moves.empty();) {
-      const int window = moves[0].window;
-      std::vector<Shuffle>& in_use = shuffles[window];
+      const Source source(moves[0].window, moves[0].plane);
+      std::vector<Shuffle>& in_use = shuffles[source];
       const Cover next = best_cover(moves, in_use, word_bits);
       in_use.resize(std::max(in_use.size(), next.shuffle + 1));
       in_use[next.shuffle] = next.bytes;
-      std::vector<int>& bytes = all_bytes[{window, next.shuffle}];
+      std::vector<int>& bytes = all_bytes[{source, next.shuffle}];
       bytes.resize(word_bytes * words.size(), -1);
       std::copy_n(next.bytes.begin(), word_bytes, &bytes[word_bytes * word]);
 
       // No shift at all goes with those that serve the same end of the word.
       const bool left =
           next.distance < 0 || (next.distance == 0 && word_bits == 16 && next.mask > 0xff);
-      WordTerm& term = terms[{window, next.shuffle, left, uses[{window, next.shuffle, left}]++}];
-      term.window = window;
+      WordTerm& term = terms[{source, next.shuffle, left, uses[{source, next.shuffle, left}]++}];
+      term.window = source.first;
       term.shifts_left = left;
       term.shifts.resize(words.size(), std::abs(next.distance));
       term.masks.resize(words.size());
@@ -121,31 +126,51 @@ std::vector<WordTerm> plan_terms(const std::vector<std::vector<Move>>& words, in
   }
   std::vector<WordTerm> result;
   for (auto& [key, term] : terms) {
-    term.bytes = all_bytes[{term.window, std::get<1>(key)}];
+    term.bytes = all_bytes[{std::get<0>(key), std::get<1>(key)}];
     const auto absorbs = [&next = term](WordTerm& earlier) { return absorb(earlier, next); };
     if (std::none_of(result.begin(), result.end(), absorbs)) result.push_back(std::move(term));
   }
   return result;
 }
 
-WordPlan plan_for(const std::vector<Bits>& lanes, DType carrier, DType word, bool reversed) {
+WordPlan plan_for(const std::vector<Bits>& lanes, DType carrier, DType word, bool reversed,
+                  bool by_planes) {
   const std::size_t lane_bits = std::size_t{8} * size_of(carrier);
   const int word_bits = 8 * size_of(word);
   WordPlan plan{carrier, word, reversed};
   plan.ones.resize((lanes.size() * lane_bits + word_bits - 1) / word_bits);
   std::vector<std::vector<Move>> words(plan.ones.size());
   for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
+    int plane = 0;  // Where the run of neighbouring bits starts.
     for (std::size_t i = 0; i < std::min(lane_bits, lanes[lane].size()); ++i) {
       const Bit bit = lanes[lane][i];
+      if (by_planes && i > 0 && bit.position != lanes[lane][i - 1].position + 1)
+        plane = static_cast<int>(i);
       const std::size_t place = lane * lane_bits + i;
       const auto to = static_cast<int>(place % word_bits);
       if (bit.is_one()) plan.ones[place / word_bits] |= 1U << to;
       if (bit.is_loaded())
-        words[place / word_bits].push_back({to, bit.window, bit.position ^ (reversed ? 31 : 0)});
+        words[place / word_bits].push_back(
+            {to, bit.window, bit.position ^ (reversed ? 31 : 0), plane});
     }
   }
   plan.terms = plan_terms(words, word_bits);
   return plan;
+}
+
+// What picking the bytes from memory costs, beyond a shuffle for each choice of them.
+int extra_loads(const WordPlan& plan) {
+  std::set<std::pair<int, std::vector<int>>> choices;
+  for (const WordTerm& term : plan.terms) choices.emplace(term.window, term.bytes);
+  int count = 0;
+  for (const auto& [window, bytes] : choices) {
+    const BytePicks picks = pick_blocks(bytes, 0, std::numeric_limits<std::int16_t>::max());
+    const int loads = static_cast<int>(std::set(picks.starts.begin(), picks.starts.end()).size());
+    const bool crosses_blocks =
+        picks.size * picks.starts.size() > std::max<std::size_t>(bytes.size(), 16);
+    count += loads - 1 - (picks.are_in_place() ? 1 : 0) + (crosses_blocks ? 2 * loads : 0);
+  }
+  return count;
 }
 
 }  // namespace
@@ -163,7 +188,7 @@ int WordPlan::operations() const {
 }
 
 std::optional<WordPlan> plan_words(const std::vector<Bits>& lanes, DType dtype,
-                                   const Target& target) {
+                                   const Target& target, bool picks) {
   std::size_t width = 8;
   for (const Bits& bits : lanes) {
     for (std::size_t i = 0; i < bits.size(); ++i) {
@@ -177,13 +202,16 @@ std::optional<WordPlan> plan_words(const std::vector<Bits>& lanes, DType dtype,
   const bool widens =
       !target.is_cuda() && dtype == DType::Float32 && 4 * lanes.size() <= kMostBytes;
   const DType carrier = widens ? DType::Int32 : unsigned_of_size(static_cast<int>(width / 8));
+  const auto cost = [&](const WordPlan& plan) {
+    return plan.operations() + (picks ? extra_loads(plan) : 0);
+  };
   std::optional<WordPlan> best;
   for (const DType word : {DType::UInt32, DType::UInt16}) {
     if (word == DType::UInt16 && (target.is_cuda() || size_of(carrier) > 2)) continue;
-    for (const bool reversed : {false, true}) {
-      WordPlan plan = plan_for(lanes, carrier, word, reversed);
+    for (const bool other_way : {false, true}) {
+      WordPlan plan = plan_for(lanes, carrier, word, other_way && !picks, other_way && picks);
       if (plan.terms.empty()) return std::nullopt;
-      if (!best || plan.operations() < best->operations()) best = std::move(plan);
+      if (!best || cost(plan) < cost(*best)) best = std::move(plan);
     }
   }
   return best;

@@ -32,8 +32,9 @@ struct WordPlan {
 };
 
 // The shortest plan found for a value of `dtype`. Nothing, if some bit is unknown, none is loaded,
-// or the packet is too large to shuffle.
+// or the packet is too large to shuffle. With `picks`, each term's bytes are picked from memory,
+// and not from a window that has been loaded whole.
 std::optional<WordPlan> plan_words(const std::vector<Bits>& lanes, DType dtype,
-                                   const Target& target);
+                                   const Target& target, bool picks);
 
 }  // namespace ks

@@ -1,7 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "codegen/render/kernel_writer.h"
 
@@ -17,20 +18,15 @@ struct SkeletonRules {
   Schedule (*write)(KernelWriter&, const Config&, Code& body);
   // Changes to the default that may gain much more than a step in any other parameter.
   Config (*hunch)(const Problem&) = nullptr;
+
+  // A product's schedules compete. `applies` is about the problem's sizes or, for the general
+  // variant, about all sizes.
+  std::optional<ScheduleId> id;
+  bool (*applies)(const Problem&, Variant) = nullptr;
 };
 
 extern const SkeletonRules kMapRules;
 extern const SkeletonRules kTransposeRules;
 extern const SkeletonRules kReductionRules;  // Row and column, with or without a scan.
-extern const SkeletonRules kGemvRules;
-extern const SkeletonRules kColumnGemvRules;  // CPU only.
-extern const SkeletonRules kCpuGemmRules;
-extern const SkeletonRules kCudaGemmRules;
-extern const SkeletonRules kCpuAttentionRules;
-extern const SkeletonRules kCpuDecodingRules;
-extern const SkeletonRules kCudaAttentionRules;
-
-// The best of these for a product at the problem's sizes or, in the general variant, at all sizes.
-const SkeletonRules& product_rules(const Problem& problem, Variant variant);
 
 }  // namespace ks

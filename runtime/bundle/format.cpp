@@ -40,6 +40,8 @@ std::string seal(std::string_view body) {
 
 bool has_magic(std::string_view start) { return start.starts_with(kMagic); }
 
+std::int64_t version_of(std::string_view start) { return number_at(start, kVersionAt); }
+
 void check_header(std::string_view start, std::int64_t file_bytes) {
   if (!has_magic(start)) {
     throw std::invalid_argument("this is not a bundle: `kernsmith export` writes those");
@@ -47,9 +49,10 @@ void check_header(std::string_view start, std::int64_t file_bytes) {
   if (start.size() < kHeaderBytes) {
     throw std::invalid_argument("the bundle is truncated: it ends within its header");
   }
-  if (const std::int64_t version = number_at(start, kVersionAt); version != kVersion) {
+  if (const std::int64_t version = version_of(start); version < 1 || version > kVersion) {
     throw std::invalid_argument(fmt::format(
-        "the bundle has version {}, and this Kernsmith reads version {}: {}", version, kVersion,
+        "the bundle has version {}, and this Kernsmith reads versions 1 to {}: {}", version,
+        kVersion,
         version > kVersion ? "upgrade it, or export the bundle with it" : "the file is damaged"));
   }
   if (const std::int64_t length = number_at(start, kLengthAt); length != file_bytes) {

@@ -14,7 +14,7 @@
 
 namespace ks::bundle_format {
 
-inline constexpr std::int64_t kVersion = 1;
+inline constexpr std::int64_t kVersion = 2;
 inline constexpr std::size_t kNumberBytes = 8;
 inline constexpr std::size_t kHeaderBytes = 56;
 
@@ -40,6 +40,7 @@ std::string seal(std::string_view body);
 // These look at a file's first kHeaderBytes, or at all of it if it is shorter. The checks throw
 // std::invalid_argument.
 bool has_magic(std::string_view start);
+std::int64_t version_of(std::string_view start);  // Of a header that has been checked.
 void check_header(std::string_view start, std::int64_t file_bytes);
 void check_checksum(std::string_view file);
 

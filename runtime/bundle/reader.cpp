@@ -1,4 +1,4 @@
-// Reads version 1 of the format in docs/bundles.md.
+// Reads each version of the format in docs/bundles.md.
 
 #include <algorithm>
 
@@ -15,7 +15,7 @@ constexpr std::int64_t kWidestAlignment = 1 << 16;
 
 class Reader {
  public:
-  explicit Reader(std::string_view file) : in_(file) {}
+  explicit Reader(std::string_view file) : in_(file), version_(version_of(file)) {}
 
   Bundle read() && {
     bundle_.descriptor = in_.text("the descriptor");
@@ -148,6 +148,8 @@ class Reader {
       const std::string bucket(in_.text("a bucket"));
       planned.winners[bucket] = read_variant(step);
     });
+    if (version_ >= 2)
+      each("the number of row classes", [&] { planned.row_classes.push_back(read_variant(step)); });
     return planned;
   }
 
@@ -173,6 +175,7 @@ class Reader {
   }
 
   Decoder in_;
+  std::int64_t version_;
   Bundle bundle_;
   Graph& graph_ = bundle_.graph;
   Pipeline& pipeline_ = bundle_.pipeline;

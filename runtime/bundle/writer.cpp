@@ -98,11 +98,13 @@ class Writer {
   void put(const PlanStep& step) {
     put(step.dims, *step.general, *step.base, is_tuned(step.base_source), std::ssize(step.winners));
     for (const auto& [bucket, variant] : step.winners) put(bucket, *variant);
+    put(std::ssize(step.row_classes));
+    for (const auto& variant : step.row_classes) put(*variant);
   }
 
   void put(const StepVariant& variant) {
-    const auto& [source, launches, scratch_bytes, alignments, guards, vector_type] =
-        variant.rendered;
+    const auto& [source, launches, scratch_bytes, alignments, guards, vector_type, schedule,
+                 gathers] = variant.rendered;
     put(positions_.at(variant.code->binary.get()), alignments, guards, scratch_bytes, launches);
   }
 

@@ -16,6 +16,9 @@ Choice PlanStep::choose(const DimValues& values) const {
       own != winners.end() && accepts(own->second->rendered, values)) {
     return {own->second.get(), ConfigSource::Winner};
   }
+  for (const auto& variant : row_classes) {
+    if (accepts(variant->rendered, values)) return {variant.get(), ConfigSource::Default};
+  }
   if (accepts(base->rendered, values)) return {base.get(), base_source};
   return {general.get(), ConfigSource::General};
 }

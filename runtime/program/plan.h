@@ -37,7 +37,9 @@ struct PlanStep {
 
   // The variants, in the order in which they are tried.
   std::map<std::string, std::shared_ptr<const StepVariant>> winners;  // By bucket.
-  std::shared_ptr<const StepVariant> base;                            // Made for the opt sizes.
+  // Of a product: for the counts of rows that are unlike those at the opt sizes.
+  std::vector<std::shared_ptr<const StepVariant>> row_classes;
+  std::shared_ptr<const StepVariant> base;  // Made for the opt sizes.
   ConfigSource base_source = ConfigSource::Default;
   std::shared_ptr<const StepVariant> general;  // Null until it is needed, unless `base` has guards.
 
@@ -60,6 +62,7 @@ void for_each_variant(auto& plan, const auto& visit) {
   for (auto& step : plan.steps) {
     if (step.general) visit(step.general);
     visit(step.base);
+    for (auto& variant : step.row_classes) visit(variant);
     for (auto& [bucket, variant] : step.winners) visit(variant);
   }
 }

@@ -150,6 +150,9 @@ Planner::Draft Planner::first_draft(bool with_winners) const {
       config = std::move(*forced);
     }
     if (!step.base) step.base = draft.add(config, render(at_opt, config));
+    if (!step.is_tunable()) continue;
+    for (auto& [its_config, rendered] : render_row_classes(at_opt))
+      step.row_classes.push_back(draft.add(std::move(its_config), std::move(rendered)));
   }
   return draft;
 }

@@ -48,7 +48,7 @@ Bundle small_bundle() {
 }
 
 TEST(BundleFormat, WritesWhatItRead) {
-  const std::string bytes = fixture_bytes();
+  const std::string bytes = File::open(FIXTURES "/version2.ksb").read();
   EXPECT_TRUE(write_bundle(parse_bundle(bytes)) == bytes);
 }
 
@@ -56,7 +56,7 @@ TEST(BundleFormat, SaysWhatIsWrongWithAFile) {
   const std::string bytes = fixture_bytes();
   EXPECT_THAT(refusal(""), HasSubstr("not a bundle"));
   EXPECT_THAT(refusal(R"({"version": 1})"), HasSubstr("not a bundle"));
-  EXPECT_THAT(refusal(with_number(bytes, 8, 2)), HasSubstr("has version 2"));
+  EXPECT_THAT(refusal(with_number(bytes, 8, 3)), HasSubstr("has version 3"));
   EXPECT_THAT(refusal(bytes + "\n"), HasSubstr("damaged"));
   EXPECT_THAT(refusal(with_number(bytes, bytes.size() / 2, 12345)), HasSubstr("checksum"));
 }

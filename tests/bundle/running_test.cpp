@@ -89,6 +89,17 @@ TEST_P(Bundles, OfVersion1RunOnMisalignedTensors) {
   expect_the_reference(program, parse_descriptor(bundle.descriptor), {64, 32, 16}, 1);
 }
 
+TEST_P(Bundles, OfVersion2RunEachClassOfRows) {
+#ifndef __x86_64__
+  if (device() == "cpu") GTEST_SKIP() << "the fixture's CPU code is for x86";
+#endif
+  const Bundle bundle = read_bundle(FIXTURES "/version2.ksb");
+  const Program program = load_bundle(bundle, shared_device(device()));
+  EXPECT_FALSE(program.report({2})[0].binary->code == program.report({12})[0].binary->code);
+  for (const std::int64_t rows : {2, 12})
+    expect_the_reference(program, parse_descriptor(bundle.descriptor), {rows}, 0);
+}
+
 TEST(BundleCode, IsChosenBestFirst) {
   const auto gpu = [](int sm, bool is_simulated) {
     return architectures_that_run_on(

@@ -49,7 +49,7 @@ TEST(ProductFusion, NoFormatPutsItsMatrixInMemory) {
 }
 
 // Working out each lane's address makes a product ten times slower.
-TEST(ProductFusion, NoFormatGathersItsScales) {
+TEST(ProductFusion, NoFormatIsReadLaneByLane) {
   for (const std::string& format : weight_formats()) {
     for (const char* rows : {"1", "4", "256"}) {
       for (const int group : {32, 64, 128}) {
@@ -58,9 +58,9 @@ TEST(ProductFusion, NoFormatGathersItsScales) {
         for (const Target& target : {Target{.register_bytes = 32}, Target{.register_bytes = 64},
                                      typical_cuda_target(80)}) {
           const Problem problem{*pipeline.steps.at(0).kernel, target, {}};
-          const std::string source = render(problem, default_config(problem)).source;
-          EXPECT_THAT(source.substr(source.find("struct Args")),
-                      testing::Not(testing::ContainsRegex("generate<int[^;]*at.packet")))
+          const RenderedKernel rendered = render(problem, default_config(problem));
+          EXPECT_THAT(rendered.gathers,
+                      testing::Not(testing::Contains(testing::Pair(testing::_, Gather::Scattered))))
               << format << " in groups of " << group << ", " << rows << " rows";
         }
       }
@@ -271,17 +271,6 @@ TEST(SlowAmx, CompilesOnAMachineWithoutIt) {
     for (const int registers : {1, 2}) {
       config["registers"] = registers;
       EXPECT_NO_THROW(host_compiler(set)->compile(render(problem, config).source)) << script;
-    }
-  }
-}
-
-TEST(SlowPairs, ServeAGemvOfSmallCodesByDefault) {
-  if (!host_instruction_set().multiplies_bfloat16) GTEST_SKIP() << "this CPU has none";
-  for (const char* format : {"int4", "int4_with_zeros"}) {
-    for (const char* rows : {"1", "3", "8"}) {
-      const Harness harness(from_script(linear_layer(format, {rows, 43, 384, "bfloat16"})), "cpu");
-      EXPECT_EQ(harness.program().report({})[0].config.at("pairs"), 1);
-      EXPECT_TRUE(harness.check()) << format << ", " << rows;
     }
   }
 }

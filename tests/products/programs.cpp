@@ -87,6 +87,44 @@ const std::map<std::string, std::string>& formats() {
          scale = input(dtype=$0, shape=[$1, 1])
          levels = cast(codes, dtype=$0)
          w = mul(levels, scale))"},
+      // Each block of 32 starts with its scale, and has its first half in the low nibbles.
+      {"int4_in_blocks", R"(
+         blocks = input(dtype=uint8, shape=[$1, '$2//32', 18])
+         head = slice(blocks, dim=2, end=2)
+         half = view(head, dtype=float16)
+         scale = cast(half, dtype=float32)
+         packed = slice(blocks, dim=2, start=2)
+         low = bitwise_and(packed, 15)
+         high = rshift(packed, 4)
+         codes = cat(low, high, dim=-1)
+         levels = cast(codes, dtype=float32)
+         middle = sub(levels, 8)
+         scaled = mul(middle, scale)
+         narrow = cast(scaled, dtype=$0)
+         w = reshape(narrow, shape=[$1, $2]))"},
+      {"int4_over_halves_of_rows", R"(
+         packed = input(dtype=uint8, shape=[$1, '$2//2'])
+         low = bitwise_and(packed, 15)
+         high = rshift(packed, 4)
+         codes = cat(low, high, dim=-1)
+         levels = cast(codes, dtype=$0))" +
+                                       kScaled},
+      {"int4_in_listed_groups", R"(
+         packed = input(dtype=int32, shape=['$2//8', 1, $1])
+         scales = input(dtype=$0, shape=[$3, $1])
+         zeros = input(dtype=int32, shape=[$3, $1], range=[0, 15])
+         groups = input(dtype=int32, shape=[$2])
+         steps = arange(start=0, end=32, step=4, dtype=int32)
+         shifts = reshape(steps, shape=[1, 8, 1])
+         moved = rshift(packed, shifts)
+         fields = bitwise_and(moved, 15)
+         codes = reshape(fields, shape=[$2, $1])
+         scale = index(scales, groups)
+         word = index(zeros, groups)
+         zero = bitwise_and(word, 15)
+         middle = sub(codes, zero)
+         stored = mul(middle, scale)
+         w = t(stored))"},
       {"float8", R"(
          codes = input(dtype=float8_e4m3fn, shape=[$1, $2])
          levels = cast(codes, dtype=$0))" +

@@ -38,6 +38,7 @@ std::string attention(const std::string& dtype, const std::string& query, const 
 // One for each schedule.
 const std::vector<Specimen> kQuick = {
     {"Int4Gemv", linear_layer("int4_with_zeros", {"3", 37, 384})},
+    {"BlockGemv", linear_layer("int4_in_blocks", {"1", 37, 352, "float16"})},
     {"DenseGemv", linear_layer("dense", {"1", 45, 203, "float16"})},
     {"ColumnGemv", linear_layer("int4_down_columns", {"2", 75, 192, "float16", 64})},
     {"HalfGemm", linear_layer("dense", {"70", 101, 200})},
@@ -100,6 +101,7 @@ class Schedules : public testing::TestWithParam<std::tuple<Specimen, std::string
     EXPECT_THAT(pipeline.slots, testing::IsEmpty());
     EXPECT_TRUE(harness.check());
     EXPECT_TRUE(harness.check({.seed = 1, .special_values = true}));
+    EXPECT_TRUE(harness.check({.seed = 2, .non_finite = true}));
   }
 
   static void check_random_configs(int first_seed, int count) {

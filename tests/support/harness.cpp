@@ -186,7 +186,13 @@ testing::AssertionResult same_values(const HostTensor& got, const HostTensor& ex
 }
 
 ProgramOptions forcing(Config settings) {
-  return {.force = [settings = std::move(settings)](std::size_t, const Problem&, Config config) {
+  return {.force = [settings = std::move(settings)](std::size_t, const Problem& problem,
+                                                    Config config) {
+    const auto schedule = settings.find(kSchedule);
+    for (const Config& each :
+         schedule == settings.end() ? std::vector<Config>() : default_configs(problem)) {
+      if (std::ranges::count(each, *schedule) != 0) config = each;
+    }
     for (const auto& [name, value] : settings) {
       if (config.contains(name)) config[name] = value;
     }
@@ -198,7 +204,9 @@ ProgramOptions random_configs(std::uint64_t seed) {
   return {.force = [seed](std::size_t step, const Problem& problem,
                           const Config&) -> std::optional<Config> {
     std::mt19937_64 random(mix(seed, step));
-    const SearchSpace space = search_space(problem);
+    // Half are for the default schedule, and half for any.
+    const std::vector<SearchSpace> spaces = search_spaces(problem);
+    const SearchSpace& space = spaces[seed % 2 == 0 ? 0 : seed / 2 % spaces.size()];
     for (int draw = 0; draw < kMostConfigDraws; ++draw) {
       Config config;
       for (const Parameter& parameter : space) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
+#include <map>
 #include <utility>
 
 namespace ks {
@@ -16,15 +17,15 @@ constexpr float kOptimism = 4;
 constexpr std::size_t kLargestFit = 128;
 constexpr std::size_t kLongestBetweenFits = 64;
 
-// Leaves out the parameters that never vary.
+// Leaves out the parameters that never vary. One that a candidate lacks has a rank of its own.
 Ranks rank_parameters(std::span<const Config> candidates) {
-  std::vector<std::vector<std::int64_t>> columns(candidates.front().size());
-  for (const Config& config : candidates) {
-    auto column = columns.begin();
-    for (const auto& [name, value] : config) (column++)->push_back(value);
+  std::map<std::string_view, std::vector<std::int64_t>> columns;
+  for (std::size_t i = 0; i < candidates.size(); ++i) {
+    for (const auto& [name, value] : candidates[i])
+      columns.try_emplace(name, candidates.size(), -1).first->second[i] = value;
   }
   Ranks ranks;
-  for (const auto& column : columns) {
+  for (const auto& [name, column] : columns) {
     std::vector<std::int64_t> values = column;
     std::sort(values.begin(), values.end());
     values.erase(std::unique(values.begin(), values.end()), values.end());
@@ -53,8 +54,14 @@ void Search::suggest(int candidate) {
   was_suggested_ = true;
 }
 
+void Search::drop(int candidate) {
+  if (states_[candidate] != State::Open) return;
+  states_[candidate] = State::Dropped;
+  ++dropped_;
+}
+
 std::optional<int> Search::ask() {
-  if (visited_.size() == states_.size()) return std::nullopt;
+  if (visited_.size() + dropped_ == states_.size()) return std::nullopt;
   const int candidate = choose();
   states_[candidate] = State::Asked;
   visited_.push_back(candidate);

@@ -19,11 +19,14 @@ namespace ks {
 // It does no I/O and reads no clock: the same calls give the same answers. Not thread-safe.
 class Search {
  public:
-  // There is at least one candidate, and all have the same parameters.
+  // There is at least one candidate.
   Search(std::span<const Config> candidates, std::uint64_t seed);
 
   // Queues a candidate that is likely to be good, such as the default or a neighbour's winner.
   void suggest(int candidate);
+
+  // It will not be asked, unless it has been. It is never told afterwards.
+  void drop(int candidate);
 
   // Gives nothing once all have been asked or told. It need not wait for earlier answers.
   std::optional<int> ask();
@@ -32,7 +35,7 @@ class Search {
   void tell(int candidate, std::optional<double> seconds);
 
  private:
-  enum class State : std::uint8_t { Open, Asked, Timed, Failed };
+  enum class State : std::uint8_t { Open, Asked, Timed, Failed, Dropped };
 
   int choose();
   int choose_at_random();
@@ -45,6 +48,7 @@ class Search {
   std::vector<State> states_;
   std::vector<double> seconds_;
   std::vector<int> visited_;  // Asked or told, in that order.
+  std::size_t dropped_ = 0;
   std::deque<int> suggested_;
   std::mt19937_64 random_;
 

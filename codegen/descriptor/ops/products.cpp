@@ -11,12 +11,20 @@
 namespace ks::descriptor {
 namespace {
 
-// A decoded tensor in float32, without the roundings to `half` between its codes and itself.
+// A decoded tensor in float32, without the roundings between its codes and itself that are no
+// coarser than `half`.
 Value unrounded(Value x, DType half) {
   const Graph& graph = x.lowering().graph();
   const Node node = graph[x.node()];  // A copy, since the graph grows.
+  if (node.dtype == DType::Float64 || info(node.dtype).precision < info(half).precision)
+    return x.to(DType::Float32);
+  if (node.kind == NodeKind::Concat && is_decoded(graph, x.node())) {
+    std::vector<Value> pieces;
+    for (const NodeId piece : node.operands) pieces.push_back(unrounded(x.with_node(piece), half));
+    return concat(pieces, node.axes[0]);
+  }
   const std::optional<int> inner = decoded_operand(graph, x.node());
-  if (!inner || (node.dtype != half && node.dtype != DType::Float32)) return x.to(DType::Float32);
+  if (!inner) return x.to(DType::Float32);
 
   const Value source = unrounded(x.with_node(node.operands[*inner]), half);
   std::vector<NodeId> operands = node.operands;
@@ -27,6 +35,33 @@ Value unrounded(Value x, DType half) {
                                     {operands.begin() + 1, operands.end()}, node.limits));
   }
   return node.op == Op::Cast ? source : x.with_node(builder.map(node.op, std::move(operands)));
+}
+
+// As contract(), but bytes may differ in their signs.
+Value sum_products(Value left, Value right) {
+  Lowering& lowering = left.lowering();
+  const DType dtype = left.dtype();
+  const Shape a = left.shape();
+  const Shape b = right.shape();
+  lowering.require_equal(a.back(), b.back(), "the factors' inner sizes must match");
+  const Shape batches = batches_of({left, right});
+  const Expr& depth = a.back().is_constant() ? a.back() : b.back();
+
+  Scalar precision;
+  if (is_storage(dtype) && size_of(dtype) == 1) {
+    left = widen(left);
+    right = widen(right);
+  } else if (is_storage(dtype)) {
+    for (Value* factor : {&right, &left}) {
+      if (is_decoded(lowering.graph(), factor->node())) *factor = unrounded(*factor, dtype);
+    }
+    if (left.dtype() != dtype && right.dtype() != dtype) precision = Scalar::from_bits(dtype, 0);
+  }
+  const NodeId first = in_batches(left, batches, a.end()[-2], depth).node();
+  const NodeId second = in_batches(right, batches, b.end()[-2], depth).node();
+  const Value total = left.with_node(lowering.builder().matmul(first, second, precision));
+  lowering.require_valid(total.shape());
+  return total;
 }
 
 Value with_rank(const Call& call, std::string_view name, int rank) {
@@ -109,39 +144,19 @@ Results int_mm(const Call& call) {
   };
   const Value left = factor("input");
   const Value right = factor("mat2");
-  // int16 holds bytes of either kind, and is summed in int32 as they are.
-  const DType common = promote_types(left.dtype(), right.dtype());
-  return multiply(left.to(common), right.to(common));
+  return sum_products(left, transposed(right));
 }
 
 }  // namespace
 
 Value contract(Value left, Value right) {
-  Lowering& lowering = left.lowering();
   const DType dtype = left.dtype();
   if (right.dtype() != dtype) {
     reject(fmt::format("the factors must have one dtype, not {} and {}", name_of(dtype),
                        name_of(right.dtype())));
   }
   expect_category(dtype, kNumber | kStorage);
-  const Shape a = left.shape();
-  const Shape b = right.shape();
-  lowering.require_equal(a.back(), b.back(), "the factors' inner sizes must match");
-  const Shape batches = batches_of({left, right});
-  const Expr& depth = a.back().is_constant() ? a.back() : b.back();
-
-  if (is_storage(dtype) && size_of(dtype) == 1) {
-    left = widen(left);
-    right = widen(right);
-  } else if (is_storage(dtype)) {
-    Value& weights = is_decoded(lowering.graph(), right.node()) ? right : left;
-    if (is_decoded(lowering.graph(), weights.node())) weights = unrounded(weights, dtype);
-  }
-  const NodeId first = in_batches(left, batches, a.end()[-2], depth).node();
-  const NodeId second = in_batches(right, batches, b.end()[-2], depth).node();
-  const Value total = left.with_node(lowering.builder().matmul(first, second));
-  lowering.require_valid(total.shape());
-  return total;
+  return sum_products(left, right);
 }
 
 Shape batches_of(const std::vector<Value>& operands) {

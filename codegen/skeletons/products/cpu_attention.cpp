@@ -4,8 +4,8 @@
 
 #include "codegen/skeletons/parameters.h"
 #include "codegen/skeletons/products/attention.h"
+#include "codegen/skeletons/products/schedules.h"
 #include "codegen/skeletons/products/writer.h"
-#include "codegen/skeletons/skeleton.h"
 
 namespace ks {
 namespace {
@@ -52,6 +52,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
 
 }  // namespace
 
-const SkeletonRules kCpuAttentionRules = {space_of, default_of, objection, write};
+const SkeletonRules kCpuAttentionRules = {space_of, default_of, objection,
+                                          write,    nullptr,    ScheduleId::Attention};
 
 }  // namespace ks

@@ -4,14 +4,18 @@
 
 #include "codegen/skeletons/parameters.h"
 #include "codegen/skeletons/products/attention.h"
+#include "codegen/skeletons/products/schedules.h"
 #include "codegen/skeletons/products/writer.h"
-#include "codegen/skeletons/skeleton.h"
 
 namespace ks {
 namespace {
 
 constexpr std::int64_t kMostRows = 4;
 constexpr std::int64_t kKeysWorthASplit = 256;
+
+bool applies(const Problem& problem, Variant variant) {
+  return are_few(AttentionShape(problem).rows(), problem, variant);
+}
 
 SearchSpace space_of(const Problem& problem) {
   const AttentionShape shape(problem);
@@ -57,6 +61,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
 
 }  // namespace
 
-const SkeletonRules kCpuDecodingRules = {space_of, default_of, objection, write};
+const SkeletonRules kCpuDecodingRules = {space_of, default_of,           objection, write,
+                                         nullptr,  ScheduleId::Decoding, applies};
 
 }  // namespace ks

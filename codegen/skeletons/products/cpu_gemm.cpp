@@ -10,11 +10,14 @@
 // Where AMX can multiply the factors it always does, on 32 lines and one or two registers of rows.
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 
+#include "codegen/ir/value_range.h"
 #include "codegen/skeletons/parameters.h"
+#include "codegen/skeletons/products/repetition.h"
+#include "codegen/skeletons/products/schedules.h"
 #include "codegen/skeletons/products/writer.h"
-#include "codegen/skeletons/skeleton.h"
 
 namespace ks {
 namespace {
@@ -23,6 +26,8 @@ constexpr std::int64_t kStackBytes = 512 << 10;
 // Every width across the columns and every count of lines divides it.
 constexpr std::int64_t kFewestColumns = 48;
 constexpr std::int64_t kAmxLines = 32;
+constexpr std::int64_t kLongestPeriod = 256;
+constexpr std::int64_t kMostPhases = 32;
 
 struct Gemm {
   explicit Gemm(const Problem& problem)
@@ -39,11 +44,13 @@ struct Gemm {
 
 // The 16-bit type in which both factors can be multiplied, two elements of depth at a time.
 std::optional<DType> pair_type(const ProductShape& shape) {
-  const DType left = shape.kernel->values[shape.rows.factor.value].dtype;
-  const DType right = shape.kernel->values[shape.columns.factor.value].dtype;
   if (mod(shape.depth, 2) != 0) return std::nullopt;
-  if (left == DType::BFloat16 || right == DType::BFloat16) return DType::BFloat16;
-  if (is_integer(left) && size_of(left) == 1 && size_of(right) == 1) return DType::Int16;
+  if (shape.kernel->product.value().narrowest == DType::BFloat16) return DType::BFloat16;
+  const auto fits = [&](const FactorLines& lines) {
+    return holds(DType::Int16, shape.kernel->values[lines.factor.value].integers);
+  };
+  if (shape.accumulator == DType::Int32 && fits(shape.rows) && fits(shape.columns))
+    return DType::Int16;
   return std::nullopt;
 }
 
@@ -140,7 +147,16 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   const DType element = in_a_lane == 1 ? shape.accumulator : pair_type(shape).value();
   const auto write_factor = [&](std::string_view name, const FactorLines& lines, int lanes) {
     Layout layout = shape.as_stored(lines, lines.along_depth ? lanes * in_a_lane : lanes);
-    product.packets(name, product.cast(lines.factor.value, element), layout, lines.factor.checks);
+    const ValueId value = product.cast(product.factor(lines.factor), element);
+    const std::int64_t period =
+        repetition_along(shape.depth_axis, product.values(), {value}, writer.problem(),
+                         lines.along_depth ? kLongestPeriod : kMostPhases)
+            .period;
+    const std::int64_t phases =
+        lines.along_depth ? period / std::gcd<std::int64_t>(period, layout.width) : period;
+    const bool unrolls = lines.factor.decoded && phases <= kMostPhases;
+    product.packets_in_phases(name, value, layout, lines.factor.checks,
+                              lines.along_depth ? kPacket : kLine, unrolls ? phases : 1);
     return layout;
   };
   const Layout rows = write_factor("rows", shape.rows, gemm.lanes);
@@ -182,6 +198,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
 
 }  // namespace
 
-const SkeletonRules kCpuGemmRules = {space_of, default_of, objection, write, hunch};
+const SkeletonRules kCpuGemmRules = {space_of, default_of, objection,
+                                     write,    hunch,      ScheduleId::Gemm};
 
 }  // namespace ks

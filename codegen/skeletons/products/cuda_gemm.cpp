@@ -10,8 +10,8 @@
 #include <algorithm>
 
 #include "codegen/skeletons/parameters.h"
+#include "codegen/skeletons/products/schedules.h"
 #include "codegen/skeletons/products/writer.h"
-#include "codegen/skeletons/skeleton.h"
 
 namespace ks {
 namespace {
@@ -22,12 +22,10 @@ constexpr std::int64_t kMostSplits = 32;
 
 // In shared memory. A half type goes to the tensor cores.
 DType element_of(const Problem& problem) {
-  for (const Contraction::Factor& factor : problem.kernel.product.value().factors) {
-    const DType dtype = problem.kernel.values[factor.value].dtype;
-    if (dtype == DType::Float16 || (dtype == DType::BFloat16 && problem.target.sm >= 80))
-      return dtype;
-  }
-  return accumulator_of(problem.kernel);
+  const DType dtype = problem.kernel.product.value().narrowest;
+  const bool has_mma =
+      dtype == DType::Float16 || (dtype == DType::BFloat16 && problem.target.sm >= 80);
+  return has_mma ? dtype : accumulator_of(problem.kernel);
 }
 
 struct Gemm {
@@ -147,7 +145,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   const auto write_factor = [&](std::string_view name, const FactorLines& lines) {
     Layout layout =
         shape.as_stored(lines, width_of(gemm, lines, config.at(std::string(name)), config));
-    const ValueId value = product.cast(lines.factor.value, gemm.element);
+    const ValueId value = product.cast(product.factor(lines.factor), gemm.element);
     if (writer.problem().target.sm >= 80 && layout.width == gemm.chunk()) {
       product.packets_or_addresses(name, value, layout, lines.factor.checks);
     } else {
@@ -197,6 +195,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
 
 }  // namespace
 
-const SkeletonRules kCudaGemmRules = {space_of, default_of, objection, write};
+const SkeletonRules kCudaGemmRules = {space_of, default_of, objection,
+                                      write,    nullptr,    ScheduleId::Gemm};
 
 }  // namespace ks

@@ -1,52 +1,155 @@
-// Writes a gemv's functors, and plans its launches.
+// A few vectors times any matrix whose lines run along the depth. Each element of it is worked out
+// as it was written. Its own parameters:
+//
+//   step      CPU: elements in straight-line code
+//   unroll    CUDA: packets in straight-line code
+//   lines     of the matrix, and
+//   vectors   that a thread multiplies at once
+//   depth     CPU: how much of the vectors stays in the first cache
+//   prefetch  CPU: it asks ahead for the matrix
+//   team      CUDA: threads that share a line
+//   splits    CUDA: blocks that share a line, at the cost of a second launch
 
-#include "codegen/skeletons/products/gemv.h"
-
+#include <algorithm>
+#include <bit>
 #include <stdexcept>
 
 #include "codegen/skeletons/parameters.h"
+#include "codegen/skeletons/products/schedules.h"
 #include "codegen/skeletons/products/writer.h"
 
 namespace ks {
 namespace {
 
+constexpr std::int64_t kMostLanes = 128;
+constexpr std::int64_t kMostLanesOnCuda = 64;
+constexpr std::int64_t kMostPacketsInAStep = 8;
+constexpr std::int64_t kLongestStretch = 8192;
+constexpr std::int64_t kMostSplits = 32;
 constexpr std::int64_t kLinesInATask = 32;
 constexpr int kVectorWidthOnCuda = 8;
+// Beyond these a kernel compiles slowly.
+constexpr std::int64_t kMostUnrolledElements = 512;
+constexpr std::int64_t kMostUnrolledProducts = 2048;
 
-// Lanes take every `interleave`-th element, then those after them, and so on.
-Layout interleaved(Layout layout, const ProductShape& shape, int interleave) {
-  const int run = layout.width / interleave;
-  Expr& depth = layout.axes[shape.depth_axis];
-  depth = depth.substitute([&](const Atom& variable) -> std::optional<Expr> {
-    if (variable.kind != AtomKind::Lane) return std::nullopt;
-    const Expr lane = Expr::variable(AtomKind::Lane, 0, layout.width);
-    return mod(lane, run) * interleave + floor_div(lane, run);
-  });
-  return layout;
+bool applies(const Problem& problem, Variant variant) {
+  const ProductShape shape = gemv_shape(problem);
+  return are_few(shape.rows.count, problem, variant) && shape.columns.along_depth;
 }
 
-// A packet for each step, with a lane for each of the accumulator's.
-Layout by_steps(Layout layout, const ProductShape& shape, const GemvPacking& packing) {
-  const int stride = packing.scales_by_lane ? packing.step / packing.lanes : 0;
-  layout.axes[shape.depth_axis] =
-      Expr::variable(AtomKind::Loop, kPacket, ceil_div(shape.depth, packing.step)) * packing.step +
-      Expr::variable(AtomKind::Lane, 0, packing.lanes) * stride;
-  return layout;
+// The elements that take about this many bytes of the matrix.
+std::int64_t elements_in(const Problem& problem, int bytes) {
+  const double each = std::max(gemv_shape(problem).columns.bytes, 0.125);
+  const std::uint64_t count = std::max<std::uint64_t>(static_cast<std::uint64_t>(bytes / each), 1);
+  return std::min(static_cast<std::int64_t>(std::bit_floor(count)),
+                  problem.target.is_cuda() ? kMostLanesOnCuda : kMostLanes);
 }
 
-void plan_for_cpu(const ProductShape& shape, const GemvPacking& packing, const Config& config,
+SearchSpace space_of(const Problem& problem) {
+  const bool cuda = problem.target.is_cuda();
+  const std::int64_t lanes = gemv_lanes(problem);
+  SearchSpace space{
+      {"width",
+       powers_of_two(lanes, elements_in(problem, cuda ? 32 : 2 * problem.target.register_bytes))},
+      cuda ? Parameter{"unroll", powers_of_two(1, 4)}
+           : Parameter{"step", powers_of_two(lanes, kMostLanes)},
+      {"lines", powers_of_two(1, cuda ? 8 : 4)},
+      vector_counts(problem)};
+  if (cuda) {
+    space.push_back({"block", powers_of_two(64, 512)});
+    space.push_back({"team", powers_of_two(1, 256)});
+    space.push_back(
+        {"splits",
+         powers_of_two(1, std::min(kMostSplits, problem.kernel.shape.back().range().max / 64))});
+  } else {
+    space.push_back({"depth", powers_of_two(512, kLongestStretch)});
+    add_prefetching(problem, 1, space);
+    add_tile_and_threads(problem, space);
+  }
+  return space;
+}
+
+std::string objection(const Problem& problem, const Config& config) {
+  const bool cuda = problem.target.is_cuda();
+  const std::int64_t width = config.at("width");
+  const std::int64_t step = value_of(config, "step", width);
+  const std::int64_t sums = config.at("lines") * config.at("vectors");
+  const std::int64_t unrolled = config.at("lines") * step * value_of(config, "unroll", 1);
+  if (cuda) {
+    if (config.at("team") > config.at("block")) return "a team is larger than the block";
+    if (config.at("team") * 32 < config.at("block")) return "a block has more than 32 teams";
+    if (sums * size_of(accumulator_of(problem.kernel)) > 128)
+      return "lines x vectors needs more registers than a thread has";
+  } else if (sums > register_count(problem) * 3 / 4) {
+    return "lines x vectors needs more registers than a core has";
+  }
+  if (unrolled > kMostUnrolledElements || unrolled * config.at("vectors") > kMostUnrolledProducts)
+    return "it would compile too slowly";
+  if (step < width || step > kMostPacketsInAStep * width) return "a step has 1 to 8 packets";
+  const bool fits =
+      step == width || problem.kernel.shape.back().evaluate(problem.sizes) % step == 0;
+  return fits ? "" : "this needs a depth that is a whole number of steps";
+}
+
+void choose_for_cuda(const Problem& problem, const ProductShape& shape, Config& config) {
+  const std::int64_t packets = ceil_div(shape.depth, config["width"]).evaluate(problem.sizes);
+  const std::int64_t lines = (shape.batches() * shape.columns.count).evaluate(problem.sizes);
+  const std::int64_t threads_wanted = 256 * std::int64_t{problem.target.processors};
+  // More lines share the loads of the vectors, and fewer make more threads.
+  std::int64_t& each = config["lines"] = 4;
+  while (each > 1 &&
+         (lines * packets < each * threads_wanted || !objection(problem, config).empty()))
+    each /= 2;
+
+  const std::int64_t sharing =
+      round_up_to_power_of_two(threads_wanted * each / std::max<std::int64_t>(lines, 1));
+  const std::int64_t most =
+      std::max(round_up_to_power_of_two(packets / 4),
+               std::min<std::int64_t>(round_up_to_power_of_two(packets), kWarp));
+  config["team"] =
+      std::clamp<std::int64_t>(std::min(std::max<std::int64_t>(sharing, 8), most), 4, 128);
+  const std::int64_t splits =
+      std::min({sharing, most, kMostSplits * config["team"]}) / config["team"];
+  config["splits"] = splits >= 4 && splits <= shape.depth.range().max / 64 ? splits : 1;
+}
+
+Config default_of(const Problem& problem, Variant) {
+  const ProductShape shape = gemv_shape(problem);
+  const bool cuda = problem.target.is_cuda();
+  const std::int64_t count = vector_count(problem, shape);
+  const std::int64_t vectors = count <= 4 ? count : count <= 6 ? (cuda ? 6 : 3) : (cuda ? 8 : 4);
+  const std::int64_t lanes = gemv_lanes(problem);
+  std::int64_t width = elements_in(problem, cuda ? kWidestAccess : problem.target.register_bytes);
+  // A short packet is more likely to share one scale. And a load can widen bytes on its way.
+  if (shape.columns.factor.decoded) width = std::min<std::int64_t>(width, cuda ? 16 : 32);
+  if (!cuda && shape.columns.bytes == 1) width = lanes;
+  Config config{{"width", std::max(width, lanes)}, {"vectors", vectors}, {"lines", 1}};
+  if (cuda) {
+    config.insert({{"unroll", 1}, {"block", 128}, {"team", kWarp}, {"splits", 1}});
+    choose_for_cuda(problem, shape, config);
+  } else {
+    config["step"] = config["width"];
+    config["lines"] = 8 * vectors <= register_count(problem) ? 4 : 2;
+    // Long streams of the matrix matter more than keeping the vectors in the first cache.
+    config["depth"] = kLongestStretch;
+    config["prefetch"] = 1;
+    choose_thread_parameters(problem, config);
+  }
+  return config;
+}
+
+void plan_for_cpu(const Problem& problem, const ProductShape& shape, const Config& config,
                   Schedule& schedule) {
   const std::int64_t vectors = config.at("vectors");
+  const std::int64_t step = config.at("step");
   schedule.constants.insert(
       schedule.constants.end(),
-      {{"kLanes", packing.lanes},
-       {"kDeal", packing.deal},
-       {"kPairs", value_of(config, "pairs")},
+      {{"kLanes", gemv_lanes(problem)},
        {"kPanel", kLinesInATask},
-       {"kCachedSteps", std::max<std::int64_t>(config.at("depth") / packing.step, 1)}});
+       {"kCachedSteps", std::max<std::int64_t>(config.at("depth") / step, 1)}});
   const Expr blocks = shape.batches() * ceil_div(shape.rows.count, vectors);
-  schedule.scratch_bytes = blocks * ceil_div(shape.depth, packing.step) * vectors *
-                           (packing.step + packing.lanes) * size_of(shape.accumulator);
+  schedule.scratch_bytes =
+      blocks * ceil_div(shape.depth, step) * vectors * step * size_of(shape.accumulator);
   set_phases(schedule, {cpu_launch(config, blocks, shape.depth * vectors),
                         cpu_launch(config, blocks * ceil_div(shape.columns.count, kLinesInATask),
                                    shape.depth * kLinesInATask)});
@@ -55,95 +158,51 @@ void plan_for_cpu(const ProductShape& shape, const GemvPacking& packing, const C
 void plan_for_cuda(KernelWriter& writer, const ProductShape& shape, const Config& config,
                    Schedule& schedule) {
   const auto block = static_cast<int>(config.at("block"));
-  const std::int64_t splits = config.at("splits");
   schedule.constants.insert(schedule.constants.end(),
-                            {{"kBlock", block}, {"kTeam", config.at("team")}, {"kSplits", splits}});
+                            {{"kVectorWidth", std::min(schedule.width, kVectorWidthOnCuda)},
+                             {"kBlock", block},
+                             {"kTeam", config.at("team")}});
   const std::int64_t lines = block / config.at("team") * config.at("lines");
-  std::vector<Launch> launches{{shape.batches() * ceil_div(shape.rows.count, config.at("vectors")) *
-                                    ceil_div(shape.columns.count, lines) * splits,
-                                block}};
-  if (splits > 1) {
-    const Expr results = shape.batches() * shape.rows.count * shape.columns.count;
-    writer.note_magnitude(results * splits);
-    schedule.scratch_bytes = results * splits * size_of(shape.accumulator);
-    launches.push_back({ceil_div(results, block), block});
-  }
-  set_phases(schedule, std::move(launches));
+  launch_in_splits(
+      writer, shape,
+      ceil_div(shape.rows.count, config.at("vectors")) * ceil_div(shape.columns.count, lines),
+      block, config.at("splits"), schedule);
+}
+
+Schedule write(KernelWriter& writer, const Config& config, Code& body) {
+  const Problem& problem = writer.problem();
+  const bool cuda = problem.target.is_cuda();
+  const ProductShape shape = gemv_shape(problem);
+  const auto width = static_cast<int>(config.at("width"));
+  const std::int64_t step = value_of(config, "step", width);
+  guard_vectors(writer, shape.rows.count);
+  if (step > width && !writer.guards().divides(step, shape.depth))
+    throw std::logic_error("a gemv's steps do not divide its depth");
+
+  ProductWriter product(writer, problem.kernel.values, body);
+  product.packets(
+      "vectors", product.cast(shape.rows.factor.value, shape.accumulator),
+      shape.along(shape.rows, cuda ? std::min(width, kVectorWidthOnCuda) : gemv_lanes(problem)),
+      shape.rows.factor.checks);
+  product.packets("matrix", product.factor(shape.columns.factor), shape.along(shape.columns, width),
+                  shape.columns.factor.checks, value_of(config, "prefetch") != 0);
+  product.results(shape.results(shape.rows, shape.columns, 1));
+  product.call("gemv", shape.extents());
+
+  Schedule schedule{.header = "gemv.h",
+                    .width = width,
+                    .constants = {{"kTail", step == width && mod(shape.depth, width) != 0},
+                                  {"kUnroll", value_of(config, "unroll", step / width)},
+                                  {"kLines", config.at("lines")},
+                                  {"kVectors", config.at("vectors")}}};
+  cuda ? plan_for_cuda(writer, shape, config, schedule)
+       : plan_for_cpu(problem, shape, config, schedule);
+  return schedule;
 }
 
 }  // namespace
 
-int gemv_lanes(const Problem& problem) {
-  if (problem.target.is_cuda()) return 1;
-  return problem.target.register_bytes / size_of(accumulator_of(problem.kernel));
-}
-
-ProductShape gemv_shape(const Problem& problem) {
-  ProductShape shape(problem);
-  shape.put_lesser_first(problem.sizes);
-  return shape;
-}
-
-GemvPacking::GemvPacking(const Problem& problem, const ProductShape& shape, const Config& config)
-    : width(static_cast<int>(config.at("width"))),
-      interleave(static_cast<int>(value_of(config, "interleave", 1))),
-      lanes(gemv_lanes(problem)),
-      step(static_cast<int>(value_of(config, "step", width))),
-      matrix(shape, shape.columns, std::max(step / lanes, 2)) {
-  const auto deal_for = [&](DType codes) {
-    const bool shares_words =
-        codes == DType::BFloat16 || (is_integer(codes) && size_of(codes) == 1);
-    const int count = shares_words && size_of(shape.accumulator) == 4 ? 4 / size_of(codes) : 1;
-    return lanes > 1 && width >= lanes * interleave * count ? count : 1;
-  };
-  if (matrix.scale != kNoValue && matrix.group < step) {
-    // That works only if each lane sums one run of neighbours.
-    scales_by_lane = step == lanes * interleave * deal_for(matrix.code_type());
-    if (!scales_by_lane) matrix = ScaledCodes(shape, shape.columns, step);
-  }
-  deal = deal_for(matrix.code_type());
-}
-
-Schedule write_gemv(KernelWriter& writer, const Config& config, Code& body) {
-  const Problem& problem = writer.problem();
-  const bool cuda = problem.target.is_cuda();
-  const ProductShape shape = gemv_shape(problem);
-  const GemvPacking packing(problem, shape, config);
-  const ScaledCodes& matrix = packing.matrix;
-  guard_vectors(writer, shape.rows.count);
-  const bool whole = packing.needs_whole_steps();
-  if (whole && writer.guards().multiple_of(shape.depth, packing.step) != packing.step) {
-    throw std::logic_error("a gemv's steps do not divide its depth");
-  }
-
-  ProductWriter product(writer, matrix.values, body);
-  const int vector_width = cuda ? std::min(packing.width, kVectorWidthOnCuda) : packing.lanes;
-  product.packets("vectors", product.cast(shape.rows.factor.value, shape.accumulator),
-                  shape.along(shape.rows, vector_width), shape.rows.factor.checks);
-  product.packets("codes", matrix.codes,
-                  interleaved(shape.along(shape.columns, packing.width), shape, packing.interleave),
-                  shape.columns.factor.checks, value_of(config, "prefetch") != 0);
-  const Layout steps = by_steps(shape.along(shape.columns, packing.lanes), shape, packing);
-  product.packets_or_none("scales", matrix.scale, steps);
-  product.packets_or_none("offsets", matrix.offset, steps);
-  product.results(shape.results(shape.rows, shape.columns, 1));
-  product.call("gemv", shape.extents());
-
-  Schedule schedule{
-      .header = "gemv.h",
-      .width = packing.width,
-      .constants = {{"kTail", !whole && mod(shape.depth, packing.width) != 0},
-                    {"kInterleave", packing.interleave},
-                    {"kUnroll", value_of(config, "unroll", packing.step / packing.width)},
-                    {"kLines", config.at("lines")},
-                    {"kVectors", config.at("vectors")}}};
-  if (cuda) {
-    schedule.constants.emplace_back("kVectorWidth", vector_width);
-    plan_for_cuda(writer, shape, config, schedule);
-  } else {
-    plan_for_cpu(shape, packing, config, schedule);
-  }
-  return schedule;
-}
+const SkeletonRules kGemvRules = {space_of, default_of,       objection, write,
+                                  nullptr,  ScheduleId::Gemv, applies};
 
 }  // namespace ks

@@ -1,27 +1,58 @@
 #include "codegen/skeletons/products/shape.h"
 
 #include <algorithm>
+#include <cmath>
 
-#include "codegen/fusion/loop_order.h"
 #include "codegen/ir/cone.h"
+#include "codegen/skeletons/products/normal_form.h"
 
 namespace ks {
 namespace {
+
+constexpr std::int64_t kNeighbours = 8;
+constexpr std::int64_t kLongestBlock = 256;
+
+// How far an offset moves for a step along an axis: among neighbours or, if that is less, on
+// average over a whole block of codes.
+double mean_stride(const Problem& problem, const Expr& offset, int axis) {
+  const auto offset_at = [&](std::int64_t position) {
+    return static_cast<double>(offset.evaluate([&](const Atom& variable) -> std::int64_t {
+      if (variable.kind == AtomKind::Dim)
+        return std::max<std::int64_t>(problem.sizes[variable.id], 1);
+      return variable.kind == AtomKind::Axis && variable.id == axis ? position : 0;
+    }));
+  };
+  const std::int64_t extent =
+      std::max<std::int64_t>(problem.kernel.shape[axis].evaluate(problem.sizes), 2);
+  double least = 0;
+  for (const std::int64_t most : {kNeighbours, kLongestBlock / 2, kLongestBlock}) {
+    const std::int64_t steps = std::min(extent - 1, most);
+    const double stride = std::abs(offset_at(steps) - offset_at(0)) / static_cast<double>(steps);
+    if (least == 0 || (stride != 0 && stride < least)) least = stride;
+  }
+  return least;
+}
 
 void measure(const Problem& problem, FactorLines& lines) {
   const Kernel& kernel = problem.kernel;
   lines.count = element_count(kernel.extents(lines.axes));
   lines.bytes = size_of(kernel.values[lines.factor.value].dtype);
-  const std::vector<bool> needed = cone_of(kernel, lines.factor);
-  double largest = -1;
-  for (const Access& access : kernel.accesses()) {
-    if (access.load == kNoValue || !needed[access.load]) continue;
-    const double footprint = kernel.footprint(access, problem.sizes);
-    const std::vector<double> strides = probe_strides(kernel, access.offset, problem.sizes);
-    const double along = strides.back();
-    const double across = lines.axes.empty() ? 0 : strides[lines.axes.back()];
-    if (footprint <= largest || along + across == 0) continue;
-    largest = footprint;
+  ValueDag values = kernel.values;
+  const ValueId root = lines.factor.decoded
+                           ? normal_form(values, kernel.buffers, lines.factor.value)
+                           : lines.factor.value;
+  const std::vector<bool> needed = cone_of(values, {root});
+  std::pair<double, bool> largest(-1, false);
+  for (ValueId id = 0; id <= root; ++id) {
+    if (!needed[id] || values[id].kind != ValueKind::Load) continue;
+    const Access access{values[id].buffer, values[id].index, id};
+    const double along =
+        mean_stride(problem, access.offset, static_cast<int>(kernel.shape.size()) - 1);
+    const double across =
+        lines.axes.empty() ? 0 : mean_stride(problem, access.offset, lines.axes.back());
+    const std::pair rank(kernel.footprint(access, problem.sizes), along * across != 0);
+    if (rank <= largest || along + across == 0) continue;
+    largest = rank;
     lines.along_depth = across == 0 || (along != 0 && along <= across);
     lines.bytes =
         (lines.along_depth ? along : across) * size_of(kernel.buffers[access.buffer].dtype);
@@ -31,11 +62,15 @@ void measure(const Problem& problem, FactorLines& lines) {
 }  // namespace
 
 std::vector<bool> axes_used(const Kernel& kernel, const Contraction::Factor& factor) {
-  const std::vector<bool> needed = cone_of(kernel, factor);
-  std::vector<bool> used(kernel.shape.size());
-  for (ValueId id = 0; id < kernel.values.size(); ++id) {
+  return axes_used(kernel.values, cone_of(kernel, factor), kernel.shape.size());
+}
+
+std::vector<bool> axes_used(const ValueDag& values, const std::vector<bool>& needed,
+                            std::size_t axes) {
+  std::vector<bool> used(axes);
+  for (ValueId id = 0; id < values.size(); ++id) {
     if (!needed[id]) continue;
-    kernel.values[id].index.for_each_variable([&](const Atom& variable) {
+    values[id].index.for_each_variable([&](const Atom& variable) {
       if (variable.kind == AtomKind::Axis) used[variable.id] = true;
     });
   }
@@ -58,6 +93,26 @@ ProductShape::ProductShape(const Problem& problem)
   }
   measure(problem, rows);
   measure(problem, columns);
+}
+
+ProductShape gemv_shape(const Problem& problem) {
+  ProductShape shape(problem);
+  shape.put_lesser_first(problem.sizes);
+  return shape;
+}
+
+bool are_few(const Expr& rows, const Problem& problem, Variant variant) {
+  return (variant == Variant::General ? rows.range().max : rows.evaluate(problem.sizes)) <=
+         kMostVectors;
+}
+
+std::int64_t vector_count(const Problem& problem, const ProductShape& shape) {
+  return std::clamp<std::int64_t>(shape.rows.count.evaluate(problem.sizes), 1, kMostVectors);
+}
+
+int gemv_lanes(const Problem& problem) {
+  if (problem.target.is_cuda()) return 1;
+  return problem.target.register_bytes / size_of(accumulator_of(problem.kernel));
 }
 
 bool ProductShape::put_lesser_first(const DimValues& sizes) {

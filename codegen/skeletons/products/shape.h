@@ -55,7 +55,20 @@ struct ProductShape {
   DType accumulator;
 };
 
+// The shape of a gemv, with the vectors as its rows.
+ProductShape gemv_shape(const Problem& problem);
+// Whether a gemv can have this many rows: at the problem's sizes or, in the general variant, at
+// all.
+bool are_few(const Expr& rows, const Problem& problem, Variant variant);
+// The rows at the problem's sizes, from 1 to kMostVectors.
+std::int64_t vector_count(const Problem& problem, const ProductShape& shape);
+// The lanes of a gemv's sums: a register's on the CPU, and one on CUDA.
+int gemv_lanes(const Problem& problem);
+
 // Marks the kernel's axes along which a factor or its checks move.
 std::vector<bool> axes_used(const Kernel& kernel, const Contraction::Factor& factor);
+// The same, for the values that are marked as needed.
+std::vector<bool> axes_used(const ValueDag& values, const std::vector<bool>& needed,
+                            std::size_t axes);
 
 }  // namespace ks

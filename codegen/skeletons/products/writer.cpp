@@ -6,8 +6,8 @@
 #include <stdexcept>
 
 #include "codegen/render/functor_writer.h"
-#include "codegen/render/prefetch.h"
 #include "codegen/skeletons/parameters.h"
+#include "codegen/skeletons/products/normal_form.h"
 
 namespace ks {
 
@@ -18,32 +18,81 @@ ProductWriter::ProductWriter(KernelWriter& writer, ValueDag values, Code& body)
   scope_.values = std::move(values);
 }
 
-void ProductWriter::narrow_scope(ValueId value, const std::vector<int>& checks) {
-  scope_.stores = {{.value = value}};
+ValueId ProductWriter::factor(const Contraction::Factor& factor) {
+  return factor.decoded ? normal_form(scope_.values, scope_.buffers, factor.value) : factor.value;
+}
+
+void ProductWriter::narrow_scope(const std::vector<ValueId>& roots,
+                                 const std::vector<int>& checks) {
+  scope_.stores.clear();
+  for (const ValueId root : roots) scope_.stores.push_back({.value = root});
   // Checks keep their numbers, which are those of their faults.
-  scope_.checks.assign(writer_.kernel().checks.size(), {value});
+  scope_.checks.assign(writer_.kernel().checks.size(), {roots.front()});
   for (const int check : checks) scope_.checks[check] = writer_.kernel().checks[check];
+}
+
+Code ProductWriter::statements(const std::vector<ValueId>& roots, const Layout& layout,
+                               const std::vector<int>& checks, std::string_view wrapper) {
+  narrow_scope(roots, checks);
+  const LaneFacts facts(scope_, layout);
+  FunctorWriter functor(writer_, facts, false);
+  functor.write({.checks = checks});
+  std::vector<std::string> names;
+  for (const ValueId root : roots) names.push_back(functor.packet(root));
+  functor.code().line(wrapper.empty()
+                          ? fmt::format("return {};", names.front())
+                          : fmt::format("return {}({});", wrapper, fmt::join(names, ", ")));
+  return functor.code();
+}
+
+Code ProductWriter::requests(ValueId value, const Layout& layout, Lead lead) {
+  narrow_scope({value}, {});
+  return prefetches(writer_, LaneFacts(scope_, layout), lead, true);
 }
 
 void ProductWriter::packets(std::string_view name, ValueId value, const Layout& layout,
                             const std::vector<int>& checks, bool prefetching) {
-  narrow_scope(value, checks);
-  const LaneFacts facts(scope_, layout);
-  FunctorWriter functor(writer_, facts, false);
-  if (prefetching) functor.code() = prefetches(writer_, facts, lead_along_line(layout), true);
-  functor.write({.checks = checks});
-  functor.code().line(fmt::format("return {};", functor.packet(value)));
-  define(name, "auto at", functor.code());
+  Code code = prefetching ? requests(value, layout, lead_along_line(layout)) : Code();
+  code.append(statements({value}, layout, checks));
+  define(name, "auto at", code);
+}
+
+void ProductWriter::packets_in_phases(std::string_view name, ValueId value, const Layout& layout,
+                                      const std::vector<int>& checks, int loop,
+                                      std::int64_t phases) {
+  if (phases == 1) return packets(name, value, layout, checks);
+  const std::string counter = loop_variable({.id = loop});
+  Code code;
+  code.line(fmt::format("const Index phase = residue({}, {});", counter, phases));
+  code.line(fmt::format("{0} = quotient({0}, {1});", counter, phases));
+  Code cases;
+  for (std::int64_t phase = 0; phase < phases; ++phase) {
+    cases.block(phase + 1 < phases ? fmt::format("case {}: {{", phase) : "default: {",
+                statements({value}, in_phase(layout, loop, phases, phase), checks), "}");
+  }
+  code.block("switch (phase) {", cases, "}");
+  define(name, "auto at", code);
 }
 
 void ProductWriter::packets_or_none(std::string_view name, ValueId value, const Layout& layout) {
-  if (value != kNoValue) return packets(name, value, layout);
-  names_.emplace_back("None{}");
+  value == kNoValue ? none() : packets(name, value, layout);
+}
+
+void ProductWriter::function(std::string_view name, ValueId value,
+                             const std::vector<std::pair<ValueId, std::string>>& arguments,
+                             const Layout& layout, std::string_view parameters) {
+  narrow_scope({value}, {});
+  const LaneFacts facts(scope_, layout);
+  FunctorWriter functor(writer_, facts, false);
+  for (const auto& [argument, expression] : arguments)
+    functor.define(argument, expression, layout.lanes());
+  functor.code().line(fmt::format("return {};", functor.packet(value)));
+  define(name, fmt::format("auto at, {}", parameters), functor.code());
 }
 
 void ProductWriter::packets_or_addresses(std::string_view name, ValueId value, const Layout& layout,
                                          const std::vector<int>& checks) {
-  narrow_scope(value, checks);
+  narrow_scope({value}, checks);
   const LaneFacts facts(scope_, layout);
   FunctorWriter functor(writer_, facts, false);
   const auto address = checks.empty() ? functor.address_of(value, 16) : std::nullopt;
@@ -74,6 +123,11 @@ void ProductWriter::define(std::string_view name, std::string_view parameters,
   names_.emplace_back(name);
 }
 
+void ProductWriter::value(std::string_view name, std::string_view expression) {
+  body_.line(fmt::format("const auto {} = {};", name, expression));
+  names_.emplace_back(name);
+}
+
 void ProductWriter::call(std::string_view schedule, const Shape& extents) {
   writer_.note_magnitude(element_count(std::span(extents).first(3)));
   std::vector<std::string> sizes;
@@ -88,6 +142,26 @@ void set_phases(Schedule& schedule, std::vector<Launch> launches) {
   schedule.constants.emplace_back("kStreaming", 0);
   for (Launch& launch : launches) launch.scalars = {&launch - launches.data()};
   schedule.launches = std::move(launches);
+}
+
+void launch_in_splits(KernelWriter& writer, const ProductShape& shape, const Expr& tiles, int block,
+                      std::int64_t splits, Schedule& schedule) {
+  schedule.constants.emplace_back("kSplits", splits);
+  std::vector<Launch> launches{{shape.batches() * tiles * splits, block}};
+  if (splits > 1) {
+    const Expr results = shape.batches() * shape.rows.count * shape.columns.count;
+    writer.note_magnitude(results * splits);
+    schedule.scratch_bytes = results * splits * size_of(shape.accumulator);
+    launches.push_back({ceil_div(results, block), block});
+  }
+  set_phases(schedule, std::move(launches));
+}
+
+Parameter vector_counts(const Problem& problem) {
+  Parameter vectors{"vectors", {1, 2, 3, 4, 6, 8}};
+  const std::int64_t most = round_up_to_power_of_two(vector_count(problem, gemv_shape(problem)));
+  std::erase_if(vectors.values, [&](std::int64_t count) { return count > most; });
+  return vectors;
 }
 
 void guard_vectors(KernelWriter& writer, const Expr& rows) {

@@ -2,8 +2,10 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "codegen/render/prefetch.h"
 #include "codegen/skeletons/products/shape.h"
 
 namespace ks {
@@ -15,24 +17,42 @@ class ProductWriter {
   // `values` are the kernel's, and any that the schedule has added. The rest must outlive it.
   ProductWriter(KernelWriter& writer, ValueDag values, Code& body);
 
+  const Target& target() const { return writer_.problem().target; }
+  ValueDag& values() { return scope_.values; }
+  ValueId factor(const Contraction::Factor& factor);  // In normal form, if it is decoded.
   ValueId cast(ValueId id, DType dtype) { return scope_.values.convert(Op::Cast, id, dtype); }
 
   // (at) -> a packet of `value`, with these checks made.
   void packets(std::string_view name, ValueId value, const Layout& layout,
                const std::vector<int>& checks = {}, bool prefetching = false);
+  // The same, with code of its own for each of `phases` consecutive values of a Loop variable, so
+  // that what repeats after so many is at fixed places.
+  void packets_in_phases(std::string_view name, ValueId value, const Layout& layout,
+                         const std::vector<int>& checks, int loop, std::int64_t phases);
   // The same, or the templates' None for kNoValue.
   void packets_or_none(std::string_view name, ValueId value, const Layout& layout);
   // The same, but it gives only the address of a packet that can be copied 16 bytes at a time.
   void packets_or_addresses(std::string_view name, ValueId value, const Layout& layout,
                             const std::vector<int>& checks);
+  // (at, parameters...) -> a packet of `value`, in which each argument is the given expression.
+  void function(std::string_view name, ValueId value,
+                const std::vector<std::pair<ValueId, std::string>>& arguments, const Layout& layout,
+                std::string_view parameters);
   // (at, total): all that follows the sum.
   void results(const Layout& layout);
+
+  // For functors of other forms. The statements make these checks, and return `wrapper(roots...)`.
+  Code statements(const std::vector<ValueId>& roots, const Layout& layout,
+                  const std::vector<int>& checks, std::string_view wrapper = "");
+  Code requests(ValueId value, const Layout& layout, Lead lead);  // For memory that it will need.
+  void define(std::string_view name, std::string_view parameters, const Code& statements);
+  void value(std::string_view name, std::string_view expression);
+  void none() { names_.emplace_back("None{}"); }
 
   void call(std::string_view schedule, const Shape& extents);  // In the order of Extents.
 
  private:
-  void narrow_scope(ValueId value, const std::vector<int>& checks);
-  void define(std::string_view name, std::string_view parameters, const Code& statements);
+  void narrow_scope(const std::vector<ValueId>& roots, const std::vector<int>& checks);
 
   KernelWriter& writer_;
   Code& body_;
@@ -42,6 +62,13 @@ class ProductWriter {
 
 // A schedule's launches, which it tells apart by their `phase`.
 void set_phases(Schedule& schedule, std::vector<Launch> launches);
+
+// On CUDA: `splits` blocks for each of a batch's `tiles`, and then a launch that adds their sums.
+void launch_in_splits(KernelWriter& writer, const ProductShape& shape, const Expr& tiles, int block,
+                      std::int64_t splits, Schedule& schedule);
+
+// How many rows a gemv may multiply at once.
+Parameter vector_counts(const Problem& problem);
 
 // Sends more than kMostVectors rows to the general variant.
 void guard_vectors(KernelWriter& writer, const Expr& rows);

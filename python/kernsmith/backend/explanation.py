@@ -12,10 +12,14 @@ class Kernel:
     ops: list[str]
     config: str
     tuned: bool
+    schedule: str
+    shape: str
+    remarks: list[str]
 
     def __str__(self) -> str:
         origin = "tuned" if self.tuned else "default"
-        return f"{self.skeleton}: {', '.join(self.ops)} [{origin}: {self.config}]"
+        line = f"{self.skeleton}, {self.shape}: {', '.join(self.ops)} [{origin}: {self.config}]"
+        return "\n        ".join([line, *self.remarks])
 
 
 @dataclass

@@ -81,7 +81,7 @@ else:
             /,
         ) -> None: ...
         def __call__(self, *inputs_then_dims: torch.Tensor | int) -> tuple[torch.Tensor, ...]: ...
-        def kernels(self) -> list[tuple[str, list[str], str, bool]]:
+        def kernels(self) -> list[tuple[str, list[str], str, bool, str, str, list[str]]]:
             """Each kernel's skeleton, ops and config, and whether that is tuned."""
 
         def refresh(self) -> None:

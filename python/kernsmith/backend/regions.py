@@ -62,7 +62,7 @@ def tune_regions(parts: Partition, built: Built, options: Options, deadline: flo
 
     def untuned(region: Region) -> int:
         built[region].refresh()
-        return calls[region] * sum(not tuned for *_, tuned in built[region].kernels())
+        return calls[region] * sum(not tuned for _, _, _, tuned, *_ in built[region].kernels())
 
     counts = {region: untuned(region) for region in built}
     left = sorted(built, key=counts.__getitem__, reverse=True)

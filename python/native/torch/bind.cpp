@@ -15,6 +15,7 @@
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/descriptor/op_table.h"
 #include "codegen/ir/factors.h"
+#include "codegen/render/remarks.h"
 #include "python/native/gil.h"
 #include "python/native/torch/exchange.h"
 #include "python/native/torch/region.h"
@@ -144,8 +145,10 @@ nb::tuple call(TorchRegion& region, const nb::args& arguments) {
   }
 }
 
-// The skeleton, the ops, the config, and whether that is tuned.
-using KernelSummary = std::tuple<std::string_view, std::vector<std::string>, std::string, bool>;
+// The skeleton, the ops, the config, whether that is tuned, the schedule, the shape and the
+// remarks.
+using KernelSummary = std::tuple<std::string_view, std::vector<std::string>, std::string, bool,
+                                 std::string, std::string, std::vector<std::string>>;
 
 std::vector<KernelSummary> kernels(const TorchRegion& region) {
   const Program& program = region.program();
@@ -156,8 +159,12 @@ std::vector<KernelSummary> kernels(const TorchRegion& region) {
     std::vector<std::string> ops;
     ops.reserve(step.origins.size());
     for (const int origin : step.origins) ops.push_back(program.graph().origins[origin].op);
-    summaries.emplace_back(skeleton_name(*step.kernel), std::move(ops),
-                           to_string(reports[i].config), is_tuned(reports[i].source));
+    const Problem problem{*step.kernel, program.device().target(), program.graph().opt_dims()};
+    const RenderedKernel& rendered = reports[i].rendered;
+    summaries.emplace_back(
+        skeleton_name(*step.kernel), std::move(ops), to_string(reports[i].config),
+        is_tuned(reports[i].source), rendered.schedule, shape_text(problem),
+        remarks_on(program.graph(), program.pipeline(), step, rendered, problem));
   }
   return summaries;
 }

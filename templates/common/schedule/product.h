@@ -17,7 +17,7 @@ struct Phase {
   void* scratch;
 };
 
-// In place of a functor for scales or offsets that a factor does not have.
+// In place of a functor for something that a factor does not have.
 struct None {};
 
 template <class T>

@@ -1,67 +1,36 @@
 // A few vectors times a matrix whose lines run along the depth, on the CPU.
 //
-// A sum does not care in which order its terms come. So the matrix's codes stay in whichever lanes
-// cost least to reach, and a first launch stages the vectors in that order. In the second, a task
-// is a panel of lines.
+// A sum does not care in which order its terms come. So narrow elements are widened where they lie
+// in their words, and a first launch stages the vectors in that order. In the second, a task is a
+// panel of lines.
 #pragma once
 
-#include "cpu/schedule/pairs.h"
+#include "cpu/schedule/codes.h"
 
 namespace ks {
 
-// Element `Place` of each 32-bit word, widened where it lies.
-template <int Place, class T, int N>
-KS_INLINE auto from_each_word(const Vec<T, N>& v) {
-  constexpr int kWords = N * sizeof(T) / 4, kBits = 8 * sizeof(T),
-                kAbove = 32 - kBits * (Place + 1);
-  using Word = If<kIsSignedInteger<T>, int32, uint32>;
-  const auto all = [](Word value) KS_LAMBDA { return splat<Word, kWords>(value); };
-  const auto words = bitcast<Word>(v);
-  if constexpr (kIsSame<T, bfloat16>) {
-    return bitcast<float32>(Place == 0 ? bitwise_left_shift(words, all(16))
-                                       : bitwise_and(words, all(0xffff0000)));
-  } else if constexpr (kIsSignedInteger<T> || kAbove == 0) {
-    return bitcast<int32>(bitwise_right_shift(bitwise_left_shift(words, all(kAbove)), all(24)));
-  } else if constexpr (Place == 0 || x86::kBytes == 0 || Vec<T, N>::kSplit) {
-    return bitcast<int32>(bitwise_and(bitwise_right_shift(words, all(8 * Place)), all(0xff)));
-  } else {
-    const auto route =
-        generate<uint32, kWords>([](int i) KS_LAMBDA { return 0x80808000 + i % 4 * 4 + Place; });
-    return bitcast<int32>(Vec<T, N>{x86::look_up(v.reg(), bitcast<T>(route).reg())});
-  }
-}
-
-// Bytes `Place` and `Place + 2` of each word, which are below 32, as a pair of bfloat16.
-template <int Place, int N>
-KS_INLINE Vec<float32, N / 4> pair_from_each_word(const Vec<uint8, N>& v) {
-  static_assert(N == 64);  // A parameter, so that other instruction sets leave the body unread.
-  const auto table = generate<uint16, N / 2>(
-      [](int code) KS_LAMBDA { return uint16(__builtin_bit_cast(uint32, float32(code)) >> 16); });
-  const auto codes = bitcast<uint16>(v).reg() >> 8 * Place;
-  return bitcast<float32>(Vec<uint16, N / 2>{x86::look_up_16(codes, table.reg())});
-}
-
-template <class Config, class Vectors, class Codes, class Scales, class Offsets>
+template <class Config, class Vectors, class Matrix>
 class Gemv {
-  static constexpr int kWidth = Config::kWidth, kLanes = Config::kLanes, kDeal = Config::kDeal;
+  static constexpr int kWidth = Config::kWidth, kLanes = Config::kLanes;
   static constexpr int kLines = Config::kLines, kVectors = Config::kVectors;
   static constexpr int kStep = kWidth * Config::kUnroll;
-  static constexpr int kInALane = Config::kPairs ? 2 : 1;
-  static constexpr int kSlices = kWidth / kLanes / kInALane;  // Registers that a packet fills.
-  static constexpr bool kScaled = !kIsSame<Scales, None>, kOffset = !kIsSame<Offsets, None>;
-  // For a step: each slice of each vector and then, for the offsets, their sums.
-  static constexpr int kStagedStep = (kStep / kInALane + (kOffset ? kLanes : 0)) * kVectors;
+  static constexpr int kSlices = kWidth / kLanes;  // Registers that a packet fills.
 
   using T = ElementOf<Vectors, kLanes>;
+  using Stored = ElementOf<Matrix, kWidth>;
   using Sums = Vec<T, kLanes>;
+
+  // The neighbouring elements that go to one lane, as they share a word.
+  static constexpr int kInAWord = kIsSame<Stored, bfloat16>                         ? 2
+                                  : kIsSame<Stored, int8> || kIsSame<Stored, uint8> ? 4
+                                                                                    : 1;
+  static constexpr int kDeal = sizeof(T) == 4 && kSlices >= kInAWord ? kInAWord : 1;
 
  public:
   const Extents& extents;
   void* scratch;
   const Vectors& vectors;
-  const Codes& codes;
-  const Scales& scales;
-  const Offsets& offsets;
+  const Matrix& matrix;
 
   KS_INLINE Index blocks() const { return ceil_quotient(extents.rows, kVectors); }
 
@@ -108,16 +77,7 @@ class Gemv {
   KS_INLINE Index steps() const { return ceil_quotient(extents.depth, kStep); }
 
   KS_INLINE T* staged(Index block, Index step) const {
-    return static_cast<T*>(scratch) + (block * steps() + step) * kStagedStep;
-  }
-
-  // Element `place` of each word in one of a step's runs of words, from the plain order.
-  static KS_INLINE Sums deal(const T* plain, int run, int place) {
-    constexpr int kRun = kWidth / Config::kInterleave;
-    const int first = run * kLanes * kDeal + place, lane = first % kWidth;
-    const T* const from = plain + (first - lane) + lane % kRun * Config::kInterleave + lane / kRun;
-    return generate<T, kLanes>([&](int i)
-                                   KS_LAMBDA { return from[i * kDeal * Config::kInterleave]; });
+    return static_cast<T*>(scratch) + (block * steps() + step) * kStep * kVectors;
   }
 
   KS_INLINE void stage(Index batch, Index row, Index step, T* to) const {
@@ -127,46 +87,38 @@ class Gemv {
           packet_at<kLanes, Config::kTail>(batch, row, step * (kStep / kLanes) + i, extents.depth);
       store(plain + i * kLanes, at.count > 0 ? padded(vectors, at) : Sums{});
     }
-    Sums sum{};
-    constexpr int kPlaces = kDeal / kInALane;
-    for (int slice = 0; slice < kSlices * Config::kUnroll; ++slice, to += kVectors * kLanes) {
-      Sums lanes = deal(plain, slice / kPlaces, slice % kPlaces);
-      sum = add(sum, lanes);
-      if constexpr (Config::kPairs) {
-        const Sums seconds = deal(plain, slice / kPlaces, slice % kPlaces + 2);
-        sum = add(sum, seconds);
-        lanes = {(RegisterOf<T, kLanes>)(reg::as<uint32>(lanes.reg()) >> 16 |
-                                         reg::as<uint32>(seconds.reg()))};
-      }
-      store(to, lanes);
+    for (int slice = 0; slice < kStep / kLanes; ++slice, to += kVectors * kLanes) {
+      const T* const from = plain + slice / kDeal * kDeal * kLanes + slice % kDeal;
+      store(to, generate<T, kLanes>([&](int i) KS_LAMBDA { return from[i * kDeal]; }));
     }
-    if constexpr (kOffset) store(to, sum);
   }
 
-  template <int Slice, class Packed>
-  static KS_INLINE Sums slice_of(const Packed& packet) {
-    const auto whole_words = part<Slice * kInALane / kDeal, kLanes * kDeal>(packet);
-    if constexpr (Config::kPairs) {
-      return pair_from_each_word<Slice % 2>(whole_words);
-    } else if constexpr (kDeal == 1) {
-      return cast<T>(whole_words);
+  template <int Slice>
+  static KS_INLINE Sums slice_of(const Vec<Stored, kWidth>& packet) {
+    const auto elements = part<Slice / kDeal, kLanes * kDeal>(packet);
+    if constexpr (kDeal == 1) {
+      return cast<T>(elements);
+    } else if constexpr (kDeal == 4) {
+      return cast<T>(
+          detail::whole_byte<Slice % 4, kIsSame<Stored, int8>>(bitcast<uint8>(elements)));
     } else {
-      return cast<T>(from_each_word<Slice % kDeal>(whole_words));
+      const auto words = bitcast<uint32>(elements);
+      return bitcast<T>(Slice % 2 == 0 ? bitwise_left_shift(words, splat<uint32, kLanes>(16))
+                                       : bitwise_and(words, splat<uint32, kLanes>(0xffff0000)));
     }
   }
 
-  // Adds one step's codes times the vectors to `sums`, or else starts them with that.
-  template <bool Starts, bool Tail>
-  KS_INLINE void sum_codes(Index batch, const Index (&lines)[kLines], Index step, const T* x,
-                           Sums (&sums)[kLines][kVectors]) const {
+  template <bool Tail>
+  KS_INLINE void sum_step(Index batch, const Index (&lines)[kLines], Index step, const T* x,
+                          Sums (&sums)[kLines][kVectors]) const {
     for_constants<Config::kUnroll>([&](auto unrolled) KS_LAMBDA {
       constexpr int kPacket = decltype(unrolled)::kValue;
-      Returned<Codes, kWidth> packets[kLines];
+      Vec<Stored, kWidth> packets[kLines];
       KS_UNROLL
       for (int r = 0; r < kLines; ++r) {
         packets[r] =
-            padded(codes, packet_at<kWidth, Tail>(batch, lines[r], step * Config::kUnroll + kPacket,
-                                                  extents.depth));
+            padded(matrix, packet_at<kWidth, Tail>(
+                               batch, lines[r], step * Config::kUnroll + kPacket, extents.depth));
       }
       for_constants<kSlices>([&](auto slice) KS_LAMBDA {
         constexpr int kSlice = decltype(slice)::kValue;
@@ -177,40 +129,11 @@ class Gemv {
           for (int v = 0; v < kVectors; ++v) {
             const Sums inputs =
                 load<kLanes>(x + ((kPacket * kSlices + kSlice) * kVectors + v) * kLanes);
-            constexpr bool kFirst = Starts && kPacket + kSlice == 0;
-            Sums& sum = sums[r][v];
-            if constexpr (Config::kPairs) {
-              sum = multiply_add_pairs(weights, inputs, kFirst ? Sums{} : sum);
-            } else {
-              sum = kFirst ? mul(weights, inputs) : multiply_add(weights, inputs, sum);
-            }
+            sums[r][v] = multiply_add(weights, inputs, sums[r][v]);
           }
         }
       });
     });
-  }
-
-  template <bool Tail>
-  KS_INLINE void sum_step(Index batch, const Index (&lines)[kLines], Index step, const T* x,
-                          Sums (&totals)[kLines][kVectors]) const {
-    if constexpr (!kScaled) {
-      sum_codes<false, Tail>(batch, lines, step, x, totals);
-    } else {
-      Sums sums[kLines][kVectors];
-      sum_codes<true, Tail>(batch, lines, step, x, sums);
-      KS_UNROLL
-      for (int r = 0; r < kLines; ++r) {
-        const Packet<kLanes, true> at{lines[r], batch, step};
-        KS_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          totals[r][v] = multiply_add(sums[r][v], scales(at), totals[r][v]);
-          if constexpr (kOffset) {
-            const Sums inputs = load<kLanes>(x + kStep / kInALane * kVectors + v * kLanes);
-            totals[r][v] = multiply_add(inputs, offsets(at), totals[r][v]);
-          }
-        }
-      }
-    }
   }
 
   // Adds the steps [begin, end) to `totals`, which step 0 starts.
@@ -219,7 +142,7 @@ class Gemv {
     Sums sums[kLines][kVectors] = {};
     const Index whole = Config::kTail ? least(end, quotient(extents.depth, kStep)) : end;
     const T* x = staged(block, begin);
-    for (Index step = begin; step < whole; ++step, x += kStagedStep)
+    for (Index step = begin; step < whole; ++step, x += kStep * kVectors)
       sum_step<false>(batch, lines, step, x, sums);
     if constexpr (Config::kTail) {
       if (whole < end) sum_step<true>(batch, lines, whole, x, sums);
@@ -232,12 +155,10 @@ class Gemv {
   }
 };
 
-template <class Config, class Vectors, class Codes, class Scales, class Offsets, class Results>
+template <class Config, class Vectors, class Matrix, class Results>
 KS_INLINE void gemv(Tasks tasks, Phase phase, const Extents& extents, const Vectors& vectors,
-                    const Codes& codes, const Scales& scales, const Offsets& offsets,
-                    const Results& results) {
-  const Gemv<Config, Vectors, Codes, Scales, Offsets> work{extents, phase.scratch, vectors,
-                                                           codes,   scales,        offsets};
+                    const Matrix& matrix, const Results& results) {
+  const Gemv<Config, Vectors, Matrix> work{extents, phase.scratch, vectors, matrix};
   const Index panels = ceil_quotient(extents.columns, Config::kPanel);
   for (Index task = tasks.begin; task < tasks.end; ++task) {
     if (phase.number == 0) {

@@ -8,48 +8,30 @@
 
 namespace ks {
 
-template <class Config, class Vectors, class Codes, class Scales, class Offsets>
+template <class Config, class Vectors, class Matrix>
 struct Gemv {
   static constexpr int kWidth = Config::kWidth, kLines = Config::kLines,
                        kVectors = Config::kVectors;
   static constexpr int kSlice = Config::kVectorWidth;  // Of a packet, which is converted at once.
-  static constexpr bool kScaled = !kIsSame<Scales, None>, kOffset = !kIsSame<Offsets, None>;
 
   using T = ElementOf<Vectors, kSlice>;
   using Total = Vec<T, 1>;
 
   const Extents& extents;
   const Vectors& vectors;
-  const Codes& codes;
-  const Scales& scales;
-  const Offsets& offsets;
+  const Matrix& matrix;
   Index batch;
   Index rows[kVectors];
   Index lines[kLines];
   Total totals[kLines][kVectors];
 
-  // Elements [Slice * kSlice, (Slice + 1) * kSlice) of an interleaved packet, in order.
-  template <int Slice, class Packed>
-  static KS_INLINE Vec<T, kSlice> slice_of(const Packed& packet) {
-    constexpr int kInterleave = Config::kInterleave, kEach = kSlice / kInterleave;
-    Vec<T, kEach> pieces[kInterleave];
-    for_constants<kInterleave>([&](auto i) KS_LAMBDA {
-      constexpr int kPiece = decltype(i)::kValue;
-      pieces[kPiece] = cast<T>(part<kPiece*(kWidth / kSlice) + Slice, kEach>(packet));
-    });
-    return generate<T, kSlice>(
-        [&](int i) KS_LAMBDA { return lane(pieces[i % kInterleave], i / kInterleave); });
-  }
-
   template <bool Tail>
   KS_INLINE void add_packet(Index packet) {
-    Returned<Codes, kWidth> packets[kLines];
+    Returned<Matrix, kWidth> packets[kLines];
     KS_UNROLL
     for (int r = 0; r < kLines; ++r) {
-      packets[r] = padded(codes, packet_at<kWidth, Tail>(batch, lines[r], packet, extents.depth));
+      packets[r] = padded(matrix, packet_at<kWidth, Tail>(batch, lines[r], packet, extents.depth));
     }
-    Total sums[kLines][kVectors] = {};
-    Total input_sums[kVectors] = {};
     for_constants<kWidth / kSlice>([&](auto slice) KS_LAMBDA {
       constexpr int kNumber = decltype(slice)::kValue;
       Vec<T, kSlice> inputs[kVectors];
@@ -58,28 +40,14 @@ struct Gemv {
         const auto at = packet_at<kSlice, Tail>(
             batch, rows[v], packet * (kWidth / kSlice) + kNumber, extents.depth);
         inputs[v] = at.count > 0 ? padded(vectors, at) : Vec<T, kSlice>{};
-        if constexpr (kOffset) input_sums[v] = add(input_sums[v], reduce_lanes(inputs[v], Sum{}));
       }
       KS_UNROLL
       for (int r = 0; r < kLines; ++r) {
-        const auto weights = slice_of<kNumber>(packets[r]);
+        const auto weights = cast<T>(part<kNumber, kSlice>(packets[r]));
         KS_UNROLL
-        for (int v = 0; v < kVectors; ++v)
-          add_products(weights, inputs[v], (kScaled ? sums : totals)[r][v].regs[0]);
+        for (int v = 0; v < kVectors; ++v) add_products(weights, inputs[v], totals[r][v].regs[0]);
       }
     });
-    if constexpr (kScaled) {
-      KS_UNROLL
-      for (int r = 0; r < kLines; ++r) {
-        const Packet<1, true> at{lines[r], batch, packet};
-        KS_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          totals[r][v] = multiply_add(sums[r][v], scales(at), totals[r][v]);
-          if constexpr (kOffset)
-            totals[r][v] = multiply_add(input_sums[v], offsets(at), totals[r][v]);
-        }
-      }
-    }
   }
 
   // Takes every `Stride`-th packet from `first`.
@@ -96,11 +64,10 @@ struct Gemv {
   }
 };
 
-template <class Config, class Vectors, class Codes, class Scales, class Offsets, class Results>
+template <class Config, class Vectors, class Matrix, class Results>
 KS_INLINE void gemv(Tasks tasks, Phase phase, const Extents& extents, const Vectors& vectors,
-                    const Codes& codes, const Scales& scales, const Offsets& offsets,
-                    const Results& results) {
-  using Work = Gemv<Config, Vectors, Codes, Scales, Offsets>;
+                    const Matrix& matrix, const Results& results) {
+  using Work = Gemv<Config, Vectors, Matrix>;
   using T = typename Work::T;
   constexpr int kLines = Config::kLines, kVectors = Config::kVectors, kTeam = Config::kTeam;
   constexpr int kTeams = Config::kBlock / kTeam;
@@ -122,7 +89,7 @@ KS_INLINE void gemv(Tasks tasks, Phase phase, const Extents& extents, const Vect
   const int team = tasks.thread / kNeighbours % kTeams;
   const int part = tasks.thread / (kNeighbours * kTeams);
 
-  Work work{extents, vectors, codes, scales, offsets, quotient(tile, across * down)};
+  Work work{extents, vectors, matrix, quotient(tile, across * down)};
   KS_UNROLL
   for (int v = 0; v < kVectors; ++v) work.rows[v] = least(top + v, extents.rows - 1);
   KS_UNROLL
@@ -156,8 +123,5 @@ KS_INLINE void gemv(Tasks tasks, Phase phase, const Extents& extents, const Vect
 
 // With many sums, ptxas would spill a few to fit one more block, unless told that one is enough.
 #undef KS_ENTRY_POINT
-#define KS_ENTRY_POINT(Config, Args, program)                                                \
-  extern "C" __global__ void __launch_bounds__(Config::kBlock, Config::kVectors > 4 ? 1 : 0) \
-      kernsmith_kernel(const Args args) {                                                    \
-    program(args, Tasks{blockIdx.x, threadIdx.x});                                           \
-  }
+#define KS_ENTRY_POINT(Config, Args, program) \
+  KS_BOUNDED_ENTRY_POINT(Config, Args, program, Config::kVectors > 4 ? 1 : 0)

@@ -1,0 +1,133 @@
+#include "codegen/render/remarks.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "codegen/fusion/lowering.h"
+#include "codegen/ir/cone.h"
+#include "codegen/ir/factors.h"
+#include "codegen/skeletons/products/attention.h"
+
+namespace ks {
+namespace {
+
+// A tensor is the matrix, or its codes, and not its scales, if it has this share of its elements.
+constexpr std::int64_t kLeastShare = 12;
+
+std::string label(const Graph& graph, const Buffer& buffer, NodeId node, const DimValues& sizes) {
+  return fmt::format("{}: {}[{}]", tensor_name(graph, buffer, node), name_of(buffer.dtype),
+                     fmt::join(evaluate(buffer.shape, sizes), ", "));
+}
+
+// Why a value that is computed from stored codes is not computed by the product that reads it.
+// Nothing, if it is not made from such codes.
+std::optional<std::string> why_in_memory(const Graph& graph, NodeId root, std::int64_t elements,
+                                         const DimValues& sizes) {
+  std::string why;
+  bool has_codes = false;
+  std::set<NodeId> seen;
+  for (std::vector<NodeId> pending{root}; !pending.empty();) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    const Node& node = graph[id];
+    if (!seen.insert(id).second || !summed_sizes(graph, node).empty()) continue;
+    pending.insert(pending.end(), node.operands.begin(), node.operands.end());
+    const std::int64_t count = element_count(node.shape).evaluate(sizes);
+    has_codes |= node.kind == NodeKind::Input && count * 32 >= elements &&
+                 (!is_floating(node.dtype) || size_of(node.dtype) == 1);
+    if (!why.empty() || count * kLeastShare < elements) continue;
+    if (node.kind == NodeKind::Scatter) {
+      why = " assigns to part of a tensor, and such parts fuse only if they fill a new one";
+    } else if (node.kind == NodeKind::Reduce || node.kind == NodeKind::Scan) {
+      why = " combines several of its elements";
+    } else if (node.kind == NodeKind::Map && info(node.op).ulps > 0) {
+      why = " is a math function of each element";
+    } else {
+      continue;
+    }
+    why.insert(0, describe(graph, id));
+  }
+  if (!has_codes) return std::nullopt;
+  return why.empty() ? "the work that makes it is too long to repeat in the product" : why;
+}
+
+void remark_on_matrix(const Graph& graph, const Pipeline& pipeline, const Step& step,
+                      const RenderedKernel& rendered, const Problem& problem,
+                      std::vector<std::string>& remarks) {
+  const ProductShape shape = gemv_shape(problem);
+  const std::int64_t elements = (shape.columns.count * shape.depth).evaluate(problem.sizes);
+  const std::vector<bool> needed = cone_of(problem.kernel, shape.columns.factor);
+  std::set<int> seen;
+  for (const Access& access : problem.kernel.accesses()) {
+    if (access.load == kNoValue || !needed[access.load] || !seen.insert(access.buffer).second)
+      continue;
+    const Binding& binding = step.bindings[access.buffer];
+    const Buffer& buffer = pipeline.buffers[binding.buffer];
+    if (graph[binding.before].operands.empty() ||
+        element_count(buffer.shape).evaluate(problem.sizes) * kLeastShare < elements) {
+      continue;
+    }
+    if (const auto why = why_in_memory(graph, binding.before, elements, problem.sizes)) {
+      remarks.push_back(
+          fmt::format("The decoded matrix is written to memory first ({}), because {}.",
+                      label(graph, buffer, binding.before, problem.sizes), *why));
+    }
+  }
+  if (shape.columns.factor.decoded && rendered.schedule == "gemv") {
+    remarks.emplace_back(
+        "Each weight is decoded on its own, which is several times slower than a group at a time. "
+        "That takes codes of up to 8 bits, scales that 4 or more neighbours along K share, a "
+        "layout "
+        "that repeats within 512 weights, and a K that is a whole number of those repeats.");
+  }
+}
+
+}  // namespace
+
+std::string tensor_name(const Graph& graph, const Buffer& buffer, NodeId node) {
+  if (buffer.role == Buffer::Role::Input) return graph.inputs[buffer.index].name;
+  if (buffer.role == Buffer::Role::Output) return graph.outputs[buffer.index].name;
+  const int origin = graph[node].origin;
+  const std::string kind = buffer.role == Buffer::Role::Constant ? "constant" : "temporary";
+  return origin < 0 ? kind : fmt::format("{} ({})", graph.origins[origin].out, kind);
+}
+
+std::string shape_text(const Problem& problem) {
+  const auto size = [&](const Expr& count) { return count.evaluate(problem.sizes); };
+  const auto in_batches = [&](const Expr& batches, const std::string& sizes) {
+    return size(batches) == 1 ? sizes : fmt::format("{} batches of {}", size(batches), sizes);
+  };
+  if (!problem.kernel.product) {
+    const std::vector<std::int64_t> sizes = evaluate(problem.kernel.shape, problem.sizes);
+    return sizes.empty() ? "1" : fmt::format("{}", fmt::join(sizes, " x "));
+  }
+  if (problem.kernel.product->is_attention()) {
+    const AttentionShape shape(problem);
+    return in_batches(shape.batches(),
+                      fmt::format("{} queries, {} keys, {} features", size(shape.rows()),
+                                  size(shape.keys()), shape.size(shape.feature_axis)));
+  }
+  const ProductShape shape(problem);
+  return in_batches(shape.batches(), fmt::format("M={} N={} K={}", size(shape.rows.count),
+                                                 size(shape.columns.count), size(shape.depth)));
+}
+
+std::vector<std::string> remarks_on(const Graph& graph, const Pipeline& pipeline, const Step& step,
+                                    const RenderedKernel& rendered, const Problem& problem) {
+  std::vector<std::string> remarks;
+  if (problem.kernel.product && !problem.kernel.product->is_attention())
+    remark_on_matrix(graph, pipeline, step, rendered, problem, remarks);
+  for (const auto& [number, gather] : rendered.gathers) {
+    const Binding& binding = step.bindings[number];
+    remarks.push_back(fmt::format(
+        "A load is gathered lane by lane ({}), because {}.",
+        label(graph, pipeline.buffers[binding.buffer], binding.before, problem.sizes),
+        gather == Gather::ByData ? "its positions are read from another tensor"
+                                 : "the elements that are used together do not lie together"));
+  }
+  return remarks;
+}
+
+}  // namespace ks

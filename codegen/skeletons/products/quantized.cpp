@@ -1,0 +1,302 @@
+// Adding a value may move the others, so these work on copies.
+
+#include "codegen/skeletons/products/quantized.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "codegen/ir/cone.h"
+#include "codegen/ir/value_range.h"
+#include "codegen/skeletons/products/normal_form.h"
+
+namespace ks {
+namespace {
+
+constexpr std::int64_t kShortestGroup = 4;  // A word's worth of codes.
+constexpr std::int64_t kLongestGroup = 1024;
+constexpr std::int64_t kMostLevels = 256;
+
+bool is_map(const Value& value, Op op) { return value.kind == ValueKind::Map && value.op == op; }
+
+// How many codes a value has, or more than a byte holds.
+std::int64_t level_count(const Value& value) {
+  if (is_storage(value.dtype)) return size_of(value.dtype) == 1 ? kMostLevels : kMostLevels + 1;
+  const std::optional<Range>& range = value.integers;
+  if (!range || (!holds(DType::UInt8, range) && !holds(DType::Int8, range))) return kMostLevels + 1;
+  return range->max - std::min<std::int64_t>(range->min, 0) + 1;
+}
+
+class Analysis {
+ public:
+  Analysis(ValueDag& values, const ProductShape& shape, const FactorLines& lines)
+      : values_(values), shape_(shape), real_(shape.accumulator), has_one_line_(lines.count == 1) {}
+
+  std::optional<QuantizedFactor> of(ValueId root) {
+    const ValueId weight = peel_scale(with_real_arithmetic(root));
+    const std::vector<Cut> cuts = cuts_below(weight);
+    // The fewest levels make the smallest table. Of as many, the deepest codes are the cheapest to
+    // reach, unless it takes more than a conversion to come back from them.
+    const Cut* codes = nullptr;
+    std::int64_t most = kMostLevels;
+    for (const Cut& cut : cuts) {
+      const Value& value = values_[cut.value];
+      if (level_count(value) > most || !is_data(cut.value) ||
+          !std::ranges::all_of(cut.shared, [&](ValueId id) { return is_real(id); })) {
+        continue;
+      }
+      codes = &cut;
+      const bool converts =
+          is_map(value, Op::Cast) && holds(value.dtype, values_[value.operands[0]].integers);
+      most = level_count(value) - (converts || value.dtype == real_ ? 0 : 1);
+    }
+    if (codes == nullptr) return std::nullopt;
+    const auto level = std::ranges::find_if(cuts, [&](const Cut& cut) {
+      return cut.value >= codes->value && cut.shared == codes->shared &&
+             values_[cut.value].dtype == real_;
+    });
+    abstract(weight, level == cuts.end() ? codes->value : level->value, codes->value);
+    return factor_;
+  }
+
+ private:
+  // A value through which alone the weight depends on its element, and the shared values that are
+  // used above it, once for each use.
+  struct Cut {
+    ValueId value;
+    std::vector<ValueId> shared;
+  };
+
+  struct Reach {
+    std::int64_t group = kWholeDepth;  // The aligned runs of depth over which it is constant.
+    bool moves = false;                // Along any axis.
+    bool loads = false;                // From an address that moves.
+  };
+
+  std::int64_t group_of(const Value& value) const {
+    bool uses_depth = false;
+    value.index.for_each_variable([&](const Atom& variable) {
+      uses_depth |= variable.kind == AtomKind::Axis && variable.id == shape_.depth_axis;
+    });
+    if (!uses_depth) return kWholeDepth;
+    std::int64_t group = 1;
+    for (Index axes = axes_of(shape_.kernel->shape); group < kLongestGroup; group *= 2) {
+      const std::int64_t next = 2 * group;
+      axes.back() = Expr::variable(AtomKind::Loop, 0, ceil_div(shape_.depth, next)) * next +
+                    Expr::variable(AtomKind::Lane, 0, next);
+      const Expr index = at_index(value.index, axes);
+      // A test needs only the sign.
+      if ((value.kind == ValueKind::Test ? floor_div(index, next) : index).uses(AtomKind::Lane))
+        break;
+    }
+    return group;
+  }
+
+  // A load's mask is left out: it is true wherever the load matters.
+  Reach reach(ValueId id) {
+    if (const auto known = reaches_.find(id); known != reaches_.end()) return known->second;
+    const Value& value = values_[id];
+    Reach result{group_of(value), value.index.uses(AtomKind::Axis)};
+    const bool is_load = value.kind == ValueKind::Load;
+    value.index.for_each_variable(
+        [&](const Atom& variable) { result.loads |= is_load && variable.kind == AtomKind::Axis; });
+    for (const ValueId operand : is_load ? indirect_values(value.index) : value.operands) {
+      const Reach below = reach(operand);
+      result = {std::min(result.group, below.group), result.moves || below.moves,
+                result.loads || below.loads};
+    }
+    return reaches_[id] = result;
+  }
+
+  bool varies(ValueId id) { return reach(id).group < kShortestGroup; }
+
+  // Codes differ from line to line. Shifts that are read from a tensor do not.
+  bool is_data(ValueId id) {
+    const std::vector<bool> used =
+        axes_used(values_, cone_of(values_, {id}), shape_.depth_axis + 1);
+    return reach(id).loads && (has_one_line_ || std::count(used.begin(), used.end(), true) > 1);
+  }
+
+  bool is_real(ValueId id) const {
+    const Value& value = values_[id];
+    return value.dtype == real_ || is_storage(value.dtype) || holds(real_, value.integers);
+  }
+
+  // Integer arithmetic between codes and what they share, such as a zero point, is done on levels.
+  ValueId with_real_arithmetic(ValueId id) {
+    if (!varies(id) || values_[id].kind != ValueKind::Map) return id;
+    if (const auto known = made_real_.find(id); known != made_real_.end()) return known->second;
+    ValueId result = values_.remake(id, [&](ValueId each) { return with_real_arithmetic(each); });
+    const Value cast = values_[result];
+    if (is_map(cast, Op::Cast) && cast.dtype == real_ && is_exact_arithmetic(cast.operands[0])) {
+      Value inner = values_[cast.operands[0]];
+      for (ValueId& operand : inner.operands)
+        operand = with_real_arithmetic(values_.convert(Op::Cast, operand, real_));
+      result = values_.map(inner.op, std::move(inner.operands));
+    }
+    return made_real_[id] = result;
+  }
+
+  bool is_exact_arithmetic(ValueId id) {
+    const Value value = values_[id];
+    const bool multiplies = is_map(value, Op::Mul);
+    if (!is_integer(value.dtype) ||
+        (!multiplies && !is_map(value, Op::Add) && !is_map(value, Op::Sub)))
+      return false;
+    const std::optional<Range> a = values_[value.operands[0]].integers;
+    const std::optional<Range> b = values_[value.operands[1]].integers;
+    if (!a || !b || !holds(DType::Int16, a) || !holds(DType::Int16, b)) return false;
+    const auto [least, most] =
+        multiplies
+            ? std::minmax({a->min * b->min, a->min * b->max, a->max * b->min, a->max * b->max})
+        : value.op == Op::Add ? std::pair(a->min + b->min, a->max + b->max)
+                              : std::pair(a->min - b->max, a->max - b->min);
+    return holds(value.dtype, Range{least, most}) && holds(real_, Range{least, most}) &&
+           varies(value.operands[0]) != varies(value.operands[1]);
+  }
+
+  ValueId peel_scale(ValueId id) {
+    while (true) {
+      const Value value = values_[id];
+      const bool divides = is_map(value, Op::Div) && is_floating(real_);
+      if (!is_map(value, Op::Mul) && !divides) return id;
+      const bool first_varies = varies(value.operands[0]);
+      if (first_varies == varies(value.operands[1]) || (divides && !first_varies)) return id;
+      const ValueId so_far = factor_.scale == kNoValue ? values_.integer(real_, 1) : factor_.scale;
+      factor_.scale = values_.map(value.op, {so_far, value.operands[first_varies ? 1 : 0]});
+      id = value.operands[first_varies ? 0 : 1];
+    }
+  }
+
+  // Outermost first.
+  std::vector<Cut> cuts_below(ValueId weight) {
+    std::vector<Cut> cuts;
+    std::vector<ValueId> shared;
+    for (std::set<ValueId> frontier{weight}; !frontier.empty();) {
+      const ValueId id = *frontier.rbegin();
+      if (frontier.size() == 1) cuts.push_back({id, shared});
+      frontier.erase(id);
+      if (values_[id].index.uses(AtomKind::Axis)) break;
+      for (const ValueId operand : values_[id].operands) {
+        if (varies(operand)) {
+          frontier.insert(operand);
+        } else if (reach(operand).moves) {
+          shared.push_back(operand);
+        }
+      }
+    }
+    return cuts;
+  }
+
+  // Makes functions of arguments out of the work between these three values.
+  void abstract(ValueId weight, ValueId level, ValueId codes) {
+    const Value given = values_[codes];
+    const DType byte = is_storage(given.dtype)               ? given.dtype
+                       : holds(DType::UInt8, given.integers) ? DType::UInt8
+                                                             : DType::Int8;
+    factor_.codes = values_.convert(Op::Cast, codes, byte);
+    factor_.code = values_.argument(byte, is_storage(byte) ? std::nullopt : given.integers);
+    factor_.level =
+        values_.convert(Op::Cast,
+                        substituted(values_, level, {codes},
+                                    {values_.convert(Op::Cast, factor_.code, given.dtype)}),
+                        real_);
+    factor_.zero_point = zero_point();
+
+    std::vector<ValueId> from{level};
+    collect_parameters(weight, from);
+    std::vector<ValueId> to;
+    for (const ValueId id : from) {
+      if (id != level) factor_.parameters.push_back(values_.convert(Op::Cast, id, real_));
+      factor_.weight_arguments.push_back(values_.argument(real_, values_[id].integers));
+      to.push_back(values_.convert(Op::Cast, factor_.weight_arguments.back(), values_[id].dtype));
+    }
+    factor_.weight = substituted(values_, weight, from, to);
+    factor_.group = kWholeDepth;
+    for (const ValueId id : factor_.scale_work())
+      factor_.group = std::min(factor_.group, reach(id).group);
+  }
+
+  // `found` starts with the level, where the walk ends.
+  void collect_parameters(ValueId id, std::vector<ValueId>& found) {
+    if (std::ranges::count(found, id) != 0 || !visited_.insert(id).second) return;
+    if (!varies(id)) {
+      if (values_[id].kind != ValueKind::Constant && is_real(id)) found.push_back(id);
+      return;
+    }
+    for (const ValueId operand : values_[id].operands) collect_parameters(operand, found);
+  }
+
+  std::optional<std::int64_t> zero_point() {
+    const ValueId plain = values_.convert(Op::Cast, factor_.code, real_);
+    if (factor_.level == plain) return 0;
+    const Value& level = values_[factor_.level];
+    if ((!is_map(level, Op::Sub) && !is_map(level, Op::Add)) || level.operands[0] != plain)
+      return std::nullopt;
+    const Value& shift = values_[level.operands[1]];
+    if (shift.kind != ValueKind::Constant || !shift.integers ||
+        !holds(DType::Int16, shift.integers) || is_storage(values_[factor_.code].dtype)) {
+      return std::nullopt;
+    }
+    return level.op == Op::Sub ? shift.integers->min : -shift.integers->min;
+  }
+
+  ValueDag& values_;
+  const ProductShape& shape_;
+  const DType real_;
+  const bool has_one_line_;
+  QuantizedFactor factor_;
+  std::map<ValueId, Reach> reaches_;
+  std::map<ValueId, ValueId> made_real_;
+  std::set<ValueId> visited_;
+};
+
+std::optional<ValueId> linear_sum(ValueDag& values, ValueId id, ValueId level, ValueId levels,
+                                  ValueId inputs) {
+  if (id == level) return levels;
+  const Value value = values[id];
+  if (!is_map(value, Op::Add) && !is_map(value, Op::Sub) && !is_map(value, Op::Mul))
+    return std::nullopt;
+  const auto has_level = [&](ValueId each) {
+    return each >= level && cone_of(values, {each})[level];
+  };
+  const bool first = has_level(value.operands[0]);
+  if (first == has_level(value.operands[1])) return std::nullopt;
+  std::optional<ValueId> sum =
+      linear_sum(values, value.operands[first ? 0 : 1], level, levels, inputs);
+  if (!sum) return std::nullopt;
+  ValueId shared = value.operands[first ? 1 : 0];
+  if (value.op != Op::Mul) shared = values.map(Op::Mul, {shared, inputs});
+  return values.map(value.op, {first ? *sum : shared, first ? shared : *sum});
+}
+
+}  // namespace
+
+std::vector<ValueId> QuantizedFactor::scale_work() const {
+  std::vector<ValueId> work = parameters;
+  if (scale != kNoValue) work.insert(work.begin(), scale);
+  return work;
+}
+
+std::optional<QuantizedFactor> analyse_factor(ValueDag& values, const ProductShape& shape,
+                                              const FactorLines& lines) {
+  ValueId root = lines.factor.value;
+  if (size_of(shape.accumulator) != 4 || (!lines.factor.decoded && is_floating(shape.accumulator)))
+    return std::nullopt;
+  root =
+      normal_form(values, shape.kernel->buffers, values.convert(Op::Cast, root, shape.accumulator));
+  return Analysis(values, shape, lines).of(root);
+}
+
+std::optional<ValueId> weighted_sum(ValueDag& values, const QuantizedFactor& factor, ValueId dot,
+                                    ValueId inputs) {
+  if (!factor.zero_point || is_storage(values[factor.codes].dtype)) return std::nullopt;
+  const ValueId zero = values.integer(values[dot].dtype, *factor.zero_point);
+  const ValueId levels = *factor.zero_point == 0
+                             ? dot
+                             : values.map(Op::Sub, {dot, values.map(Op::Mul, {zero, inputs})});
+  return linear_sum(values, factor.weight, factor.weight_arguments[0], levels, inputs);
+}
+
+}  // namespace ks

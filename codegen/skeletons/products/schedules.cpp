@@ -1,0 +1,58 @@
+#include "codegen/skeletons/products/schedules.h"
+
+#include <algorithm>
+
+#include "codegen/skeletons/products/shape.h"
+
+namespace ks {
+namespace {
+
+// With so few results, all the parallel work is along the depth or the batches.
+bool has_few_results(const Problem& problem, Variant) {
+  const ProductShape shape(problem);
+  return std::max(shape.rows.count.range().max, shape.columns.count.range().max) <= kMostVectors;
+}
+
+// Dot products of bytes beat a gemm's floats, but not its matrix units or its pairs of integers.
+bool gemm_beats_bytes(const Problem& problem) {
+  const DType dtype = problem.kernel.product.value().narrowest;
+  const bool can = problem.target.is_cuda()
+                       ? is_storage(dtype)
+                       : is_integer(dtype) || (problem.target.has_amx && dtype == DType::BFloat16);
+  return can && gemv_shape(problem).rows.count.evaluate(problem.sizes) > 2 * kMostVectors;
+}
+
+std::vector<const SkeletonRules*> candidates_for(const Problem& problem) {
+  static const SkeletonRules kAsAnySum = [] {
+    SkeletonRules rules = kReductionRules;
+    rules.id = ScheduleId::Reduction;
+    rules.applies = has_few_results;
+    return rules;
+  }();
+  const bool cuda = problem.target.is_cuda();
+  if (problem.kernel.product.value().is_attention()) {
+    if (cuda) return {&kCudaAttentionRules};
+    return {&kCpuDecodingRules, &kCpuAttentionRules};
+  }
+  const SkeletonRules* const integers = cuda ? &kCudaIntegerGemvRules : &kCpuIntegerGemvRules;
+  std::vector<const SkeletonRules*> candidates = {
+      &kAsAnySum, cuda ? &kCudaQuantizedGemvRules : &kCpuQuantizedGemvRules, &kGemvRules,
+      cuda ? &kCudaColumnGemvRules : &kCpuColumnGemvRules, cuda ? &kCudaGemmRules : &kCpuGemmRules};
+  candidates.insert(gemm_beats_bytes(problem) ? candidates.end() : candidates.begin() + 1,
+                    integers);
+  return candidates;
+}
+
+}  // namespace
+
+std::vector<const SkeletonRules*> product_schedules(const Problem& problem, Variant variant,
+                                                    std::size_t most) {
+  std::vector<const SkeletonRules*> schedules;
+  for (const SkeletonRules* rules : candidates_for(problem)) {
+    if (schedules.size() < most && (rules->applies == nullptr || rules->applies(problem, variant)))
+      schedules.push_back(rules);
+  }
+  return schedules;
+}
+
+}  // namespace ks

@@ -1,0 +1,28 @@
+#pragma once
+
+// The schedules of products and of attention. Each has a file here and a template of its own.
+
+#include <vector>
+
+#include "codegen/skeletons/skeleton.h"
+
+namespace ks {
+
+extern const SkeletonRules kCpuIntegerGemvRules;
+extern const SkeletonRules kCpuQuantizedGemvRules;
+extern const SkeletonRules kCudaIntegerGemvRules;
+extern const SkeletonRules kCudaQuantizedGemvRules;
+extern const SkeletonRules kGemvRules;
+extern const SkeletonRules kCpuColumnGemvRules;
+extern const SkeletonRules kCudaColumnGemvRules;
+extern const SkeletonRules kCpuGemmRules;
+extern const SkeletonRules kCudaGemmRules;
+extern const SkeletonRules kCpuDecodingRules;
+extern const SkeletonRules kCpuAttentionRules;
+extern const SkeletonRules kCudaAttentionRules;
+
+// The first `most` of those that apply, best first. There is always one.
+std::vector<const SkeletonRules*> product_schedules(const Problem& problem, Variant variant,
+                                                    std::size_t most);
+
+}  // namespace ks
