@@ -44,7 +44,7 @@ modules=("$kit"/python/kernsmith/_core.*.so)
 LD_LIBRARY_PATH=$build/lib ldd "$kit"/bin/* "$kit"/lib/* "${modules[@]}" |
   awk '$2 == "=>" { print $1, $3 }' | sort -u |
   while read -r name path; do
-    [[ $name =~ ^lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so || -e $kit/lib/$name ]] ||
+    [[ $name =~ ^lib(c|m|z|dl|rt|pthread|gcc_s|stdc\+\+)\.so || -e $kit/lib/$name ]] ||
       cp "$path" "$kit/lib/$name"
   done
 strip "$kit"/bin/* "$kit"/lib/* "${modules[@]}"

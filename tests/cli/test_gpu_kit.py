@@ -58,7 +58,7 @@ def test_it_is_small_and_loads_only_its_own_libraries_and_the_runtimes(kit):
         for line in listing.splitlines()
         if "=>" in line and str(kit) not in line
     }
-    assert outside <= {"libc", "libm", "libgcc_s", "libstdc++"}
+    assert outside <= {"libc", "libm", "libz", "libgcc_s", "libstdc++"}
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def test_nested_and_reserved_names():
         ((A, 2.0), {}, TypeError, "input 'b' must be an array, not float"),
         ((A, None), {}, TypeError, "input 'b' must be an array, not None"),
         ((A, B.astype(float)), {}, ValueError, "input 'b' is float64, but must be float32"),
-        ((A, B.astype(complex)), {}, ValueError, "input 'b' has a dtype that Kernsmith lacks"),
+        ((A, B.astype(complex)), {}, ValueError, "input 'b' .* lacks its dtype, complex128"),
         ((A, B.astype(object)), {}, ValueError, "input 'b' .* lacks its dtype, object"),
         ((A, B[0]), {}, ValueError, "input 'b' has 1 axes, but must have 2"),
         ((A, B.T), {}, ValueError, "axis 0 of input 'b' is 3, .* is 2 by axis 0 of input 'a'"),
