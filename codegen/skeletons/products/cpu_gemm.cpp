@@ -15,6 +15,7 @@
 
 #include "codegen/ir/value_range.h"
 #include "codegen/skeletons/parameters.h"
+#include "codegen/skeletons/products/normal_form.h"
 #include "codegen/skeletons/products/repetition.h"
 #include "codegen/skeletons/products/schedules.h"
 #include "codegen/skeletons/products/writer.h"
@@ -23,8 +24,9 @@ namespace ks {
 namespace {
 
 constexpr std::int64_t kStackBytes = 512 << 10;
-// Every width across the columns and every count of lines divides it.
+// Every count of lines divides it.
 constexpr std::int64_t kFewestColumns = 48;
+constexpr std::int64_t kWidthAcross = 16;
 constexpr std::int64_t kAmxLines = 32;
 constexpr std::int64_t kLongestPeriod = 256;
 constexpr std::int64_t kMostPhases = 32;
@@ -58,13 +60,21 @@ bool uses_amx(const Problem& problem, const ProductShape& shape) {
   return problem.target.has_amx && pair_type(shape) == DType::BFloat16;
 }
 
-std::int64_t widest(const Gemm& gemm) {
-  return gemm.shape.columns.along_depth ? 4 * gemm.lanes : 16;
+// Across the columns, a packet is as wide as it takes for its fields to be at fixed places.
+std::int64_t widest(const Problem& problem, const Gemm& gemm) {
+  const FactorLines& columns = gemm.shape.columns;
+  if (columns.along_depth) return 4 * gemm.lanes;
+  if (!columns.factor.decoded || columns.axes.empty()) return kWidthAcross;
+  ValueDag values = problem.kernel.values;
+  const ValueId root = normal_form(values, problem.kernel.buffers, columns.factor.value);
+  const Repetition across =
+      repetition_along(columns.axes[0], values, {root}, problem, 2 * kWidthAcross);
+  return across.period == 2 * kWidthAcross ? across.period : kWidthAcross;
 }
 
 SearchSpace space_of(const Problem& problem) {
   const Gemm gemm(problem);
-  SearchSpace space{{"width", powers_of_two(gemm.lanes, widest(gemm))}};
+  SearchSpace space{{"width", powers_of_two(gemm.lanes, widest(problem, gemm))}};
   if (uses_amx(problem, gemm.shape)) {
     space.insert(space.end(), {{"registers", {1, 2}},
                                {"lines", {kAmxLines}},
@@ -90,6 +100,8 @@ std::string objection(const Problem& problem, const Config& config) {
   if (lines != kAmxLines && registers * (lines + 1) >= register_count(problem)) {
     return "registers x lines needs more registers than a core has";
   }
+  if (config.at("columns") % config.at("width") != 0 && !Gemm(problem).shape.columns.along_depth)
+    return "width must divide columns";
   const std::int64_t elements = config.at("columns") * (config.at("rows") + config.at("depth"));
   const DType accumulator = accumulator_of(problem.kernel);
   return elements * size_of(accumulator) <= kStackBytes ? "" : "the tiles do not fit in the cache";
@@ -102,9 +114,10 @@ Config default_of(const Problem& problem, Variant variant) {
   const std::int64_t rows = variant == Variant::General ? shape.rows.count.range().max
                                                         : shape.rows.count.evaluate(problem.sizes);
   const std::int64_t registers = rows <= gemm.lanes ? 1 : 2;
+  const std::int64_t most = widest(problem, gemm);
+  const bool is_packed = shape.columns.bytes < 1 || !shape.columns.along_depth;
   Config config{
-      {"width", shape.columns.bytes < 1 ? widest(gemm)
-                                        : std::min<std::int64_t>(2 * gemm.lanes, widest(gemm))},
+      {"width", is_packed ? most : std::min<std::int64_t>(2 * gemm.lanes, most)},
       {"registers", registers},
       {"lines", register_count(problem) / registers >= 16 ? 12 : 6},
       {"rows", std::clamp<std::int64_t>(round_up_to_power_of_two(rows), 64,
@@ -121,7 +134,8 @@ Config default_of(const Problem& problem, Variant variant) {
         .evaluate(problem.sizes);
   };
   const std::int64_t wanted = problem.target.processors == 1 ? 1 : 6 * problem.target.processors;
-  if (tasks() < wanted) config["columns"] = kFewestColumns;
+  if (tasks() < wanted && (shape.columns.along_depth || kFewestColumns % most == 0))
+    config["columns"] = kFewestColumns;
   if (uses_amx(problem, shape)) {
     config["pairs"] = config["registers"] = 1;
     config["lines"] = config["columns"] = kAmxLines;
