@@ -217,9 +217,9 @@ std::string integer_layer(const std::string& format, const Layer& layer) {
   return script.replace(start, script.find('\n', start) - start,
                         with(R"(
       bytes = input(dtype=int8, shape=[$1, '$2//32', 32])
-      steps = input(dtype=$0, shape=[$1, '$2//32', 1])
+      sizes = input(dtype=$0, shape=[$1, '$2//32', 1])
       whole = cast(bytes, dtype=$0)
-      blocks_of_x = mul(whole, steps)
+      blocks_of_x = mul(whole, sizes)
       x = reshape(blocks_of_x, shape=[$1, $2]))",
                              {layer.dtype, layer.rows, std::to_string(layer.depth)}));
 }

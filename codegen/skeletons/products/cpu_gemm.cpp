@@ -116,15 +116,14 @@ Config default_of(const Problem& problem, Variant variant) {
   const std::int64_t registers = rows <= gemm.lanes ? 1 : 2;
   const std::int64_t most = widest(problem, gemm);
   const bool is_packed = shape.columns.bytes < 1 || !shape.columns.along_depth;
-  Config config{
-      {"width", is_packed ? most : std::min<std::int64_t>(2 * gemm.lanes, most)},
-      {"registers", registers},
-      {"lines", register_count(problem) / registers >= 16 ? 12 : 6},
-      {"rows", std::clamp<std::int64_t>(round_up_to_power_of_two(rows), 64,
-                                        2048 / size_of(shape.accumulator))},
-      {"columns", 2 * kFewestColumns},
-      {"depth", 256},
-      {"threads", problem.target.processors}};
+  Config config{{"width", is_packed ? most : std::min<std::int64_t>(2 * gemm.lanes, most)},
+                {"registers", registers},
+                {"lines", register_count(problem) / registers >= 16 ? 12 : 6},
+                {"rows", std::clamp<std::int64_t>(round_up_to_power_of_two(rows), 64,
+                                                  2048 / size_of(shape.accumulator))},
+                {"columns", 2 * kFewestColumns},
+                {"depth", 256},
+                {"threads", problem.target.processors}};
   // For bfloat16 it pays only on some processors, and drops subnormals there, so the tuner decides.
   if (const auto type = pair_type(shape))
     config["pairs"] = type == DType::Int16 && problem.target.register_bytes > 16;

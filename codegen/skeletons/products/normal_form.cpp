@@ -206,8 +206,37 @@ class Normaliser {
   std::map<std::tuple<ValueId, ValueId, ValueId>, ValueId> merged_;
 };
 
+// (byte * factor) >> shift, if it takes only a few values, is how many thresholds the byte reaches.
+std::optional<ValueId> by_thresholds(ValueDag& values, const Value& value) {
+  constexpr std::int64_t kMostThresholds = 3;
+  const auto constant = [&](ValueId id) {
+    return values[id].kind == ValueKind::Constant ? values[id].constant.integer() : 0;
+  };
+  if (value.kind != ValueKind::Map || value.op != Op::ShiftRight || !value.integers ||
+      value.integers->min != 0 || value.integers->max > kMostThresholds) {
+    return std::nullopt;
+  }
+  const Value product = values[value.operands[0]];
+  if (product.kind != ValueKind::Map || product.op != Op::Mul) return std::nullopt;
+  const std::int64_t factor = constant(product.operands[1]);
+  const std::int64_t shift = constant(value.operands[1]);
+  if (!holds(DType::UInt8, values[product.operands[0]].integers) || factor <= 0 || factor > 128 ||
+      shift <= 0 || shift > 15 || size_of(value.dtype) == 1) {
+    return std::nullopt;
+  }
+  const ValueId byte = values.convert(Op::Cast, product.operands[0], DType::UInt8);
+  ValueId count = values.integer(DType::UInt8, 0);
+  for (std::int64_t step = 1; step <= value.integers->max; ++step) {
+    const ValueId threshold = values.integer(DType::UInt8, ((step << shift) + factor - 1) / factor);
+    count = values.map(Op::Where, {values.map(Op::Le, {threshold, byte}),
+                                   values.integer(DType::UInt8, step), count});
+  }
+  return values.convert(Op::Cast, count, value.dtype);
+}
+
 ValueId in_narrow_lanes(ValueDag& values, ValueId id) {
   const Value value = values[id];
+  if (const auto count = by_thresholds(values, value)) return *count;
   if (value.kind != ValueKind::Map || value.operands.size() < 2 || info(value.op).cost > 2)
     return id;
   const DType given = values[value.operands.back()].dtype;

@@ -86,7 +86,7 @@ struct CheckedResults {
     float64 sum = 0;
     KS_NO_UNROLL
     for (Index k = 0; k < depth; ++k)
-      sum += lane(rows(Packet<1, true>{row, batch, k}), 0) *
+      sum += float64(lane(rows(Packet<1, true>{row, batch, k}), 0)) *
              lane(columns(Packet<1, true>{column, batch, k}), 0);
     return float32(sum);
   }

@@ -76,6 +76,18 @@ KS_FLOAT_FUNCTION(sqrt, sqrt, sqrt)
 KS_FLOAT_FUNCTION(fma, fma, fma)
 #undef KS_FLOAT_FUNCTION
 
+// x86 has no product of bytes. Taking the even and the odd ones where they lie needs no shuffle.
+template <class R>
+KS_INLINE R mul(R a, R b) {
+  if constexpr (sizeof(a[0]) == 1 && x86::kFits<R>) {
+    using Words = Register<uint16, sizeof(R)>;
+    const Words x = (Words)a, y = (Words)b;
+    return (R)(((x * y) & 0xff) | ((x & 0xff00) * (y >> 8)));
+  } else {
+    return a * b;
+  }
+}
+
 // Integer division never sees a divisor that traps. With a constant divisor the guards fold away.
 template <class T, class R>
 KS_INLINE R div(R a, R b) {
@@ -128,7 +140,7 @@ KS_INLINE bool is_one_constant(R r, Sequence<I...>) {
 
 KS_BINARY(add, a + b)
 KS_BINARY(sub, a - b)
-KS_BINARY(mul, a* b)
+KS_BINARY(mul, reg::mul(a, b))
 KS_BINARY(div, reg::div<T>(a, b))
 KS_BINARY(fmod, reg::fmod<T>(a, b))
 // The test for NaN falls on b, which is the operand that is often constant.

@@ -29,15 +29,15 @@ KS_INLINE Vec<uint8, N> load_repeated(const uint8* p) {
 }
 
 // Blocks of 16 bytes, each put in its place on its way from memory.
-template <int Block, int Start, int... Starts>
-KS_INLINE Vec<uint8, 64> insert_blocks(Vec<uint8, 64> so_far, const uint8* p) {
-  RegisterOf<uint8, 64> out;
+template <int Block, int Start, int... Starts, int N>
+KS_INLINE Vec<uint8, N> insert_blocks(Vec<uint8, N> so_far, const uint8* p) {
+  RegisterOf<uint8, N> out;
   KS_X86("vinserti32x4 %3, %2, %1, %0" : "=v"(out) : "v"(so_far.reg()),
          "m"(*reinterpret_cast<const uint8(*)[16]>(p + Start)), "n"(Block));
   if constexpr (sizeof...(Starts) == 0) {
     return {out};
   } else {
-    return insert_blocks<Block + 1, Starts...>({out}, p);
+    return insert_blocks<Block + 1, Starts...>(Vec<uint8, N>{out}, p);
   }
 }
 
