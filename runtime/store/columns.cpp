@@ -44,6 +44,13 @@ std::vector<std::int64_t> parse_integers(std::string_view text) {
   return values;
 }
 
+std::string stored_config(const Config& config) {
+  std::string text;
+  for (const auto& [name, value] : config)
+    text += (text.empty() ? "" : " ") + name + "=" + std::to_string(value);
+  return text;
+}
+
 Config parse_config(std::string_view text) {
   Config config;
   while (!text.empty()) {

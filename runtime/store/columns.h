@@ -35,6 +35,8 @@ TuningKey read_key(sql::Statement& row);
 
 // "1024,64"
 std::string join_integers(std::span<const std::int64_t> values);
+// "schedule=2 width=16": all numbers, which any release can read.
+std::string stored_config(const Config& config);
 // These throw std::runtime_error for text that we did not write.
 std::vector<std::int64_t> parse_integers(std::string_view text);
 Config parse_config(std::string_view text);

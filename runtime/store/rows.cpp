@@ -79,14 +79,14 @@ void write_measurement(sql::Database& database, const TuningKey& key,
       "INSERT INTO measurements VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
       "ON CONFLICT (kernel, bucket, device, threads, config) DO UPDATE SET "
       "(outcome, seconds, spread, estimated, detail, stored_at) = (?6, ?7, ?8, ?9, ?10, ?11)",
-      key, to_string(measurement.config), name_of(measurement.outcome), measurement.seconds,
+      key, stored_config(measurement.config), name_of(measurement.outcome), measurement.seconds,
       measurement.spread, measurement.estimated, measurement.detail, unix_time());
 }
 
 void write_winner(sql::Database& database, const Winner& winner) {
   run_by_key(database,
              "REPLACE INTO winners VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-             winner.key, to_string(winner.config), join_integers(winner.sizes), winner.seconds,
+             winner.key, stored_config(winner.config), join_integers(winner.sizes), winner.seconds,
              winner.default_seconds, winner.spread, winner.estimated, winner.pinned, winner.label,
              winner.skeleton, winner.vector_type, winner.bytes_moved, unix_time());
 }

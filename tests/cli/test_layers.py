@@ -93,6 +93,23 @@ def test_each_passes_a_check_on_generated_data(kernsmith, source_dir):
         kernsmith("run", path, "--check", "--device", "cpu", *sizes)
 
 
+def test_a_tuned_layer_serves_the_next_process_and_other_stores(kernsmith, source_dir, device):
+    layer = [source_dir / "examples/layers/q8_0.json", "--dim=n=64", "--dim=blocks=8"]
+    layer.append(f"--device={device}")
+    kernsmith("tune", *layer, "--budget=1s", "--db=first.db")
+    kernsmith("db", "verify", "--db=first.db")
+    kernsmith(
+        "db",
+        "import",
+        "-",
+        "--db=other.db",
+        input=kernsmith("db", "export", "--db=first.db").stdout,
+    )
+    for db in "first.db", "other.db":
+        [kernel] = kernsmith.json("explain", *layer, f"--db={db}")["kernels"]
+        assert kernel["config_source"] == "tuned"
+
+
 def test_the_demo_file_is_one_that_gguf_reads(source_dir, tmp_path):
     subprocess.run([source_dir / "scripts/write-demo-gguf.sh", tmp_path / "m.gguf"], check=True)
     [tensor] = gguf.GGUFReader(tmp_path / "m.gguf").tensors
