@@ -201,6 +201,17 @@ TEST_P(QuantizedProducts, ReadNothingPastTheEndOfATable) {
   EXPECT_TRUE(harness.check());
 }
 
+// Lines of 9 blocks of 18 bytes start at every even place in a sector.
+TEST_P(QuantizedProducts, StageWholeLinesWhereverTheyStart) {
+  if (device() == "cpu") GTEST_SKIP() << "only CUDA copies them";
+  for (const int team : {1, 2, 4}) {
+    const Harness harness(from_script(linear_layer("int4_in_blocks", {"1", 40, 288, "float16"})),
+                          device(), forcing({{"lines", 32}, {"team", team}}));
+    EXPECT_EQ(harness.program().report({})[0].config.at("team"), team);
+    EXPECT_TRUE(harness.check()) << team;
+  }
+}
+
 std::string byte_product(const std::string& left, const std::string& right, int rows) {
   return with(R"(
       a = input(dtype=$0, shape=[$2, 200])

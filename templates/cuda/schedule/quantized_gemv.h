@@ -29,7 +29,7 @@ struct StagedLines {
     const int skipped = int(threadIdx.x % kTeam) * kChunk - int(begin & kChunk);
     const Index own = begin + skipped;
     const int wanted = int(first(in_line(last, line)) - own) + Span / int(sizeof(T));
-    const int there = int(least(size - own, Bytes)) * int(sizeof(T));
+    const int there = int(least(size - own, Bytes + kChunkBytes)) * int(sizeof(T));
     const uint32 to =
         shared_address(shared).base + line * Config::kLineBytes + skipped * int(sizeof(T));
     for_constants<Bytes / kChunkBytes / kTeam + 1>([&](auto turn) KS_LAMBDA {
