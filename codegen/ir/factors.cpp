@@ -7,6 +7,9 @@ namespace ks {
 namespace {
 
 constexpr std::int64_t kLargestTable = 256;
+// Of a table whose entries are short vectors.
+constexpr std::int64_t kLongestEntry = 16;
+constexpr std::int64_t kLargestCodebook = 1 << 19;
 
 // Answers questions on a bounded part of the graph, so that planning stays linear.
 class Inspector {
@@ -40,7 +43,14 @@ class Inspector {
 
   bool is_look_up(const Node& node) {
     if (node.kind != NodeKind::View || node.limits.size() != 1) return false;
-    return node.limits[0].range().max <= kLargestTable && !is_shared(node.operands[1]);
+    if (!is_shared(node.operands[1])) return node.limits[0].range().max <= kLargestTable;
+    NodeId codes = node.operands[1];
+    while (graph_[codes].kind == NodeKind::View) codes = graph_[codes].operands[0];
+    const std::int64_t table = elements(graph_[node.operands[0]].shape);
+    const std::int64_t entry = table / std::max<std::int64_t>(node.limits[0].evaluate(sizes_), 1);
+    const std::int64_t results = elements(node.shape);
+    return entry > 1 && entry <= kLongestEntry && table <= std::min(kLargestCodebook, results) &&
+           entry * elements(graph_[codes].shape) >= results;
   }
 
   template <class Question>

@@ -24,8 +24,9 @@ constexpr DType accumulator_type(DType dtype) {
 DType narrowest_factor_type(const Graph& graph, const Node& matmul);
 
 // Whether a float tensor is decoded from codes: it has an integer, a float8 or an entry of a small
-// table for each element, and all else that it needs is shared by several elements. A product never
-// writes such a factor to memory. This alone decides that; QuantizedFactor then takes it apart.
+// table for each element, or a part of a codebook's entry, and all else that it needs is shared by
+// several elements. A product never writes such a factor to memory. This alone decides that;
+// QuantizedFactor then takes it apart.
 bool is_decoded(const Graph& graph, NodeId id);
 
 // For a decoded node that scales, offsets, casts or views another, which operand that one is.

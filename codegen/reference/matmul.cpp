@@ -117,7 +117,7 @@ class RealProduct {
 
  private:
   // A NaN among the terms stays one in any order, and an infinity stays one. But it may meet a
-  // factor that is rounded to zero, or a subnormal one that is taken for zero.
+  // factor that is rounded to zero, a subnormal one that is taken for zero, or an overflow.
   Element unbounded(double value, double other, std::int64_t m, std::int64_t n) const {
     Element element{ranking_.round(value), ranking_.everything()};
     if (a_.doubts[m] + b_.doubts[n] != 0) return element;
@@ -125,9 +125,18 @@ class RealProduct {
     if (std::isnan(lengths)) element.interval = {.nan = true};
     if (std::isinf(value) && std::isinf(lengths)) {
       element.interval = ranking_.point(element.bits);
-      element.interval.nan = !decoded_ || std::isnan(other);
+      element.interval.nan = !decoded_ || std::isnan(other) || finite_terms_may_overflow(m, n);
     }
     return element;
+  }
+
+  bool finite_terms_may_overflow(std::int64_t m, std::int64_t n) const {
+    long double sum = 0;
+    for (std::int64_t k = 0; k < a_.depth; ++k) {
+      const long double term = static_cast<long double>(a_[m][k]) * b_[n][k];
+      if (std::isfinite(term)) sum += std::abs(term);
+    }
+    return sum > Limits::max() / 2;
   }
 
   Ranking ranking_;

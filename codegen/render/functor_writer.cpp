@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <numeric>
 #include <stdexcept>
 
 #include "codegen/ir/value_range.h"
@@ -256,6 +257,7 @@ std::string FunctorWriter::load(ValueId id) {
   if (fact.pattern == Pattern::Gathered || !fact.spread) {
     writer_.note_read(load.buffer, 1);
     if (auto entries = look_up(id)) return *std::move(entries);
+    if (auto vectors = look_up_vectors(id)) return *std::move(vectors);
     if (lanes_ > 1 && !facts_.layout().is_per_group) writer_.note_gather(load.buffer, fact.index);
     const std::string offsets = each_lane(fact.index, narrowest_for(fact.index));
     return fmt::format("read_each(at, b{}, {}{})", load.buffer, offsets,
@@ -316,6 +318,34 @@ std::optional<std::string> FunctorWriter::look_up(ValueId load) {
     const std::string codes = as_bytes(code->id);
     return fmt::format("look_up<{}>({}, {})", code->left.constant(),
                        address(value.buffer, first_lane(*table)), codes);
+  }
+  return std::nullopt;
+}
+
+// Where neighbouring lanes share a code, its entry of a codebook is one load.
+std::optional<std::string> FunctorWriter::look_up_vectors(ValueId load) {
+  const Value& value = kernel_.values[load];
+  const Expr& index = facts_[load].index;
+  if (!facts_.is_always_true(value.mask) || lanes_ != facts_.layout().width ||
+      !provably_at_most(0, index) ||
+      !provably_at_most(index + 1, kernel_.buffers[value.buffer].size)) {
+    return std::nullopt;
+  }
+  for (const Term& term : index.terms()) {
+    const Atom& code = *term.factors[0];
+    if (term.factors.size() != 1 || code.kind != AtomKind::Indirect) continue;
+    const std::optional<Spread> within = facts_.spread_of(index - Expr::sum({term}));
+    if (!within) continue;
+    int run = facts_[code.id].run;
+    for (int lane = 1; lane < lanes_; ++lane) {
+      if (within->offsets[lane] != within->offsets[lane - 1] + 1) run = std::gcd(run, lane);
+    }
+    if (run == 1) continue;
+    std::int64_t common = run;
+    for (int lane = 0; lane < lanes_; lane += run) common = std::gcd(common, within->offsets[lane]);
+    const int alignment = writer_.alignment(value.buffer, Expr::sum({term}) + within->base, common);
+    return fmt::format("read_runs<{}, {}, {}>([&](int i) KS_LAMBDA {{ return {}; }})", lanes_, run,
+                       alignment, address(value.buffer, index));
   }
   return std::nullopt;
 }

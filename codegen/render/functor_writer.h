@@ -61,6 +61,7 @@ class FunctorWriter {
   std::string position(ValueId id);
   std::string map(const Value& value, int lanes);
   std::string load(ValueId id);
+  std::optional<std::string> look_up_vectors(ValueId load);
   std::optional<std::string> look_up(ValueId load);
   std::string as_bytes(ValueId id);
   std::string window(int id);

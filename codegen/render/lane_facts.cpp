@@ -68,8 +68,29 @@ LaneFacts::LaneFacts(const Kernel& kernel, Layout layout, const std::map<ValueId
         break;
     }
     fact.uniform |= layout_.width == 1;
+    fact.run = run_of(value, fact);
   }
   merge_windows();
+}
+
+int LaneFacts::run_of(const Value& value, const LaneFact& fact) const {
+  const int lanes = layout_.lanes();
+  if (fact.uniform) return lanes;
+  if (fact.same_as != kNoValue) return facts_[fact.same_as].run;
+  const bool is_placed = fact.is_constant() || fact.spread;
+  int run =
+      is_placed || value.kind == ValueKind::Map || !value.index.uses(AtomKind::Axis) ? lanes : 1;
+  if (value.kind == ValueKind::Argument || value.kind == ValueKind::Reduce ||
+      value.kind == ValueKind::Scan)
+    return 1;
+  for (const ValueId operand : value.operands) run = std::min(run, facts_[operand].run);
+  for (int lane = 1; is_placed && lane < lanes; ++lane) {
+    const bool differs = fact.is_constant()
+                             ? fact.constants[lane] != fact.constants[lane - 1]
+                             : fact.spread->offsets[lane] != fact.spread->offsets[lane - 1];
+    if (differs) run = std::gcd(run, lane);
+  }
+  return run;
 }
 
 bool LaneFacts::may_be_true(ValueId mask, int lane) const {

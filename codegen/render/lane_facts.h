@@ -43,6 +43,7 @@ struct LaneFact {
   Expr index;                     // Value::index, in the layout's variables.
   std::optional<Spread> spread;
   Pattern pattern = Pattern::Gathered;  // Of a load.
+  int run = 1;                          // Aligned runs of so many lanes are equal.
   int window = -1;                      // Of a load that has one.
 
   bool is_constant() const { return !constants.empty(); }
@@ -74,6 +75,7 @@ class LaneFacts {
 
  private:
   std::int64_t longest_window(int buffer) const;
+  int run_of(const Value& value, const LaneFact& fact) const;
   bool varies(const Atom& variable) const;
   void learn_position(const Value& value, LaneFact& fact) const;
   void learn_test(LaneFact& fact) const;

@@ -9,6 +9,7 @@
 #include "codegen/ir/cone.h"
 #include "codegen/ir/factors.h"
 #include "codegen/skeletons/products/attention.h"
+#include "codegen/skeletons/products/quantized.h"
 
 namespace ks {
 namespace {
@@ -76,11 +77,14 @@ void remark_on_matrix(const Graph& graph, const Pipeline& pipeline, const Step& 
     }
   }
   if (shape.columns.factor.decoded && rendered.schedule == "gemv") {
-    remarks.emplace_back(
-        "Each weight is decoded on its own, which is several times slower than a group at a time. "
-        "That takes codes of up to 8 bits, scales that 4 or more neighbours along K share, a "
-        "layout "
-        "that repeats within 512 weights, and a K that is a whole number of those repeats.");
+    ValueDag values = problem.kernel.values;
+    remarks.push_back(fmt::format(
+        "Each weight is decoded on its own, which is many times slower than a group at a time, "
+        "because {}.",
+        analyse_factor(values, shape, shape.columns)
+            ? "its layout does not repeat within 512 weights, or K is not a whole number of repeats"
+            : "it is not a function of one code of up to 8 bits, and of values that are the same "
+              "for each 4 weights along K"));
   }
 }
 

@@ -11,7 +11,15 @@ import safetensors.numpy
 from test_gguf import Type, blocks, write_gguf
 
 # The places of the float16 scales in a block.
-SCALES = {"Q4_0": [0], "Q8_0": [0], "IQ4_NL": [0], "Q4_K": [0, 2], "Q6_K": [208], "MXFP4": []}
+SCALES = {
+    "Q4_0": [0],
+    "Q5_0": [0],
+    "Q8_0": [0],
+    "IQ4_NL": [0],
+    "Q4_K": [0, 2],
+    "Q6_K": [208],
+    "MXFP4": [],
+}
 # Rows and results. A program's kernels serve both.
 SIZES = [(1, 40), (11, 72)]
 

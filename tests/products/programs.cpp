@@ -87,6 +87,47 @@ const std::map<std::string, std::string>& formats() {
          scale = input(dtype=$0, shape=[$1, 1])
          levels = cast(codes, dtype=$0)
          w = mul(levels, scale))"},
+      {"int4_less_a_byte", fields(4) + R"(
+         zero = input(dtype=int8, shape=[$1, $3, 1])
+         signed_codes = cast(codes, dtype=int8)
+         in_groups = reshape(signed_codes, shape=[$1, $3, $4])
+         centred = sub(in_groups, zero)
+         levels = cast(centred, dtype=$0))" +
+                               kScaled},
+      {"int4_less_a_word", fields(4) + R"(
+         zero = input(dtype=int32, shape=[$1, $3, 1])
+         in_groups = reshape(codes, shape=[$1, $3, $4])
+         centred = sub(in_groups, zero)
+         wide = cast(centred, dtype=float32)
+         small = div(wide, 1048576)
+         matrix = reshape(small, shape=[$1, $2])
+         w = cast(matrix, dtype=$0))"},
+      // A table of 3 entries, and the signs in a tensor of their own.
+      {"sign_and_magnitude", fields(2) + R"(
+         sign_bytes = input(dtype=uint8, shape=[$1, '$2//8'])
+         table = input(dtype=$0, shape=[3])
+         signs = unpack_bits(sign_bytes, bits=1)
+         is_negative = ne(signs, 0)
+         clamped = clamp(codes, max=2)
+         positions = cast(clamped, dtype=int64)
+         magnitudes = index(table, positions)
+         negated = neg(magnitudes)
+         levels = where(is_negative, negated, magnitudes))" +
+                                 kScaled},
+      {"base3", R"(
+         packed = input(dtype=uint8, shape=[$1, '$2//4', 1])
+         powers = constant(data=[1, 3, 9, 27], dtype=int32)
+         shifted = floor_divide(packed, powers)
+         digits = remainder(shifted, 3)
+         centred = sub(digits, 1)
+         levels = cast(centred, dtype=$0))" +
+                    kScaled},
+      {"codebook", R"(
+         codes = input(dtype=uint8, shape=[$1, '$2//4'])
+         table = input(dtype=$0, shape=[256, 4])
+         positions = cast(codes, dtype=int64)
+         levels = index(table, positions))" +
+                       kScaled},
       // Each block of 32 starts with its scale, and has its first half in the low nibbles.
       {"int4_in_blocks", R"(
          blocks = input(dtype=uint8, shape=[$1, '$2//32', 18])

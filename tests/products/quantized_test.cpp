@@ -41,8 +41,8 @@ TEST(QuantizedSchedules, FollowTheCodesWhereverTheScalesLie) {
   for (const std::string& format : weight_formats()) {
     const bool across = format == "transposed" || format == "int4_down_columns" ||
                         format == "int4_in_listed_groups";
-    // A table for each row is not a group's.
-    const bool is_plain = format == "dense" || format == "table2";
+    // A table for each row is not a group's, and a codebook's weights have no codes of their own.
+    const bool is_plain = format == "dense" || format == "table2" || format == "codebook";
     for (const Target& target : kTargets) {
       EXPECT_EQ(Planned(linear_layer(format, {"1", 512, 1024}), target).rendered().schedule,
                 across     ? "column_gemv"

@@ -50,6 +50,8 @@ class Normaliser {
     const Value value = values_[id];
     if (value.kind == ValueKind::Load) return load(value, value.index, value.mask);
     if (value.kind != ValueKind::Map) return id;
+    if (const auto digit = without_division(value)) return *digit;
+    if (const auto known = within_flooring(value)) return *known;
     if (value.op == Op::Where && is_positional(value.operands[0]))
       return merge(value.operands[0], value.operands[1], value.operands[2]);
     if (const auto power = power_of_two(value)) return *power;
@@ -76,6 +78,66 @@ class Normaliser {
     const std::optional<Expr> index = index_arithmetic(value.op, *a, *b);
     if (!index || !holds(value.dtype, index->range())) return std::nullopt;
     return values_.convert(Op::Cast, values_.index(*index), value.dtype);
+  }
+
+  // The bounds of a constant, or of an integer that is read from a constant table.
+  std::optional<Range> known_range(ValueId id) const {
+    const Value& value = values_[id];
+    if (value.kind == ValueKind::Map && value.op == Op::Cast) {
+      const std::optional<Range> range = known_range(value.operands[0]);
+      return holds(value.dtype, range) ? range : std::nullopt;
+    }
+    if (value.kind == ValueKind::Constant) return value.integers;
+    if (value.kind != ValueKind::Load || !buffers_[value.buffer].data || !is_integer(value.dtype) ||
+        value.mask != kNoValue || value.index.uses(AtomKind::Indirect)) {
+      return std::nullopt;
+    }
+    const HostTensor& table = *buffers_[value.buffer].data;
+    Range range{INT64_MAX, INT64_MIN};
+    for (std::int64_t i = 0; i < table.size(); ++i)
+      range = {std::min(range.min, table.get(i).integer()),
+               std::max(range.max, table.get(i).integer())};
+    return range;
+  }
+
+  // Digits in other bases than 2: a byte is divided by constants through their reciprocals.
+  std::optional<ValueId> without_division(const Value& value) {
+    if (!is_integer(value.dtype)) return std::nullopt;
+    if (value.op != Op::Div && value.op != Op::Fmod) return std::nullopt;
+    const std::optional<Range> divisors = known_range(value.operands[1]);
+    if (is_positional(value.operands[0]) || !holds(DType::UInt8, divisors) || divisors->min < 1 ||
+        !holds(DType::UInt8, values_[value.operands[0]].integers)) {
+      return std::nullopt;
+    }
+    const auto with = [&](Op op, ValueId id, std::int64_t number) {
+      return values_.map(op, {id, values_.integer(DType::Int32, number)});
+    };
+    const ValueId byte = values_.convert(Op::Cast, value.operands[0], DType::Int32);
+    const ValueId divisor =
+        with(Op::Minimum,
+             with(Op::Maximum, values_.convert(Op::Cast, value.operands[1], DType::Int32), 1), 255);
+    const ValueId reciprocal =
+        with(Op::Add, values_.map(Op::Div, {values_.integer(DType::Int32, 1 << 16), divisor}), 1);
+    const ValueId whole = with(Op::ShiftRight, values_.map(Op::Mul, {byte, reciprocal}), 16);
+    const ValueId rest =
+        with(Op::And, values_.map(Op::Sub, {byte, values_.map(Op::Mul, {whole, divisor})}),
+             (std::int64_t{1} << std::bit_width<std::uint64_t>(divisors->max - 1)) - 1);
+    const ValueId quotient = values_.convert(Op::Cast, whole, value.dtype);
+    const ValueId remainder = values_.convert(Op::Cast, rest, value.dtype);
+    remainders_[{value.operands[0], values_.map(Op::Mul, {quotient, value.operands[1]})}] =
+        remainder;
+    return value.op == Op::Div ? quotient : remainder;
+  }
+
+  // Flooring division asks for the signs of b and of a - a / b * b. Neither is negative in a digit.
+  std::optional<ValueId> within_flooring(const Value& value) {
+    if (value.op == Op::Lt && values_.is_constant(value.operands[1], 0) &&
+        holds(DType::UInt8, known_range(value.operands[0]))) {
+      return values_.integer(DType::Bool, 0);
+    }
+    if (value.op != Op::Sub) return std::nullopt;
+    const auto known = remainders_.find({value.operands[0], value.operands[1]});
+    return known == remainders_.end() ? std::nullopt : std::optional(known->second);
   }
 
   // (word & mask) >> shift is (word >> shift) & low bits, so that a word's fields share one mask.
@@ -203,6 +265,7 @@ class Normaliser {
   ValueDag& values_;
   const std::vector<KernelBuffer>& buffers_;
   std::map<ValueId, bool> positional_;
+  std::map<std::pair<ValueId, ValueId>, ValueId> remainders_;
   std::map<std::tuple<ValueId, ValueId, ValueId>, ValueId> merged_;
 };
 

@@ -3,6 +3,7 @@
 #include "codegen/skeletons/products/quantized.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 #include <set>
@@ -35,29 +36,9 @@ class Analysis {
 
   std::optional<QuantizedFactor> of(ValueId root) {
     const ValueId weight = peel_scale(with_real_arithmetic(root));
-    const std::vector<Cut> cuts = cuts_below(weight);
-    // The fewest levels make the smallest table. Of as many, the deepest codes are the cheapest to
-    // reach, unless it takes more than a conversion to come back from them.
-    const Cut* codes = nullptr;
-    std::int64_t most = kMostLevels;
-    for (const Cut& cut : cuts) {
-      const Value& value = values_[cut.value];
-      if (level_count(value) > most || !is_data(cut.value) ||
-          !std::ranges::all_of(cut.shared, [&](ValueId id) { return is_real(id); })) {
-        continue;
-      }
-      codes = &cut;
-      const bool converts =
-          is_map(value, Op::Cast) && holds(value.dtype, values_[value.operands[0]].integers);
-      most = level_count(value) - (converts || value.dtype == real_ ? 0 : 1);
-    }
-    if (codes == nullptr) return std::nullopt;
-    const auto level = std::ranges::find_if(cuts, [&](const Cut& cut) {
-      return cut.value >= codes->value && cut.shared == codes->shared &&
-             values_[cut.value].dtype == real_;
-    });
-    abstract(weight, level == cuts.end() ? codes->value : level->value, codes->value);
-    return factor_;
+    if (find_codes(weight)) return factor_;
+    const std::optional<ValueId> joined = with_fields_joined(weight);
+    return joined && find_codes(*joined) ? std::optional(factor_) : std::nullopt;
   }
 
  private:
@@ -66,6 +47,7 @@ class Analysis {
   struct Cut {
     ValueId value;
     std::vector<ValueId> shared;
+    bool wraps;  // Integer arithmetic uses one of those, and is slow on levels.
   };
 
   struct Reach {
@@ -73,6 +55,71 @@ class Analysis {
     bool moves = false;                // Along any axis.
     bool loads = false;                // From an address that moves.
   };
+
+  // The fewest levels make the smallest table. Of as many, the deepest codes are the cheapest to
+  // reach, unless it takes more than a conversion to come back from them.
+  bool find_codes(ValueId weight) {
+    const std::vector<Cut> cuts = cuts_below(weight);
+    const Cut* codes = nullptr;
+    std::int64_t most = kMostLevels;
+    for (const Cut& cut : cuts) {
+      const Value& value = values_[cut.value];
+      if (level_count(value) > most || !is_data(cut.value) || (cut.wraps && codes != nullptr) ||
+          !std::ranges::all_of(cut.shared, [&](ValueId id) { return is_real(id); })) {
+        continue;
+      }
+      codes = &cut;
+      const bool converts =
+          is_map(value, Op::Cast) && holds(value.dtype, values_[value.operands[0]].integers);
+      most = level_count(value) - (converts || value.dtype == real_ ? 0 : 1);
+    }
+    if (codes == nullptr) return false;
+    const auto level = std::ranges::find_if(cuts, [&](const Cut& cut) {
+      return cut.value >= codes->value && cut.shared == codes->shared &&
+             values_[cut.value].dtype == real_;
+    });
+    abstract(weight, level == cuts.end() ? codes->value : level->value, codes->value);
+    return true;
+  }
+
+  // The weight as a function of one code, made of fields that are stored apart, such as a sign and
+  // a magnitude.
+  std::optional<ValueId> with_fields_joined(ValueId weight) {
+    std::vector<ValueId> fields;
+    for (std::set<ValueId> pending{weight}; !pending.empty();) {
+      const ValueId id = pending.extract(std::prev(pending.end())).value();
+      const Value& value = values_[id];
+      if (!varies(id)) continue;
+      if (!is_floating(value.dtype) && holds(DType::UInt8, value.integers) && is_data(id)) {
+        fields.push_back(id);
+      } else if (value.index.uses(AtomKind::Axis)) {
+        return std::nullopt;
+      } else {
+        pending.insert(value.operands.begin(), value.operands.end());
+      }
+    }
+    const auto most_of = [&](ValueId id) { return values_[id].integers.value_or(Range{}).max; };
+    const auto with = [&](Op op, ValueId id, std::int64_t number) {
+      return values_.map(op, {id, values_.integer(DType::UInt8, number)});
+    };
+    std::vector<int> starts{0};
+    ValueId code = values_.integer(DType::UInt8, 0);
+    for (const ValueId id : fields) {
+      const int start = starts.back();
+      starts.push_back(start + static_cast<int>(std::bit_width<std::uint64_t>(most_of(id))));
+      if (starts.back() > 8) return std::nullopt;
+      code = values_.map(
+          Op::Or, {code, with(Op::ShiftLeft, values_.convert(Op::Cast, id, DType::UInt8), start)});
+    }
+    std::vector<ValueId> again;
+    for (std::size_t i = 0; i < fields.size(); ++i) {
+      const ValueId field = with(Op::And, with(Op::ShiftRight, code, starts[i]),
+                                 (1 << (starts[i + 1] - starts[i])) - 1);
+      again.push_back(values_.convert(Op::Cast, with(Op::Minimum, field, most_of(fields[i])),
+                                      values_[fields[i]].dtype));
+    }
+    return substituted(values_, weight, fields, again);
+  }
 
   std::int64_t group_of(const Value& value) const {
     bool uses_depth = false;
@@ -134,8 +181,37 @@ class Analysis {
       for (ValueId& operand : inner.operands)
         operand = with_real_arithmetic(values_.convert(Op::Cast, operand, real_));
       result = values_.map(inner.op, std::move(inner.operands));
+    } else if (is_map(cast, Op::Cast) && cast.dtype == real_) {
+      result = with_wide_zero_point(cast.operands[0]).value_or(result);
     }
     return made_real_[id] = result;
+  }
+
+  // A code plus or minus a wide integer, in floats. An integer so large that this might wrap
+  // becomes a NaN, and so the result is computed again as it was written.
+  std::optional<ValueId> with_wide_zero_point(ValueId id) {
+    const Value value = values_[id];
+    if ((!is_map(value, Op::Add) && !is_map(value, Op::Sub)) || !is_floating(real_) ||
+        (value.dtype != DType::Int32 && value.dtype != DType::Int64)) {
+      return std::nullopt;
+    }
+    const int side = varies(value.operands[0]) ? 0 : 1;
+    const ValueId zero = value.operands[1 - side];
+    if (varies(zero) || !holds(DType::Int16, values_[value.operands[side]].integers))
+      return std::nullopt;
+    const std::int64_t safe = (INT64_MAX >> (64 - 8 * size_of(value.dtype))) - (1 << 15);
+    const ValueId is_safe =
+        values_.both(values_.map(Op::Le, {values_.integer(value.dtype, -safe), zero}),
+                     values_.map(Op::Le, {zero, values_.integer(value.dtype, safe)}));
+    std::vector<ValueId> operands(2);
+    operands[side] = with_real_arithmetic(values_.convert(Op::Cast, value.operands[side], real_));
+    operands[1 - side] = values_.convert(Op::Cast, zero, real_);
+    if (is_safe != kNoValue) {
+      operands[1 - side] = values_.map(
+          Op::Where,
+          {is_safe, operands[1 - side], values_.constant(Scalar::from_real(real_, NAN))});
+    }
+    return values_.map(value.op, std::move(operands));
   }
 
   bool is_exact_arithmetic(ValueId id) {
@@ -173,9 +249,10 @@ class Analysis {
   std::vector<Cut> cuts_below(ValueId weight) {
     std::vector<Cut> cuts;
     std::vector<ValueId> shared;
+    bool wraps = false;
     for (std::set<ValueId> frontier{weight}; !frontier.empty();) {
       const ValueId id = *frontier.rbegin();
-      if (frontier.size() == 1) cuts.push_back({id, shared});
+      if (frontier.size() == 1) cuts.push_back({id, shared, wraps});
       frontier.erase(id);
       if (values_[id].index.uses(AtomKind::Axis)) break;
       for (const ValueId operand : values_[id].operands) {
@@ -183,6 +260,7 @@ class Analysis {
           frontier.insert(operand);
         } else if (reach(operand).moves) {
           shared.push_back(operand);
+          wraps |= is_integer(values_[id].dtype) && values_[id].dtype != real_;
         }
       }
     }

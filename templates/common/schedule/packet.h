@@ -140,6 +140,17 @@ KS_INLINE auto read_each(const At& at, const T* p, const Offsets& offsets) {
   }
 }
 
+// `Run` neighbours from address(i), for each i that starts a run of lanes.
+template <int Lanes, int Run, int Align, int First = 0, class F>
+KS_INLINE auto read_runs(const F& address) {
+  if constexpr (Lanes == Run) {
+    return load<Run, Align>(address(First));
+  } else {
+    return join(read_runs<Lanes / 2, Run, Align, First>(address),
+                read_runs<Lanes / 2, Run, Align, First + Lanes / 2>(address));
+  }
+}
+
 template <class Mask, class F>
 KS_INLINE auto read_if(const Mask& uniform, F read) {
   return lane(uniform, 0) ? read() : decltype(read()){};
