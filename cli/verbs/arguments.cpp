@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "cli/io/files.h"
+#include "cli/io/tensor_file.h"
 #include "cli/text/units.h"
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/descriptor/limits.h"
@@ -16,6 +17,10 @@ namespace ks::cli {
 
 Descriptor Descriptor::load(const std::string& path) {
   return at_place(path, [&] {
+    if (names_a_checkpoint(path) && !path.ends_with(".json")) {
+      throw std::invalid_argument(
+          "this holds tensors, and a descriptor is needed: give `run` one, and this as --input");
+    }
     Descriptor loaded{.path = path, .text = read_file(path, descriptor::kMostBytes)};
     if (bundle_format::has_magic(loaded.text)) {
       throw std::invalid_argument("this is a bundle, and a descriptor is needed");

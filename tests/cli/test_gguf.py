@@ -104,6 +104,11 @@ def test_a_tensor_of_another_type_or_size_is_refused(kernsmith, tmp_path, rng, c
     kernsmith.refuses("run", kernsmith.save(program), "--input", "x=m.gguf", saying=[cause])
 
 
+def test_a_checkpoint_is_no_descriptor(kernsmith, tmp_path):
+    write_gguf(tmp_path / "m.gguf", {"x": np.ones(8, "f")})
+    kernsmith.refuses("run", "m.gguf", saying=["holds tensors", "--input"])
+
+
 def string(text):
     return struct.pack("<Q", len(text)) + text
 
