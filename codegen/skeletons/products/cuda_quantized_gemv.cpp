@@ -48,7 +48,8 @@ struct Stage {
 
   std::int64_t bytes(const Config& config) const {
     const std::int64_t team = config.at("team");
-    const std::int64_t sums = config.at("lines") * team * tile.column_slabs * config.at("vectors");
+    const std::int64_t sums =
+        config.at("lines") * (team + 1) * tile.column_slabs * config.at("vectors");
     return std::max(
         config.at("lines") * line_bytes(team) + config.at("vectors") * team * input_bytes(),
         sums * size_of(tile.shape.accumulator));

@@ -71,6 +71,7 @@ struct StagedLines {
 template <class Config, class T, class Input, class Positions, bool Scaled>
 struct StagedStep {
   static constexpr int kChunk = kChunkBytes / sizeof(Input);
+  static constexpr int kParts = (Config::kVectorWidth + kChunk - 1) / kChunk;
   static constexpr int kCodeBytes = (Config::kStep + kChunk - 1) / kChunk * kChunkBytes;
   static constexpr int kGroups = (Config::kStep - 1) / Config::kGroup + 1;
   static constexpr int kSlabBytes =
@@ -86,18 +87,28 @@ struct StagedStep {
     return reinterpret_cast<T*>(inputs(slab, v) + kCodeBytes / sizeof(Input));
   }
 
+  // Packet i. Its chunks go far apart, so that neighbouring threads write neighbouring ones.
+  KS_INLINE void put(int slab, int v, int i, const Vec<Input, Config::kVectorWidth>& packet) const {
+    constexpr int kPart = Config::kVectorWidth / kParts;
+    for_constants<kParts>([&](auto number) KS_LAMBDA {
+      constexpr int kNumber = decltype(number)::kValue;
+      store<kPart * sizeof(Input)>(inputs(slab, v) + kNumber * (Config::kStep / kParts) + i * kPart,
+                                   part<kNumber, kPart>(packet));
+    });
+  }
+
   template <int Slab, int Number, int Place>
   KS_INLINE Vec<T, 4> slice(int v) const {
-    return pick<16 * Number + Place, 4, 1>(inputs(Slab, v), Indices<4>{});
+    return pick<16 * Number + Place, 4, 1, kParts>(inputs(Slab, v), Indices<4>{});
   }
   template <int Slab, int Number>
   KS_INLINE Vec<Input, 16> bytes(int v) const {
-    return pick<16 * Number, 1, 1>(inputs(Slab, v), Indices<16>{});
+    return pick<16 * Number, 1, 1, kParts>(inputs(Slab, v), Indices<16>{});
   }
   template <int Slab, int Number>
   KS_INLINE Vec<T, 4> scale(int v) const {
     if constexpr (Scaled)
-      return pick<16 * Number, 4, Config::kGroup>(scales(Slab, v), Indices<4>{});
+      return pick<16 * Number, 4, Config::kGroup, 1>(scales(Slab, v), Indices<4>{});
     return splat<T, 4>(1);
   }
   template <int Slab, int Number>
@@ -107,16 +118,18 @@ struct StagedStep {
 
  private:
   // The compiler loads each chunk once.
-  template <int First, int Stride, int Sharers, class E, int... I>
+  template <int First, int Stride, int Sharers, int Parts, class E, int... I>
   static KS_INLINE Vec<E, sizeof...(I)> pick(const E* p, Sequence<I...>) {
-    return vec_of<E>(element<(Positions::kList[First + I * Stride] + Sharers) / Sharers - 1>(p)...);
+    return vec_of<E>(
+        element<(Positions::kList[First + I * Stride] + Sharers) / Sharers - 1, Parts>(p)...);
   }
 
-  template <int Position, class E>
+  template <int Position, int Parts, class E>
   static KS_INLINE E element(const E* p) {
-    constexpr int kEach = kChunkBytes / sizeof(E);
+    constexpr int kEach = kChunkBytes / sizeof(E), kNumber = Position / kEach;
+    constexpr int kStart = kNumber % Parts * (Config::kStep / Parts) + kNumber / Parts * kEach;
     if constexpr (Position < 0) return 0;
-    return lane(load<kEach, kChunkBytes>(p + Position / kEach * kEach), (Position + kEach) % kEach);
+    return lane(load<kEach, kChunkBytes>(p + kStart), (Position + kEach) % kEach);
   }
 };
 
@@ -171,8 +184,8 @@ KS_INLINE void quantized_gemv(Tasks tasks, Phase, const Extents& extents, const 
       const Index row = least(top + v, extents.rows - 1);
       share_out(
           Constant<Config::kStep / kWidth>{}, count, [&](int step, int slab, int i) KS_LAMBDA {
-            store<kWidth * sizeof(Input)>(
-                staged(step).inputs(slab, v) + i * kWidth,
+            staged(step).put(
+                slab, v, i,
                 steps.template inputs<kWidth>(vectors, batch, row, round + step, slab, i * kWidth));
           });
       if constexpr (!kIsSame<Scales, None>) {
@@ -189,10 +202,11 @@ KS_INLINE void quantized_gemv(Tasks tasks, Phase, const Extents& extents, const 
     __syncthreads();
   }
 
+  constexpr int kPitch = Config::kBlock + kLines;  // So that a warp's sums are on different banks.
   T* const parts = reinterpret_cast<T*>(shared);
   KS_UNROLL
   for (int i = 0; i < kSlabs * kVectors; ++i) {
-    parts[i * Config::kBlock + tasks.thread] =
+    parts[i * kPitch + tasks.thread] =
         lane(reduce_lanes(sink.totals[i / kVectors][i % kVectors], Sum{}), 0);
   }
   __syncthreads();
@@ -203,7 +217,7 @@ KS_INLINE void quantized_gemv(Tasks tasks, Phase, const Extents& extents, const 
     Vec<T, 1> total{};
     KS_UNROLL
     for (int each = 0; each < kTeam; ++each)
-      total = add(total, splat<T, 1>(parts[i * Config::kBlock + each * kLines + line]));
+      total = add(total, splat<T, 1>(parts[i * kPitch + each * kLines + line]));
     if (top + i % kVectors < extents.rows && left + line < extents.columns) {
       finish(Packet<1, true>{top + i % kVectors, batch,
                              column_of<Config>(left + line, i / kVectors, extents.columns)},
@@ -217,4 +231,6 @@ KS_INLINE void quantized_gemv(Tasks tasks, Phase, const Extents& extents, const 
 // ptxas would spill a few registers to fit one more block, unless told how many are enough.
 #undef KS_ENTRY_POINT
 #define KS_ENTRY_POINT(Config, Args, program) \
-  KS_BOUNDED_ENTRY_POINT(Config, Args, program, 512 / Config::kBlock)
+  KS_BOUNDED_ENTRY_POINT(                     \
+      Config, Args, program,                  \
+      ((Config::kVectors > 1 ? 256 : 512) + Config::kBlock - 1) / Config::kBlock)
