@@ -79,8 +79,9 @@ class StepWriter {
       const std::string bytes = functor.packet(codes_);
       code.append(functor.code());
       const std::vector<int>& groups = packets[i].groups;
-      code.line(fmt::format("sink(CodesAt<{}, {}, {}, {}>{{}}, spread<{}>(groups), {});", slab, i,
-                            starts_run(packets, i), starts_run(packets, i + 1),
+      code.line(fmt::format("sink(CodesAt<{}, {}, {}, {}, {}>{{}}, spread<{}>(groups), {});", slab,
+                            i, starts_run(packets, i), starts_run(packets, i + 1),
+                            std::ranges::count(groups, groups[0]) == std::ssize(groups),
                             fmt::join(groups, ", "), bytes));
     }
   }

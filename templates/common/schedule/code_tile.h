@@ -21,7 +21,7 @@ struct Order {
 };
 
 // A run is the packets, one after another, that have the same groups in their lanes.
-template <int Slab, int Number, bool StartsRun, bool EndsRun>
+template <int Slab, int Number, bool StartsRun, bool EndsRun, bool HasOneGroup>
 struct CodesAt {};
 
 // The steps along a slab. The last moves back, to end where the slab does.
@@ -79,8 +79,8 @@ struct LineSums {
   Sums sums[kVectors];
   Dots dots[kVectors], input_sums[kVectors];
 
-  template <int Slab, int Number, bool Starts, bool Ends, class G, class Codes>
-  KS_INLINE void operator()(CodesAt<Slab, Number, Starts, Ends>, const G& group,
+  template <int Slab, int Number, bool Starts, bool Ends, bool OneGroup, class G, class Codes>
+  KS_INLINE void operator()(CodesAt<Slab, Number, Starts, Ends, OneGroup>, const G& group,
                             const Codes& codes) {
     constexpr int kDepthSlab = Slab % Config::kDepthSlabs;
     constexpr Packet<kLanes, true> kAt{};
@@ -98,10 +98,20 @@ struct LineSums {
         }
       }
     } else {
-      const auto slices = levels(codes);
+      // A table in a register becomes one of the group's weights, for the cost of one slice.
+      constexpr bool kWeighsTable = OneGroup && Levels<Config>::kFitsARegister;
+      const auto weigh = [&](const Sums& each) KS_LAMBDA { return weight(kAt, group, each); };
+      const auto slices = [&]() KS_LAMBDA {
+        if constexpr (kWeighsTable) {
+          return levels.permute(weigh(levels.in_a_register()), codes);
+        } else {
+          return levels(codes);
+        }
+      }();
       for_constants<4>([&](auto place) KS_LAMBDA {
         constexpr int kPlace = decltype(place)::kValue;
-        const Sums weights = weight(kAt, group, part<kPlace, kLanes>(slices));
+        const Sums slice = part<kPlace, kLanes>(slices);
+        const Sums weights = kWeighsTable ? slice : weigh(slice);
         KS_UNROLL
         for (int v = 0; v < kVectors; ++v) {
           const Sums x = inputs.template slice<kDepthSlab, Number, kPlace>(v);

@@ -132,6 +132,8 @@ struct Levels {
   // A signed byte is quickest to convert from the top of a word.
   static constexpr bool kFromTop = kSignedBytes && Config::kWeightIsLevel && !Config::kIntegers;
   static constexpr float32 kExcess = kFromTop ? 1 << 24 : 1;
+  static constexpr bool kFitsARegister =
+      x86::kBytes == 4 * kLanes && kTable > 0 && kTable <= kLanes;
 
   alignas(64) float32 table[kTable < 32 ? 32 : kTable];
 
@@ -142,6 +144,8 @@ struct Levels {
         kTable > 0 || kSignedBytes ? sub(given, splat<uint8, N>(uint8(kZero))) : given;
     if constexpr (kTable == 0 && kIsStorage<Code>) {
       return cast<float32>(detail::slice_by_slice(codes, Indices<N>{}));
+    } else if constexpr (kFitsARegister) {
+      return permute(in_a_register(), codes);
     } else if constexpr (x86::kBytes == 32 && kTable > kLanes && kTable <= 16) {
       return look_up<16>(table, detail::slice_by_slice(bytes, Indices<N>{}));
     } else {
@@ -160,21 +164,33 @@ struct Levels {
     }
   }
 
- private:
+  KS_INLINE Vec<float32, kLanes> in_a_register() const { return load<kLanes>(table); }
+
   // A permutation reads only the low bits of its indices.
+  template <class Code, int N>
+  static KS_INLINE Vec<float32, N> permute(const Vec<float32, kLanes>& from,
+                                           const Vec<Code, N>& codes) {
+    const auto bytes = sub(bitcast<uint8>(codes), splat<uint8, N>(uint8(kZero)));
+    return detail::in_slices([&](auto place) KS_LAMBDA {
+      const auto index = detail::low_byte<decltype(place)::kValue, false>(bytes).reg();
+      auto out = from.reg();
+      KS_X86("vpermps %2, %1, %0" : "=v"(out) : "v"(index), "v"(out));
+      return Vec<float32, kLanes>{out};
+    });
+  }
+
+ private:
   template <int Place, int N>
   KS_INLINE Vec<float32, kLanes> entries(const Vec<uint8, N>& bytes) const {
-    const auto index = detail::low_byte<Place, false>(bytes).reg();
-    auto out = load<kLanes>(table).reg();
-    if constexpr (x86::kBytes == N && kTable <= kLanes) {
-      KS_X86("vpermps %2, %1, %0" : "=v"(out) : "v"(index), "v"(out));
-    } else if constexpr (x86::kMasks && kTable <= 2 * kLanes) {
+    if constexpr (x86::kMasks && kTable <= 2 * kLanes) {
+      const auto index = detail::low_byte<Place, false>(bytes).reg();
+      auto out = load<kLanes>(table).reg();
       KS_X86("vpermt2ps %2, %1, %0" : "+v"(out) : "v"(index),
              "v"(load<kLanes>(table + kLanes).reg()));
+      return {out};
     } else {
       return gather(table, detail::low_byte<Place, true>(bytes));
     }
-    return {out};
   }
 };
 

@@ -23,6 +23,7 @@ KS_INLINE auto read_pieces(const T* p) {
 template <class Config>
 struct Levels {
   static constexpr float32 kExcess = 1;
+  static constexpr bool kFitsARegister = false;
 
   const float32* table;  // In shared memory, where up to 32 entries meet in no bank.
 
