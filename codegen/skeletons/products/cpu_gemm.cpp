@@ -30,6 +30,7 @@ constexpr std::int64_t kWidthAcross = 16;
 constexpr std::int64_t kAmxLines = 32;
 constexpr std::int64_t kLongestPeriod = 256;
 constexpr std::int64_t kMostPhases = 32;
+constexpr std::int64_t kLead = 64;
 
 struct Gemm {
   explicit Gemm(const Problem& problem)
@@ -168,8 +169,11 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
     const std::int64_t phases =
         lines.along_depth ? period / std::gcd<std::int64_t>(period, layout.width) : period;
     const bool unrolls = lines.factor.decoded && phases <= kMostPhases;
+    // A tile's part of a packed line is too short for the processor to see a stream in it.
+    const bool prefetches = lines.factor.decoded && !lines.along_depth;
     product.packets_in_phases(name, value, layout, lines.factor.checks,
-                              lines.along_depth ? kPacket : kLine, unrolls ? phases : 1);
+                              lines.along_depth ? kPacket : kLine, unrolls ? phases : 1,
+                              prefetches ? kLead : 0);
     return layout;
   };
   const Layout rows = write_factor("rows", shape.rows, gemm.lanes);

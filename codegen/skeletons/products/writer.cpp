@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <stdexcept>
 
 #include "codegen/render/functor_writer.h"
@@ -58,9 +59,16 @@ void ProductWriter::packets(std::string_view name, ValueId value, const Layout& 
 }
 
 void ProductWriter::packets_in_phases(std::string_view name, ValueId value, const Layout& layout,
-                                      const std::vector<int>& checks, int loop,
-                                      std::int64_t phases) {
-  if (phases == 1) return packets(name, value, layout, checks);
+                                      const std::vector<int>& checks, int loop, std::int64_t phases,
+                                      std::int64_t lead) {
+  std::set<std::string> asked;
+  const auto in = [&](const Layout& fixed) {
+    Code code = lead > 0 ? requests(value, fixed, {loop, (lead - 1) / phases + 1}) : Code();
+    if (!asked.insert(code.text()).second) code = {};
+    code.append(statements({value}, fixed, checks));
+    return code;
+  };
+  if (phases == 1) return define(name, "auto at", in(layout));
   const std::string counter = loop_variable({.id = loop});
   Code code;
   code.line(fmt::format("const Index phase = residue({}, {});", counter, phases));
@@ -68,7 +76,7 @@ void ProductWriter::packets_in_phases(std::string_view name, ValueId value, cons
   Code cases;
   for (std::int64_t phase = 0; phase < phases; ++phase) {
     cases.block(phase + 1 < phases ? fmt::format("case {}: {{", phase) : "default: {",
-                statements({value}, in_phase(layout, loop, phases, phase), checks), "}");
+                in(in_phase(layout, loop, phases, phase)), "}");
   }
   code.block("switch (phase) {", cases, "}");
   define(name, "auto at", code);

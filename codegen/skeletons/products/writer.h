@@ -26,9 +26,10 @@ class ProductWriter {
   void packets(std::string_view name, ValueId value, const Layout& layout,
                const std::vector<int>& checks = {}, bool prefetching = false);
   // The same, with code of its own for each of `phases` consecutive values of a Loop variable, so
-  // that what repeats after so many is at fixed places.
+  // that what repeats after so many is at fixed places. It asks for memory `lead` values ahead.
   void packets_in_phases(std::string_view name, ValueId value, const Layout& layout,
-                         const std::vector<int>& checks, int loop, std::int64_t phases);
+                         const std::vector<int>& checks, int loop, std::int64_t phases,
+                         std::int64_t lead);
   // The same, or the templates' None for kNoValue.
   void packets_or_none(std::string_view name, ValueId value, const Layout& layout);
   // The same, but it gives only the address of a packet that can be copied 16 bytes at a time.
