@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 #include "codegen/ir/cone.h"
 #include "codegen/ir/value_range.h"
@@ -147,15 +146,10 @@ Schedule ColumnMatrix::write(KernelWriter& writer, Code& body, int width, int re
   }
 
   Code phases;
-  std::set<std::string> asked;
-  for (std::int64_t phase = 0; phase < period; ++phase) {
-    const Layout fixed = in_phase(layout, kLine, period, phase);
-    Code code;
-    if (lead > 0) code = product.requests(levels, fixed, {kLine, (lead - 1) / period + 1});
-    if (!asked.insert(code.text()).second) code = {};
-    code.append(product.statements({levels}, fixed, checks));
-    phases.block(fmt::format("if constexpr (decltype(phase)::kValue == {}) {{", phase), code, "}");
-  }
+  int phase = 0;
+  for (const Code& code : product.phased(levels, layout, checks, kLine, period, lead))
+    phases.block(fmt::format("if constexpr (decltype(phase)::kValue == {}) {{", phase++), code,
+                 "}");
   product.define("levels", "auto at, auto phase", phases);
 
   if (quantized) {

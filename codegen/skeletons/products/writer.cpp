@@ -58,17 +58,26 @@ void ProductWriter::packets(std::string_view name, ValueId value, const Layout& 
   define(name, "auto at", code);
 }
 
-void ProductWriter::packets_in_phases(std::string_view name, ValueId value, const Layout& layout,
-                                      const std::vector<int>& checks, int loop, std::int64_t phases,
-                                      std::int64_t lead) {
+std::vector<Code> ProductWriter::phased(ValueId value, const Layout& layout,
+                                        const std::vector<int>& checks, int loop,
+                                        std::int64_t phases, std::int64_t lead) {
+  std::vector<Code> bodies;
   std::set<std::string> asked;
-  const auto in = [&](const Layout& fixed) {
+  for (std::int64_t phase = 0; phase < phases; ++phase) {
+    const Layout fixed = phases == 1 ? layout : in_phase(layout, loop, phases, phase);
     Code code = lead > 0 ? requests(value, fixed, {loop, (lead - 1) / phases + 1}) : Code();
     if (!asked.insert(code.text()).second) code = {};
     code.append(statements({value}, fixed, checks));
-    return code;
-  };
-  if (phases == 1) return define(name, "auto at", in(layout));
+    bodies.push_back(std::move(code));
+  }
+  return bodies;
+}
+
+void ProductWriter::packets_in_phases(std::string_view name, ValueId value, const Layout& layout,
+                                      const std::vector<int>& checks, int loop, std::int64_t phases,
+                                      std::int64_t lead) {
+  const std::vector<Code> bodies = phased(value, layout, checks, loop, phases, lead);
+  if (phases == 1) return define(name, "auto at", bodies[0]);
   const std::string counter = loop_variable({.id = loop});
   Code code;
   code.line(fmt::format("const Index phase = residue({}, {});", counter, phases));
@@ -76,7 +85,7 @@ void ProductWriter::packets_in_phases(std::string_view name, ValueId value, cons
   Code cases;
   for (std::int64_t phase = 0; phase < phases; ++phase) {
     cases.block(phase + 1 < phases ? fmt::format("case {}: {{", phase) : "default: {",
-                in(in_phase(layout, loop, phases, phase)), "}");
+                bodies[phase], "}");
   }
   code.block("switch (phase) {", cases, "}");
   define(name, "auto at", code);

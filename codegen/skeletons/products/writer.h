@@ -46,6 +46,9 @@ class ProductWriter {
   Code statements(const std::vector<ValueId>& roots, const Layout& layout,
                   const std::vector<int>& checks, std::string_view wrapper = "");
   Code requests(ValueId value, const Layout& layout, Lead lead);  // For memory that it will need.
+  // The statements of each phase of packets_in_phases().
+  std::vector<Code> phased(ValueId value, const Layout& layout, const std::vector<int>& checks,
+                           int loop, std::int64_t phases, std::int64_t lead);
   void define(std::string_view name, std::string_view parameters, const Code& statements);
   void value(std::string_view name, std::string_view expression);
   void none() { names_.emplace_back("None{}"); }
