@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "codegen/descriptor/dtype_names.h"
@@ -69,7 +70,7 @@ Value shape_tensor_contents(Value tensor, const std::vector<Expr>& values, const
 }
 
 Tensor read_input(Scope& scope, const Cursor& entry) {
-  entry.allow_keys({"name", "dtype", "shape", "strides", "values", "range", "gguf_type"});
+  entry.allow_keys({"name", "dtype", "shape", "strides", "values", "range", "constant", "gguf_type"});
   if (const auto type = entry.find("gguf_type")) type->string();  // Only the command uses it.
   Lowering& lowering = scope.lowering();
   lowering.set_place(entry.path());
@@ -89,6 +90,14 @@ Tensor read_input(Scope& scope, const Cursor& entry) {
               .strides = layout.strides,
               .lanes = std::max(dtype.lanes, 1)};
   if (const auto range = entry.find("range")) input.range = read_range(*range);
+  if (const auto constant = entry.find("constant"); constant && constant->boolean()) {
+    const auto varies = [](const Expr& size) { return !size.is_constant(); };
+    if (entry.find("values") || std::ranges::any_of(layout.shape, varies) ||
+        std::ranges::any_of(layout.strides, varies)) {
+      constant->fail("a constant's shape, strides and values cannot depend on dims");
+    }
+    input.constant = true;
+  }
   Value contents(lowering, input.node);
   if (const auto values = entry.find("values")) {
     input.values = scope.sizes(*values);
@@ -154,6 +163,7 @@ Graph read_descriptor(const Cursor& root) {
     const NodeId contents = entries[i].blame([&] { return inputs[i].read().node(); });
     Input& input = graph.inputs[i];
     if (input.values.empty() && contents != input.node) input.updated = contents;
+    if (input.constant && input.updated != kNoNode) entries[i].fail("ops update this constant");
   }
   return scope.lowering().finish();
 }

@@ -13,11 +13,11 @@ struct Kernel;
 
 // Memory that kernels read or write.
 struct Buffer {
-  enum class Role : std::uint8_t { Input, Output, Constant, Workspace };
+  enum class Role : std::uint8_t { Input, Output, Constant, Workspace, Packed };
 
   Role role = Role::Workspace;
   // By role: an entry of Graph::inputs, of Graph::outputs, of Graph::nodes (whose `data` the
-  // runtime keeps on the device), or of Pipeline::slots.
+  // runtime keeps on the device), of Pipeline::slots, or of Pipeline::packed.
   int index = 0;
   DType dtype = DType::Float32;
   Shape shape;
@@ -29,10 +29,11 @@ struct Binding {
   int buffer = 0;
   NodeId before = kNoNode;  // The value that the buffer must hold when the step starts, if any.
   NodeId after = kNoNode;   // The value that it holds when the step ends, if the step writes it.
+  // A packed buffer has neither: it holds what the repacking step that binds it wrote.
 };
 
 struct Step {
-  std::shared_ptr<const Kernel> kernel;
+  std::shared_ptr<const Kernel> kernel;  // Steps that do the same work share one.
   // The kernel with all names erased. Steps with equal signatures can share a config.
   std::string signature;
   std::vector<Binding> bindings;
@@ -47,6 +48,11 @@ struct Pipeline {
   std::vector<Step> steps;
   // The bytes in each part of the workspace. Buffers that are never live together share a slot.
   std::vector<Expr> slots;
+
+  // These run once, in any order, when the program is made. They read only constants, depend on no
+  // dim, and each packed buffer is written by one of them.
+  std::vector<Step> repacking;
+  std::vector<std::int64_t> packed;  // The bytes in each packed buffer.
 };
 
 // The result holds for any target, provided that no buffer that it writes overlaps another.

@@ -72,6 +72,7 @@ struct Input {
   std::vector<Expr> values;
   std::optional<std::pair<double, double>> range;  // For generated test data, ends included.
   NodeId updated = kNoNode;                        // What it holds after a call, if that differs.
+  bool constant = false;  // Given once, when the program is made, and the same in every call.
 };
 
 struct Output {
