@@ -70,6 +70,12 @@ class Dims:
     def sources(self) -> list[Source]:
         return [self._sources[expression] for expression in self._names]
 
+    def name(self, size: torch.SymInt, name: str, **bounds: int) -> None:
+        """Makes a dim of a size that has none yet. Bounds that are not given are PyTorch's."""
+        expression, shapes = size.node.expr, cast(ShapeEnv, size.node.shape_env)
+        self._names[expression] = name
+        self.bounds[name] = _bounds(expression, shapes, is_size=True) | bounds
+
     def size(self, size: Size) -> int | str:
         if isinstance(size, int):
             return size

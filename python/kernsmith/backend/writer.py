@@ -45,6 +45,10 @@ def tensor_dtype(node: Node) -> torch.dtype:
     return value.dtype if isinstance(value, torch.Tensor) else _WIDEST[type(value)]
 
 
+def _is_measured(before: Size, after: Size) -> bool:
+    return str(before) != str(after) and not (isinstance(before, int) and isinstance(after, int))
+
+
 class Writer:
     """Operands that it has not met become inputs, unless they are `inlined`: it adds those.
 
@@ -66,8 +70,8 @@ class Writer:
         self._generated = generated
         self._names: dict[Node, Names] = {}
         self._open: list[Node] = []  # Those being translated, innermost last.
-        self._declared: list[dict[str, Any]] = []
-        self._ops: list[dict[str, Any]] = []
+        self.declared: list[dict[str, Any]] = []
+        self.ops: list[dict[str, Any]] = []
 
     @property
     def node(self) -> Node:
@@ -84,6 +88,18 @@ class Writer:
             self._open.pop()
         return self._names[node]
 
+    def declare(self, node: Node, name: str, **keys: Any) -> None:
+        """Makes it an input, which is contiguous unless the keys give strides."""
+        shape = self.sizes(traced(node).shape) if is_tensor(node) else []
+        dtype = dtype_name(tensor_dtype(node))
+        self._names[node] = name
+        self.inputs.append(node)
+        self.declared.append({"name": name, "dtype": dtype, "shape": shape, **keys})
+
+    def bind(self, node: Node, name: str) -> None:
+        """Says which tensor of the descriptor a node stands for."""
+        self._names[node] = name
+
     def op(self, name: str, *operands: Any, **attributes: Any) -> str:
         """Appends an op, and returns its result's name. Arguments may be nodes or names."""
         return self.op_with_results(1, name, *operands, **attributes)[0]
@@ -92,8 +108,8 @@ class Writer:
         entry = {"op": name, **{key: self._argument(value) for key, value in named.items()}}
         if operands:
             entry["in"] = self._argument(operands)
-        names = [f"t{len(self._ops)}" + (f"_{i}" if i else "") for i in range(count)]
-        self._ops.append({"out": names if count != 1 else names[0], **entry})
+        names = [f"t{len(self.ops)}" + (f"_{i}" if i else "") for i in range(count)]
+        self.ops.append({"out": names if count != 1 else names[0], **entry})
         return names
 
     def with_traced_sizes(self, names: Names) -> Names:
@@ -108,7 +124,7 @@ class Writer:
         def restate(name: str, result: torch.Tensor) -> str:
             before = operands[0].shape if operands[0].dim() == result.dim() else ()
             for axis, size in enumerate(result.shape):
-                if not before or str(size) != str(before[axis]):
+                if not before or _is_measured(before[axis], size):
                     name = self.op("narrow", name, dim=axis, start=0, length=size)
             return name
 
@@ -118,7 +134,7 @@ class Writer:
 
     def text(self, outputs: Iterable[str | dict[str, Any]]) -> str:
         listed = list(outputs)
-        parts = {"inputs": self._declared, "ops": self._ops, "outputs": listed}
+        parts = {"inputs": self.declared, "ops": self.ops, "outputs": listed}
         return json.dumps({"version": 1, "dims": self.dims.bounds, **parts})
 
     def output(self, node: Node) -> dict[str, Any]:
@@ -150,8 +166,8 @@ class Writer:
         if node in self._inlined and self._is_local(node):
             return self.add(node)
         if node not in self._names:
-            shape = self._sizes(traced(node).shape)
-            self._declare(node, {"shape": shape, **self._layout(node)})
+            self.sizes(traced(node).shape)  # Dims are named in order of use, the shape's first.
+            self.declare(node, f"x{len(self.inputs)}", **self._layout(node))
         return self._names[node]
 
     def _is_local(self, node: Node) -> bool:
@@ -175,7 +191,7 @@ class Writer:
             except UntranslatableError:
                 pass
         if node not in self._names:
-            self._declare(node, {"shape": []})
+            self.declare(node, f"x{len(self.inputs)}")
         return self._names[node]
 
     def _is_pointwise(self) -> bool:
@@ -193,17 +209,12 @@ class Writer:
             return number
         return self.op("cast", number, dtype=dtype)
 
-    def _declare(self, node: Node, layout: dict[str, Any]) -> None:
-        self._names[node] = name = f"x{len(self.inputs)}"
-        self.inputs.append(node)
-        self._declared.append({"name": name, "dtype": dtype_name(tensor_dtype(node)), **layout})
-
     def _layout(self, node: Node) -> dict[str, Any]:
         tensor = traced(node)
         # Some functional ops inherit their operand's overlaps, which no result of ours can have.
         if node in self._generated and may_overlap_itself(tensor):
             return {}
-        return {"strides": self._sizes(tensor.stride())}
+        return {"strides": self.sizes(tensor.stride())}
 
-    def _sizes(self, sizes: Sequence[Size]) -> list[int | str]:
+    def sizes(self, sizes: Sequence[Size]) -> list[int | str]:
         return [self.dims.size(size) for size in sizes]
