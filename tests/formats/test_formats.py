@@ -5,7 +5,8 @@ import torch
 import torch.nn.functional as F
 from accuracy import assert_is_linear, assert_is_product
 from formats import FORMATS, ggml
-from formats.format import fields
+from kernsmith.models.checkpoints.fields import fields
+from kernsmith.models.checkpoints.ggml import q4_0
 from makers import ORACLES, SPELLINGS
 
 GGUF = {kind.name for kind in ggml.FORMATS}
@@ -105,7 +106,7 @@ def q4_0():
 
 def test_products_on_both_sides_of_pytorchs_work_each_decode(compile_for_cpu, q4_0):
     def tied(tokens, blocks):
-        weight = ggml.q4_0(blocks).flatten(1)
+        weight = q4_0(blocks).flatten(1)
         hidden = F.linear(weight[tokens].sort().values, weight)
         return F.linear(hidden.sort().values, weight)
 
@@ -119,7 +120,7 @@ def test_products_on_both_sides_of_pytorchs_work_each_decode(compile_for_cpu, q4
 @pytest.mark.slow
 def test_products_in_one_region_share_a_matrix_that_is_never_written(compile_layer, q4_0):
     def twice(x, blocks):
-        weight = ggml.q4_0(blocks).flatten(1)
+        weight = q4_0(blocks).flatten(1)
         return F.linear(F.linear(x, weight).relu(), weight)
 
     blocks, _ = q4_0
@@ -131,7 +132,7 @@ def test_products_in_one_region_share_a_matrix_that_is_never_written(compile_lay
 @pytest.mark.slow
 def test_weights_are_decoded_before_their_update(compile_for_cpu, q4_0):
     def layer(x, blocks):
-        weight = ggml.q4_0(blocks).flatten(1)
+        weight = q4_0(blocks).flatten(1)
         blocks[..., 2:] += 1
         return F.linear(x * blocks.flatten().sort().values[-1].bool(), weight)
 

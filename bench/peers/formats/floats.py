@@ -1,9 +1,10 @@
 """Codes that stand for small floats, or for the entries of a table."""
 
 import torch
+from kernsmith.models.checkpoints.fields import E2M1, fields
 from torch import Tensor
 
-from formats.format import E2M1, Format, Stored, fields, random_bytes, random_scales
+from formats.format import Format, Stored, random_bytes, random_scales
 
 BLOCK, NESTED_BLOCK = 64, 256  # bitsandbytes': weights under a scale, and scales under a scale.
 TILE = 128

@@ -9,9 +9,6 @@ from torch import Tensor
 
 Stored = tuple[Tensor, ...]
 
-_E2M1_MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
-E2M1 = (*_E2M1_MAGNITUDES, *(-each for each in _E2M1_MAGNITUDES))
-
 
 @dataclass(frozen=True)
 class Format:
@@ -25,12 +22,6 @@ class Format:
 
     def linear(self, x: Tensor, *stored: Tensor) -> Tensor:
         return F.linear(x, self.decode(*stored).reshape(-1, x.shape[-1]).to(x.dtype))
-
-
-def fields(words: Tensor, bits: int, dim: int = -1) -> Tensor:
-    """Each word's fields, lowest first, along a new axis at `dim`, which is negative."""
-    shifts = torch.arange(0, 8 * words.itemsize, bits, dtype=words.dtype)
-    return words.unsqueeze(dim) >> shifts.view(-1, *[1] * (-1 - dim)) & (1 << bits) - 1
 
 
 def random_bytes(*shape: int) -> Tensor:

@@ -1,9 +1,10 @@
 """Integer codes, with their scales and zero points in tensors of their own."""
 
 import torch
+from kernsmith.models.checkpoints.fields import fields
 from torch import Tensor
 
-from formats.format import Format, Stored, fields, random_bytes, random_scales, random_words
+from formats.format import Format, Stored, random_bytes, random_scales, random_words
 
 GROUP = 128
 HQQ_GROUP = 64

@@ -1,0 +1,1 @@
+"""Pretrained language models, each as one program. docs/models.md describes them."""
