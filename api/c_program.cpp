@@ -30,6 +30,17 @@ TensorView view_of(const kernsmith_tensor& tensor, const char* list, std::size_t
           .strides = array_of(tensor.strides, tensor.strides ? tensor.rank : 0, "strides")};
 }
 
+std::vector<Constant> given_constants(const kernsmith_constant* first, std::size_t count) {
+  std::vector<Constant> constants;
+  for (const kernsmith_constant& constant : array_of(first, count, "constants")) {
+    constants.push_back({.name = &required(constant.name, "name"),
+                         .tensor = view_of(constant.tensor, "constants", constants.size()),
+                         .is_on_device = constant.is_on_device != 0});
+    if (constant.is_lasting != 0) constants.back().owner.reset(constant.tensor.data, [](void*) {});
+  }
+  return constants;
+}
+
 // A call's arrays in C++'s types. It keeps its memory, so that using it again allocates nothing.
 class Arrays {
  public:
@@ -119,17 +130,27 @@ kernsmith_status kernsmith_program_compile(const char* descriptor, size_t bytes,
     const std::span text = array_of(descriptor, bytes, "descriptor");
     const kernsmith_compile_options given = read_struct(options, "options");
     if (given.reserved != 0) throw std::invalid_argument("`reserved` is not zero");
-    return Program({text.data(), text.size()}, {.device = text_or_empty(given.device),
-                                                .store = text_or_empty(given.store),
-                                                .frozen = given.frozen != 0});
+    return Program({text.data(), text.size()},
+                   {.device = text_or_empty(given.device),
+                    .store = text_or_empty(given.store),
+                    .frozen = given.frozen != 0,
+                    .constants = given_constants(given.constants, given.constant_count)});
   });
 }
 
 kernsmith_status kernsmith_program_load(const void* bundle, size_t bytes, const char* device,
                                         kernsmith_program** program) {
+  return kernsmith_program_load_with_constants(bundle, bytes, device, nullptr, 0, program);
+}
+
+kernsmith_status kernsmith_program_load_with_constants(const void* bundle, size_t bytes,
+                                                       const char* device,
+                                                       const kernsmith_constant* constants,
+                                                       size_t constant_count,
+                                                       kernsmith_program** program) {
   return create(program, "program", [&] {
     return Program::load(array_of(static_cast<const std::byte*>(bundle), bytes, "bundle"),
-                         text_or_empty(device));
+                         text_or_empty(device), given_constants(constants, constant_count));
   });
 }
 
@@ -153,7 +174,8 @@ kernsmith_status kernsmith_program_describe(const kernsmith_program* program,
                   .kernels = counters.kernels,
                   .compiles = counters.compiles,
                   .cache_hits = counters.cache_hits,
-                  .tuned = counters.tuned},
+                  .tuned = counters.tuned,
+                  .constant_count = described.constants().size()},
                  info);
   });
 }
@@ -186,6 +208,20 @@ kernsmith_status kernsmith_program_output(const kernsmith_program* program, size
         program_of(program).output_layouts(arrays.inputs(given), arrays.dims(given));
     write_struct(info_of(output, layouts[index]), info);
   });
+}
+
+kernsmith_status kernsmith_program_constant(const kernsmith_program* program, size_t index,
+                                            kernsmith_tensor_info* info) {
+  return guarded([&] {
+    const TensorInfo& constant = entry_at(program_of(program).constants(), index, "constant");
+    write_struct(info_of(constant, program_of(program).constant_layouts()[index]), info);
+  });
+}
+
+kernsmith_status kernsmith_program_state(const kernsmith_program* program, const char* name,
+                                         void** data) {
+  return guarded(
+      [&] { required(data, "data") = program_of(program).state(&required(name, "name")); });
 }
 
 kernsmith_status kernsmith_program_run(const kernsmith_program* program,

@@ -2,7 +2,7 @@
 
 #include "convert.h"
 #include "kernsmith/kernsmith.h"
-#include "runtime/bundle/bundle.h"
+#include "runtime/bundle/export_folder.h"
 #include "runtime/program/footprint.h"
 
 namespace kernsmith {
@@ -45,9 +45,9 @@ class CallersAllocator final : public ks::Allocator {
   kernsmith::Allocator* theirs_;
 };
 
-// `ports` are a graph's inputs or its outputs.
+// `ports` are some of a graph's inputs, or its outputs.
 template <typename Port>
-std::vector<TensorLayout> layouts_of(const ks::Graph& graph, const std::vector<Port>& ports,
+std::vector<TensorLayout> layouts_of(const ks::Graph& graph, std::span<const Port> ports,
                                      const ks::DimValues& dims) {
   std::vector<TensorLayout> layouts;
   for (const Port& port : ports) {
@@ -62,6 +62,21 @@ std::vector<TensorLayout> layouts_of(const ks::Graph& graph, const std::vector<P
   return layouts;
 }
 
+ks::ConstantValues values_of(std::span<const Constant> constants) {
+  using Place = ks::ConstantValue::Place;
+  ks::ConstantValues values;
+  for (const auto& [name, tensor, is_on_device, owner] : constants) {
+    values.push_back({.name = name,
+                      .data = tensor.data,
+                      .dtype = to_internal(tensor.dtype),
+                      .shape = {tensor.shape.begin(), tensor.shape.end()},
+                      .strides = {tensor.strides.begin(), tensor.strides.end()},
+                      .place = is_on_device ? Place::Device : Place::Host,
+                      .owner = owner});
+  }
+  return values;
+}
+
 }  // namespace
 
 std::string_view version() { return KERNSMITH_VERSION; }
@@ -71,10 +86,11 @@ struct [[gnu::visibility("hidden")]] Program::State {
     const ks::Graph& graph = program.graph();
     for (const ks::Dim& dim : graph.dims) dims.push_back({dim.name, dim.min, dim.opt, dim.max});
     for (const ks::Input& input : graph.inputs) {
-      inputs.push_back({.name = input.name,
-                        .dtype = to_public(graph[input.node].dtype),
-                        .is_shape_tensor = !input.values.empty(),
-                        .is_written = input.updated != ks::kNoNode});
+      (input.constant ? constants : inputs)
+          .push_back({.name = input.name,
+                      .dtype = to_public(graph[input.node].dtype),
+                      .is_shape_tensor = !input.values.empty(),
+                      .is_written = input.updated != ks::kNoNode});
     }
     for (const ks::Output& output : graph.outputs) {
       outputs.push_back(
@@ -86,25 +102,30 @@ struct [[gnu::visibility("hidden")]] Program::State {
   std::vector<DimInfo> dims;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  std::vector<TensorInfo> constants;
 };
 
 Program::Program(std::string_view descriptor, const CompileOptions& options)
     : state_(std::make_shared<State>(
           ks::Program(std::string(descriptor), ks::open_device(options.device),
-                      {.store = ks::Store::open(options.store), .frozen = options.frozen}))) {}
+                      {.store = ks::Store::open(options.store), .frozen = options.frozen},
+                      values_of(options.constants)))) {}
 
-Program Program::load(const std::string& path, const std::string& device) {
-  const ks::Bundle bundle = ks::read_bundle(path);
+Program Program::load(const std::string& path, const std::string& device,
+                      std::span<const Constant> constants) {
   Program loaded;
-  loaded.state_ = std::make_shared<State>(ks::load_bundle(bundle, ks::open_device(device)));
+  loaded.state_ = std::make_shared<State>(
+      ks::load_program(path, ks::open_device(device), values_of(constants)));
   return loaded;
 }
 
-Program Program::load(std::span<const std::byte> bundle, const std::string& device) {
+Program Program::load(std::span<const std::byte> bundle, const std::string& device,
+                      std::span<const Constant> constants) {
   const ks::Bundle parsed =
       ks::parse_bundle({reinterpret_cast<const char*>(bundle.data()), bundle.size()});
   Program loaded;
-  loaded.state_ = std::make_shared<State>(ks::load_bundle(parsed, ks::open_device(device)));
+  loaded.state_ = std::make_shared<State>(
+      ks::load_bundle(parsed, ks::open_device(device), values_of(constants)));
   return loaded;
 }
 
@@ -116,9 +137,18 @@ const std::vector<TensorInfo>& Program::inputs() const { return state_->inputs; 
 
 const std::vector<TensorInfo>& Program::outputs() const { return state_->outputs; }
 
+const std::vector<TensorInfo>& Program::constants() const { return state_->constants; }
+
+std::vector<TensorLayout> Program::constant_layouts() const {
+  const ks::Graph& graph = state_->program.graph();
+  return layouts_of(graph, ks::constants_of(graph), {});
+}
+
+void* Program::state(std::string_view name) const { return state_->program.state(name).get(); }
+
 std::vector<TensorLayout> Program::input_layouts(std::span<const DimValue> dims) const {
   const ks::Graph& graph = state_->program.graph();
-  return layouts_of(graph, graph.inputs, resolve(graph, dims));
+  return layouts_of(graph, ks::arguments_of(graph), resolve(graph, dims));
 }
 
 std::vector<TensorLayout> Program::output_layouts(std::span<const TensorView> inputs,
@@ -126,7 +156,8 @@ std::vector<TensorLayout> Program::output_layouts(std::span<const TensorView> in
   CallBuffer buffer;
   const ks::Call call = buffer.convert(inputs, {}, {.dims = dims});
   const ks::Graph& graph = state_->program.graph();
-  return layouts_of(graph, graph.outputs, state_->program.infer_dims(call.inputs, call.dims));
+  return layouts_of(graph, std::span(graph.outputs),
+                    state_->program.infer_dims(call.inputs, call.dims));
 }
 
 void Program::run(std::span<const TensorView> inputs, std::span<const TensorView> outputs,

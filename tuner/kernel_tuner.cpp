@@ -8,6 +8,7 @@
 #include <thread>
 #include <utility>
 
+#include "runtime/program/repacking.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/support/digest.h"
 #include "tuner/candidate_builder.h"
@@ -79,12 +80,22 @@ class KernelTuner {
     return context_.pacer.has_given_up() && trials < std::min(share_, kMostOwedTrials);
   }
 
+  std::vector<Binary> repacking_binaries() const {
+    const std::vector<Step> steps =
+        repacking_for(context_.pipeline, context_.pipeline.steps[report_.steps.front()]);
+    const RepackingBuild built =
+        build_repacking(steps, problem_.target, context_.dims, context_.compiler, &context_.store);
+    std::vector<Binary> binaries;
+    for (const auto& variant : built.code) binaries.push_back(*variant->code->binary);
+    return binaries;
+  }
+
   // A GPU's next batch compiles while this one is timed. A compiler would disturb the CPU's
   // timings.
   void explore() {
     const bool overlap = problem_.target.is_cuda();
     Batch batch = start_batch();
-    context_.worker.use_checked_step(report_.steps.front(), context_.watch);
+    context_.worker.use_checked_step(report_.steps.front(), context_.watch, repacking_binaries());
     // The reference can take seconds on large tensors, and would be wasted with no search after it.
     deadline_ = std::max(deadline_, elapsed() + share_ / 2);
     while (!batch.empty()) {

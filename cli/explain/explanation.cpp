@@ -6,11 +6,38 @@
 #include <set>
 #include <stdexcept>
 
+#include "cli/text/units.h"
 #include "codegen/render/remarks.h"
 #include "runtime/program/tuning_key.h"
 
 namespace ks::cli {
 namespace {
+
+RepackingFacts examine_repacking(const Program& program, const Step& step) {
+  RepackingFacts facts;
+  for (const Binding& binding : step.bindings) {
+    const Buffer& buffer = program.pipeline().buffers[binding.buffer];
+    if (buffer.role == Buffer::Role::Packed) {
+      facts.packed_bytes += program.pipeline().packed[buffer.index];
+    } else {
+      facts.reads.push_back({tensor_name(program.graph(), buffer, binding.before), buffer.dtype,
+                             evaluate(buffer.shape, {})});
+    }
+  }
+  return facts;
+}
+
+// A packed buffer goes by the constants that it is made from.
+std::string name_of_binding(const Program& program, const Binding& binding, NodeId node) {
+  const Buffer& buffer = program.pipeline().buffers[binding.buffer];
+  if (buffer.role != Buffer::Role::Packed) return tensor_name(program.graph(), buffer, node);
+  std::vector<std::string> names;
+  for (const Step& step : repacking_for(program.pipeline(), {.bindings = {binding}})) {
+    for (const TensorFacts& source : examine_repacking(program, step).reads)
+      names.push_back(source.name);
+  }
+  return fmt::format("packed({})", join(names));
+}
 
 KernelFacts examine(const Program& program, const Step& step, const StepReport& report,
                     const DimValues& dims) {
@@ -28,10 +55,11 @@ KernelFacts examine(const Program& program, const Step& step, const StepReport& 
   for (const Binding& binding : step.bindings) {
     const Buffer& buffer = program.pipeline().buffers[binding.buffer];
     const auto holding = [&](NodeId node) {
-      return TensorFacts{tensor_name(graph, buffer, node), buffer.dtype,
+      return TensorFacts{name_of_binding(program, binding, node), buffer.dtype,
                          evaluate(buffer.shape, dims)};
     };
-    if (binding.before != kNoNode) facts.reads.push_back(holding(binding.before));
+    if (binding.before != kNoNode || buffer.role == Buffer::Role::Packed)
+      facts.reads.push_back(holding(binding.before));
     if (binding.after != kNoNode) facts.writes.push_back(holding(binding.after));
   }
   int threads = 1;
@@ -50,8 +78,10 @@ KernelFacts examine(const Program& program, const Step& step, const StepReport& 
 std::vector<Origin> ops_in_no_kernel(const Program& program) {
   const std::vector<Origin>& all = program.graph().origins;
   std::vector<bool> is_fused(all.size());
-  for (const Step& step : program.pipeline().steps) {
-    for (const int origin : step.origins) is_fused[origin] = true;
+  for (const auto* steps : {&program.pipeline().steps, &program.pipeline().repacking}) {
+    for (const Step& step : *steps) {
+      for (const int origin : step.origins) is_fused[origin] = true;
+    }
   }
   std::vector<Origin> ops;
   for (std::size_t k = 0; k < all.size(); ++k) {
@@ -82,8 +112,7 @@ KernelCounters with_names(const Program& program, const Step& step, const StepPr
     if (traffic.binding) {
       const Binding& binding = step.bindings[*traffic.binding];
       const bool is_new = traffic.is_write || binding.before == kNoNode;
-      name = tensor_name(program.graph(), program.pipeline().buffers[binding.buffer],
-                         is_new ? binding.after : binding.before);
+      name = name_of_binding(program, binding, is_new ? binding.after : binding.before);
     }
     counters.traffic.push_back({traffic, std::move(name)});
   }
@@ -127,6 +156,8 @@ Explanation examine(const Program& program, const DimValues& dims, std::span<con
     explanation.bytes_moved += explanation.kernels.back().bytes_moved;
     scratch = std::max(scratch, reports[k].rendered.scratch_bytes.evaluate(dims));
   }
+  for (const Step& step : program.pipeline().repacking)
+    explanation.repacking.push_back(examine_repacking(program, step));
   explanation.free_ops = ops_in_no_kernel(program);
   explanation.workspace_bytes = scratch;
   for (const Expr& slot : program.pipeline().slots)

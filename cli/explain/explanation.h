@@ -48,8 +48,14 @@ struct KernelFacts {
   std::vector<Job> jobs;  // Those for this kernel on this model of device, at any sizes.
 };
 
+struct RepackingFacts {
+  std::vector<TensorFacts> reads;
+  std::int64_t packed_bytes = 0;
+};
+
 struct Explanation {
   std::vector<KernelFacts> kernels;
+  std::vector<RepackingFacts> repacking;
   std::vector<Origin> free_ops;  // Views, constants and unused ops, which take no code.
   std::int64_t bytes_moved = 0;
   std::int64_t workspace_bytes = 0;

@@ -68,10 +68,14 @@ Json to_json(const KernelFacts& kernel) {
 Json to_json(const Explanation& explanation) {
   Json kernels = Json::array();
   for (const KernelFacts& kernel : explanation.kernels) kernels.push_back(to_json(kernel));
+  Json repacking = Json::array();
+  for (const auto& [reads, bytes] : explanation.repacking)
+    repacking.push_back({{"reads", to_json(reads)}, {"packed_bytes", bytes}});
   Json json = {{"bytes_moved", explanation.bytes_moved},
                {"workspace_bytes", explanation.workspace_bytes},
                {"jobs", explanation.jobs},
                {"kernels", kernels},
+               {"repacking", repacking},
                {"free_ops", to_json(explanation.free_ops)}};
   if (!explanation.not_counted.empty()) json["not_counted"] = explanation.not_counted;
   return json;

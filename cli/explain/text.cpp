@@ -120,6 +120,17 @@ void print(const KernelFacts& kernel) {
   for (const std::string& remark : kernel.remarks) print_line("  " + remark, Style::Bad);
 }
 
+void print(const std::vector<RepackingFacts>& repacking) {
+  if (repacking.empty()) return;
+  print_line();
+  print_line("Repacked once, when the program is made", Style::Bold);
+  Table table("><");
+  for (const auto& [reads, bytes] : repacking) {
+    add_list(table, format_bytes(static_cast<double>(bytes)) + " from", describe(reads));
+  }
+  table.print();
+}
+
 }  // namespace
 
 void print(const Graph& graph, const Explanation& explanation) {
@@ -140,6 +151,7 @@ void print(const Graph& graph, const Explanation& explanation) {
     print_line(fmt::format("Kernel {}: {}", k, explanation.kernels[k].skeleton), Style::Bold);
     print(explanation.kernels[k]);
   }
+  print(explanation.repacking);
   if (explanation.free_ops.empty()) return;
   print_line();
   print_line("Views, constants and unused ops, which take no code", Style::Bold);

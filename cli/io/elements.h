@@ -4,11 +4,10 @@
 
 #include <cstdint>
 #include <iosfwd>
-#include <span>
 #include <string>
-#include <string_view>
 
 #include "codegen/ir/host_tensor.h"
+#include "runtime/files/tensor_table.h"
 
 namespace ks::cli {
 
@@ -20,14 +19,8 @@ struct WantedTensor {
 
 struct FoundTensor {
   HostTensor tensor;
-  std::string_view block_type;  // Of a quantised GGUF tensor, such as "Q4_0".
+  std::string block_type;  // Of a quantised GGUF tensor, such as "Q4_0".
 };
-
-// Of a stream that can seek, which is left at its start.
-std::int64_t size_of_file(std::istream& stream);
-
-// No size may be negative.
-std::int64_t bytes_of(DType dtype, std::span<const std::int64_t> shape);
 
 // Reads the elements as they lie, unless they are more than `most_bytes`. Memory is touched only as
 // bytes arrive, whatever the shape claims.

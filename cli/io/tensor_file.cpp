@@ -8,11 +8,10 @@
 #include <optional>
 #include <stdexcept>
 
+#include "cli/io/checkpoints.h"
 #include "cli/io/files.h"
-#include "cli/io/gguf.h"
 #include "cli/io/npy.h"
 #include "cli/io/npz.h"
-#include "cli/io/safetensors.h"
 #include "cli/io/shard_index.h"
 #include "codegen/descriptor/json.h"
 

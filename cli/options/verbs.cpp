@@ -7,7 +7,8 @@ namespace {
 void add_run(Verb command) {
   Verb verb = command.add_verb("run", "Run a descriptor or a bundle");
   RunArguments& arguments = verb.runs(run);
-  verb.add_operand("FILE", arguments.file, "A descriptor, or a bundle from `export`");
+  verb.add_operand("FILE", arguments.file,
+                   "A descriptor, a bundle, or a folder from `kernsmith.export`");
   verb.add_option("--input", "NAME=FILE", arguments.inputs,
                   "Read an input from a .npy file, or from FILE:TENSOR of a .gguf, .safetensors, "
                   ".npz or a checkpoint's index; the others get generated data");

@@ -10,12 +10,18 @@
 #include "cli/text/units.h"
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/descriptor/limits.h"
+#include "runtime/bundle/export_folder.h"
 #include "runtime/bundle/format.h"
 #include "runtime/program/call_checks.h"
+#include "runtime/support/system.h"
 
 namespace ks::cli {
 
 Descriptor Descriptor::load(const std::string& path) {
+  if (is_file(path + "/" + kExportedBundle)) {
+    const std::string text = read_bundle(files_at(path).bundle).descriptor;
+    return {path, text, at_place(path, [&] { return parse_descriptor(text); })};
+  }
   return at_place(path, [&] {
     if (names_a_checkpoint(path) && !path.ends_with(".json")) {
       throw std::invalid_argument(

@@ -32,7 +32,7 @@ struct Descriptor {
   std::string text;
   Graph graph;
 
-  static Descriptor load(const std::string& path);
+  static Descriptor load(const std::string& path);  // A file, or the folder of an export.
   const std::string& name() const { return graph.name.empty() ? path : graph.name; }
 };
 

@@ -6,6 +6,8 @@
 #include "codegen/reference/blindness.h"
 #include "codegen/reference/inputs.h"
 #include "codegen/reference/interpreter.h"
+#include "codegen/reference/strided.h"
+#include "runtime/program/constant_source.h"
 #include "runtime/program/staging.h"
 
 namespace ks::cli {
@@ -46,7 +48,7 @@ bool is_undecided(const std::vector<Verdict>& verdicts) {
   return any_has(verdicts, &Verdict::inconclusive) && !any_has(verdicts, &Verdict::mismatch);
 }
 
-void check_on_non_finite(const Graph& graph, const Program& program, Inputs inputs,
+void check_on_non_finite(const Graph& graph, const Run& run, Inputs inputs,
                          std::vector<Verdict>& verdicts) {
   if (!reference::add_non_finite_values(graph, inputs.dims, inputs.tensors)) return;
   std::vector<reference::Estimate> expected;
@@ -55,7 +57,7 @@ void check_on_non_finite(const Graph& graph, const Program& program, Inputs inpu
   } catch (const std::invalid_argument&) {
     return;  // A NaN became an index or a divisor.
   }
-  const std::vector<HostTensor> results = run_once(program, inputs);
+  const std::vector<HostTensor> results = run(inputs);
   for (std::size_t k = 0; k < verdicts.size(); ++k) {
     if (const auto wrong = reference::mismatch(results[k], expected[k])) {
       verdicts[k].mismatch = "with NaN and infinities among the inputs, " + *wrong;
@@ -63,18 +65,30 @@ void check_on_non_finite(const Graph& graph, const Program& program, Inputs inpu
   }
 }
 
+HostTensor read_state(const Program& program, const Input& state) {
+  const Footprint footprint = declared_footprint(program.graph(), state);
+  std::vector<std::byte> bytes(footprint.bytes());
+  program.device().download(bytes.data(), program.state(state.name).get(), bytes.size());
+  return reference::read_strided(bytes.data(), program.graph()[state.node].dtype, footprint.shape,
+                                 footprint.strides);
+}
+
 }  // namespace
 
 std::vector<HostTensor> run_once(const Program& program, const Inputs& inputs) {
-  std::vector<HostTensor> tensors = inputs.tensors;
+  const Graph& graph = program.graph();
+  std::vector<HostTensor> tensors(inputs.tensors.begin(),
+                                  inputs.tensors.begin() + std::ssize(arguments_of(graph)));
   std::vector<HostTensor> results = run_staged(program, tensors, inputs.dims);
-  for (std::size_t k = 0; k < tensors.size(); ++k) {
-    if (program.graph().inputs[k].updated != kNoNode) results.push_back(std::move(tensors[k]));
+  for (std::size_t k = 0; k < graph.inputs.size(); ++k) {
+    const Input& input = graph.inputs[k];
+    if (input.updated == kNoNode) continue;
+    results.push_back(input.constant ? read_state(program, input) : std::move(tensors[k]));
   }
   return results;
 }
 
-std::vector<Verdict> check_results(const Graph& graph, const Program& program, Inputs& inputs,
+std::vector<Verdict> check_results(const Graph& graph, const Run& run, Inputs& inputs,
                                    std::vector<HostTensor>& results) {
   std::vector<Verdict> verdicts = judge(graph, inputs, results);
   for (const auto& reals : std::span(reference::kRealRanges).subspan(1)) {
@@ -82,7 +96,7 @@ std::vector<Verdict> check_results(const Graph& graph, const Program& program, I
     Inputs other = inputs;
     generate_missing(graph, other, {.reals = reals});
     if (other.tensors == inputs.tensors) break;
-    std::vector<HostTensor> other_results = run_once(program, other);
+    std::vector<HostTensor> other_results = run(other);
     std::vector<Verdict> other_verdicts = judge(graph, other, other_results);
     if (is_undecided(other_verdicts)) continue;
     inputs = std::move(other);
@@ -90,7 +104,7 @@ std::vector<Verdict> check_results(const Graph& graph, const Program& program, I
     verdicts = std::move(other_verdicts);
   }
   if (!any_has(verdicts, &Verdict::mismatch) && !is_undecided(verdicts)) {
-    check_on_non_finite(graph, program, inputs, verdicts);
+    check_on_non_finite(graph, run, inputs, verdicts);
   }
   return verdicts;
 }

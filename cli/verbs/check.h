@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,9 @@ namespace ks::cli {
 // The outputs, and then the inputs that the program updates.
 std::vector<HostTensor> run_once(const Program& program, const Inputs& inputs);
 
+// As run_once(), with a program whose constants are those among the inputs.
+using Run = std::function<std::vector<HostTensor>(const Inputs&)>;
+
 // Why one result fails a check. With neither, it passes.
 struct Verdict {
   std::optional<std::string> mismatch;
@@ -21,7 +25,7 @@ struct Verdict {
 // Holds the `results` of run_once() against the reference, and then those of a second run with NaN
 // and infinities among the inputs. Where generated inputs leave too little to compare, they and the
 // results are replaced. `graph` has the ops, which a bundle's program lacks.
-std::vector<Verdict> check_results(const Graph& graph, const Program& program, Inputs& inputs,
+std::vector<Verdict> check_results(const Graph& graph, const Run& run, Inputs& inputs,
                                    std::vector<HostTensor>& results);
 
 }  // namespace ks::cli

@@ -10,7 +10,7 @@ bool explain(const CommonOptions& common, const ExplainArguments& arguments) {
   const DimValues dims = choose_dims(descriptor, arguments.dims);
   const std::shared_ptr<Store> store = Store::open(common.db);
   const Program program(descriptor.text, open_device(common.device),
-                        {.store = store, .frozen = true});
+                        {.store = store, .frozen = true}, NoConstants());
   const DeviceInfo& device = program.device().info();
   const Explanation explanation = examine(program, dims, store->jobs());
 

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <list>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "cli/io/npy.h"
 #include "cli/io/tensor_file.h"
@@ -14,8 +15,9 @@
 #include "cli/verbs/check.h"
 #include "cli/verbs/report.h"
 #include "codegen/descriptor/descriptor.h"
-#include "runtime/bundle/bundle.h"
+#include "runtime/bundle/export_folder.h"
 #include "runtime/bundle/format.h"
+#include "runtime/program/staging.h"
 #include "runtime/support/system.h"
 
 namespace ks::cli {
@@ -45,26 +47,56 @@ struct Outcome {
 };
 
 bool is_bundle(const std::string& path) {
-  if (path.ends_with(".ksb")) return true;
+  if (path.ends_with(".ksb") || is_file(path + "/" + kExportedBundle)) return true;
   std::string start(bundle_format::kHeaderBytes, '\0');
   // What is read from a pipe would be lost.
   if (is_file(path)) std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
   return bundle_format::has_magic(start);
 }
 
+struct Shipped {
+  Bundle bundle;
+  std::optional<std::string> weights;  // Of an export.
+};
+
 // Only generating inputs and checking results need the ops, which are in the bundle's descriptor.
-Descriptor descriptor_in(const Bundle& bundle, const RunArguments& arguments) {
-  const Graph& tensors = bundle.graph;
-  if (!arguments.check && arguments.inputs.size() >= tensors.inputs.size()) {
-    return {arguments.file, bundle.descriptor, tensors};
+Descriptor descriptor_in(const Shipped& shipped, const RunArguments& arguments) {
+  const Graph& tensors = shipped.bundle.graph;
+  const auto files = resolve("--input", arguments.inputs, names_of(tensors.inputs));
+  const std::size_t needed = shipped.weights ? arguments_of(tensors).size() : tensors.inputs.size();
+  if (!arguments.check && std::distance(files.begin(), files.lower_bound(needed)) ==
+                              static_cast<std::ptrdiff_t>(needed)) {
+    return {arguments.file, shipped.bundle.descriptor, tensors};
   }
   return at_place(arguments.file + ": its descriptor", [&] {
-    Graph graph = parse_descriptor(bundle.descriptor);
+    Graph graph = parse_descriptor(shipped.bundle.descriptor);
     if (names_of(graph.outputs) != names_of(tensors.outputs)) {
       throw std::invalid_argument("it has other outputs than the bundle");
     }
-    return Descriptor{arguments.file, bundle.descriptor, std::move(graph)};
+    if (names_of(graph.inputs) != names_of(tensors.inputs)) {
+      throw std::invalid_argument("it has other inputs than the bundle");
+    }
+    for (std::size_t k = 0; k < graph.inputs.size(); ++k)
+      graph.inputs[k].constant = tensors.inputs[k].constant;
+    return Descriptor{arguments.file, shipped.bundle.descriptor, std::move(graph)};
   });
+}
+
+// An export's weights are read only for a check. Otherwise they leave `graph`, and are mapped.
+Assignments input_files(const RunArguments& arguments, const std::string& weights, Graph& graph) {
+  std::set<std::string> given;
+  for (const auto& [index, file] : resolve("--input", arguments.inputs, names_of(graph.inputs))) {
+    given.insert(graph.inputs[index].name);
+  }
+  const auto is_exported = [&](const Input& input) {
+    return input.constant && !given.contains(input.name);
+  };
+  if (!arguments.check) std::erase_if(graph.inputs, is_exported);
+  Assignments files = arguments.inputs;
+  for (const Input& input : graph.inputs) {
+    if (is_exported(input)) files.push_back(input.name + "=" + weights);
+  }
+  return files;
 }
 
 std::vector<Result> plan_results(const Graph& graph, const Assignments& files) {
@@ -93,12 +125,18 @@ std::vector<Result> plan_results(const Graph& graph, const Assignments& files) {
 }
 
 void compute(const CommonOptions& common, const Descriptor& descriptor,
-             const std::optional<Bundle>& bundle, Outcome& outcome) {
+             const std::optional<Shipped>& shipped, Outcome& outcome) {
   const std::shared_ptr<Device> device = open_device(common.device);
+  const auto program_for = [&](const Inputs& inputs) {
+    ConstantValues constants = constants_among(descriptor.graph, inputs.tensors);
+    if (!shipped)
+      return Program(descriptor.text, device, {.store = Store::open(common.db)}, constants);
+    if (shipped->weights) map_weights(*shipped->weights, shipped->bundle.graph, constants);
+    return at_place(descriptor.path,
+                    [&] { return load_bundle(shipped->bundle, device, constants); });
+  };
   const auto start = std::chrono::steady_clock::now();
-  const Program program =
-      bundle ? at_place(descriptor.path, [&] { return load_bundle(*bundle, device); })
-             : Program(descriptor.text, device, {.store = Store::open(common.db)});
+  const Program program = program_for(outcome.inputs);
   outcome.start_seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
@@ -106,7 +144,12 @@ void compute(const CommonOptions& common, const Descriptor& descriptor,
   outcome.device = device->info();
   outcome.counters = program.counters();
   std::vector<Verdict> verdicts(tensors.size());
-  if (outcome.checked) verdicts = check_results(descriptor.graph, program, outcome.inputs, tensors);
+  const Run run_again = [&](const Inputs& inputs) {
+    return constants_of(program.graph()).empty() ? run_once(program, inputs)
+                                                 : run_once(program_for(inputs), inputs);
+  };
+  if (outcome.checked)
+    verdicts = check_results(descriptor.graph, run_again, outcome.inputs, tensors);
   for (std::size_t k = 0; k < outcome.results.size(); ++k) {
     outcome.results[k].tensor = std::move(tensors.at(k));
     outcome.results[k].verdict = std::move(verdicts.at(k));
@@ -151,8 +194,8 @@ void print(const Descriptor& descriptor, const Outcome& outcome) {
   for (std::size_t k = 0; k < outcome.inputs.tensors.size(); ++k) {
     const HostTensor& tensor = outcome.inputs.tensors[k];
     const auto file = outcome.inputs.files.find(k);
-    table.add({"input", descriptor.graph.inputs[k].name,
-               describe_tensor(tensor.dtype, tensor.shape),
+    table.add({descriptor.graph.inputs[k].constant ? "constant" : "input",
+               descriptor.graph.inputs[k].name, describe_tensor(tensor.dtype, tensor.shape),
                file == outcome.inputs.files.end() ? "generated" : "from " + file->second});
   }
   for (const Result& result : outcome.results) {
@@ -186,15 +229,21 @@ void print(const Descriptor& descriptor, const Outcome& outcome) {
 }  // namespace
 
 bool run(const CommonOptions& common, const RunArguments& arguments) {
-  std::optional<Bundle> bundle;
-  if (is_bundle(arguments.file)) bundle = read_bundle(arguments.file);
-  const Descriptor descriptor =
-      bundle ? descriptor_in(*bundle, arguments) : Descriptor::load(arguments.file);
+  std::optional<Shipped> shipped;
+  if (is_bundle(arguments.file)) {
+    const BundleFiles files = files_at(arguments.file);
+    shipped = {read_bundle(files.bundle), files.weights};
+  }
+  Descriptor descriptor =
+      shipped ? descriptor_in(*shipped, arguments) : Descriptor::load(arguments.file);
   Outcome outcome{.checked = arguments.check};
   outcome.results = plan_results(descriptor.graph, arguments.outputs);
-  outcome.inputs = gather_inputs(descriptor, arguments.inputs, arguments.dims);
+  const Assignments files = shipped && shipped->weights
+                                ? input_files(arguments, *shipped->weights, descriptor.graph)
+                                : arguments.inputs;
+  outcome.inputs = gather_inputs(descriptor, files, arguments.dims);
 
-  compute(common, descriptor, bundle, outcome);
+  compute(common, descriptor, shipped, outcome);
   save(outcome.results);
 
   common.json ? print_json(to_json(descriptor, outcome)) : print(descriptor, outcome);

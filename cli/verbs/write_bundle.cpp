@@ -12,6 +12,7 @@
 #include "cli/text/terminal.h"
 #include "cli/text/units.h"
 #include "cli/verbs/report.h"
+#include "runtime/bundle/export_folder.h"
 #include "runtime/bundle/make_bundle.h"
 #include "runtime/support/system.h"
 
@@ -27,55 +28,6 @@ struct Contents {
   int binaries = 0;
   std::int64_t bytes = 0;
 };
-
-// An architecture stands for the device here that has it, if there is one.
-Destination destination_named(const CommonOptions& common, const std::string& name) {
-  if (name == "cpu" || name.starts_with("cuda") || name.starts_with("sim")) {
-    return Destination::of(open_device(name));
-  }
-  const Destination typical = Destination::typical(name);
-  const auto here = open_device(typical.device.target.is_cuda() ? common.device : "cpu");
-  return architecture_of(here->info()) == architecture_of(typical.device) ? Destination::of(here)
-                                                                          : typical;
-}
-
-void take_winners_of(const std::string& model, Store& store, DeviceInfo& device) {
-  std::set<std::string> models;
-  int threads = 0;
-  for (const Winner& winner : store.winners()) {
-    const bool is_for_cuda = winner.key.threads == 0;
-    if (winner.estimated != device.estimated || is_for_cuda != device.target.is_cuda()) continue;
-    models.insert(winner.key.device);
-    if (winner.key.device == model) threads = std::max(threads, winner.key.threads);
-  }
-  if (!models.contains(model)) {
-    const std::vector<std::string> known(models.begin(), models.end());
-    throw std::invalid_argument(
-        fmt::format("the database has no winners of '{}' for this kind of device; {}", model,
-                    known.empty() ? "it has none of any model" : "it has some of: " + join(known)));
-  }
-  device.model = model;
-  if (threads > 0) device.target.processors = threads;
-}
-
-std::vector<Destination> choose_destinations(const CommonOptions& common,
-                                             const BundleArguments& arguments, Store& store) {
-  if (arguments.architectures.empty()) return {Destination::of(open_device(common.device))};
-  std::vector<Destination> destinations;
-  std::set<std::string> seen;
-  for (const std::string& given : arguments.architectures) {
-    destinations.push_back(at_place("--arch " + given, [&] {
-      const std::size_t sign = given.find('=');
-      Destination destination = destination_named(common, given.substr(0, sign));
-      if (sign != given.npos) take_winners_of(given.substr(sign + 1), store, destination.device);
-      if (const std::string name = architecture_of(destination.device); !seen.insert(name).second) {
-        throw std::invalid_argument(fmt::format("{} is given twice", name));
-      }
-      return destination;
-    }));
-  }
-  return destinations;
-}
 
 std::string bundle_path(const BundleArguments& arguments) {
   const std::string name = arguments.file.substr(arguments.file.rfind('/') + 1);
@@ -94,12 +46,14 @@ Contents contents_of(const Bundle::Code& code, const Destination& destination) {
     contents.winners += static_cast<int>(step.winners.size());
   }
   std::set<const Binary*> seen;
-  for_each_variant(code.plan, [&](const std::shared_ptr<const StepVariant>& variant) {
+  const auto count = [&](const std::shared_ptr<const StepVariant>& variant) {
     const Binary& binary = *variant->code->binary;
     if (!seen.insert(&binary).second) return;
     ++contents.binaries;
     contents.bytes += std::ssize(binary.code) + std::ssize(binary.ptx);
-  });
+  };
+  for_each_variant(code.plan, count);
+  std::ranges::for_each(code.repacking, count);
   return contents;
 }
 
@@ -107,9 +61,14 @@ Contents contents_of(const Bundle::Code& code, const Destination& destination) {
 
 bool export_bundle(const CommonOptions& common, const BundleArguments& arguments) {
   const Descriptor descriptor = Descriptor::load(arguments.file);
+  if (is_file(arguments.file + "/" + kExportedBundle)) {
+    throw std::invalid_argument(arguments.file +
+                                ": this is an export: make it again with `kernsmith.export`");
+  }
   const std::string path = bundle_path(arguments);
   const std::shared_ptr<Store> store = Store::open(common.db);
-  const std::vector<Destination> destinations = choose_destinations(common, arguments, *store);
+  const std::vector<Destination> destinations =
+      destinations_named(arguments.architectures, common.device, *store);
 
   const Bundle bundle = make_bundle(descriptor.text, destinations, store);
   const std::string bytes = write_bundle(bundle);

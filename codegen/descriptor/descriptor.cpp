@@ -70,7 +70,8 @@ Value shape_tensor_contents(Value tensor, const std::vector<Expr>& values, const
 }
 
 Tensor read_input(Scope& scope, const Cursor& entry) {
-  entry.allow_keys({"name", "dtype", "shape", "strides", "values", "range", "constant", "gguf_type"});
+  entry.allow_keys(
+      {"name", "dtype", "shape", "strides", "values", "range", "constant", "gguf_type"});
   if (const auto type = entry.find("gguf_type")) type->string();  // Only the command uses it.
   Lowering& lowering = scope.lowering();
   lowering.set_place(entry.path());
@@ -165,6 +166,8 @@ Graph read_descriptor(const Cursor& root) {
     if (input.values.empty() && contents != input.node) input.updated = contents;
     if (input.constant && input.updated != kNoNode) entries[i].fail("ops update this constant");
   }
+  // So a call's tensors have the same positions in the call and in the graph.
+  std::ranges::stable_partition(graph.inputs, [](const Input& input) { return !input.constant; });
   return scope.lowering().finish();
 }
 

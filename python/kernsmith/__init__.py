@@ -6,7 +6,17 @@
 
 from kernsmith._core import __version__
 from kernsmith._explain import explain
-from kernsmith._program import Program, Stats, compile, stats
+from kernsmith._program import Program, Stats, compile, load, stats
 from kernsmith._tuning import TunedKernel, tune
 
-__all__ = ["Program", "Stats", "TunedKernel", "__version__", "compile", "explain", "stats", "tune"]
+__all__ = [
+    "Program",
+    "Stats",
+    "TunedKernel",
+    "__version__",
+    "compile",
+    "explain",
+    "load",
+    "stats",
+    "tune",
+]

@@ -1,13 +1,33 @@
 from collections.abc import Callable
 from typing import Any
 
+from kernsmith._constants import ConstantImage, GivenConstant
 from kernsmith._libraries import Library
 from kernsmith._program import Stats
 
 __version__: str
+EXPORTED_BUNDLE: str
+EXPORTED_WEIGHTS: str
 
 class Program:
-    def __init__(self, descriptor: bytes, device: str, db: str, frozen: bool, /) -> None: ...
+    def __init__(
+        self,
+        descriptor: bytes,
+        device: str,
+        db: str,
+        frozen: bool,
+        constants: list[GivenConstant] | ConstantImage,
+        library_for: Callable[[type], Library],
+        /,
+    ) -> None: ...
+    @staticmethod
+    def load(
+        path: str,
+        device: str,
+        constants: list[GivenConstant],
+        library_for: Callable[[type], Library],
+        /,
+    ) -> Program: ...
     @property
     def name(self) -> str: ...
     @property
@@ -18,6 +38,10 @@ class Program:
     def shape_tensors(self) -> list[str]: ...
     @property
     def outputs(self) -> list[str]: ...
+    @property
+    def constants(self) -> list[str]: ...
+    def constant_image(self) -> ConstantImage: ...
+    def state(self) -> dict[str, object]: ...
     def call(
         self,
         arrays: tuple[object, ...],
@@ -38,6 +62,13 @@ class SharedWorker:
     def __enter__(self) -> None: ...
     def __exit__(self, *exception: object) -> None: ...
 
+def gguf_header(
+    path: str, /
+) -> tuple[dict[str, Any], list[tuple[str, str, tuple[int, ...], int, int]]]:
+    """The metadata, in which a long array is a `range`, and each tensor's name, type, shape, offset
+    in the file and bytes."""
+
+def make_bundle(descriptor: bytes, architectures: list[str], state: list[str], /) -> bytes: ...
 def stats() -> Stats: ...
 def tune(
     descriptor: bytes, device: str, db: str, dims: dict[str, int], budget: float, /

@@ -1,9 +1,11 @@
 """Descriptors as functions on arrays."""
 
+import os
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from kernsmith import _core
+from kernsmith._constants import ConstantImage, GivenConstant, given_constants
 from kernsmith._libraries import is_array, is_array_type, library_for
 from kernsmith._matching import match
 from kernsmith._options import Descriptor, FilePath, dim_values, reading, store_path, stream_handle
@@ -20,9 +22,20 @@ class Stats(TypedDict):
 class Program:
     """A descriptor, compiled for one device by `compile`. Any number of threads may call it."""
 
-    def __init__(self, text: bytes, device: str, db: str, frozen: bool, /) -> None:
-        self._native = _core.Program(text, device, db, frozen)
+    def __init__(
+        self,
+        text: bytes,
+        device: str,
+        db: str,
+        frozen: bool,
+        constants: list[GivenConstant] | ConstantImage | None = None,
+        /,
+    ) -> None:
         self._text, self._db, self._frozen = text, db, frozen
+        self._adopt(_core.Program(text, device, db, frozen, constants or [], library_for))
+
+    def _adopt(self, native: _core.Program) -> None:
+        self._native = native
         self._inputs = tuple(self._native.inputs)
         self._outputs = tuple(self._native.outputs)
         self._shape_tensors = frozenset(self._native.shape_tensors)
@@ -34,7 +47,12 @@ class Program:
 
     @property
     def inputs(self) -> tuple[str, ...]:
+        """Those that a call passes."""
         return self._inputs
+
+    @property
+    def constants(self) -> tuple[str, ...]:
+        return tuple(self._native.constants)
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -82,23 +100,63 @@ class Program:
         return f"<kernsmith.Program {self._native.name}{signature} on {self.device}>"
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Program, (self._text, self.device, self._db, self._frozen)
+        image = self._native.constant_image() if self.constants else None
+        return Program, (self._text, self.device, self._db, self._frozen, image)
+
+
+class LoadedProgram(Program):
+    """A bundle or an export, which `load` has made ready for one device."""
+
+    def __init__(self, path: str, device: str, constants: Mapping[str, object] | None, /) -> None:
+        self._path, self._has_given_constants = path, bool(constants)
+        self._adopt(_core.Program.load(path, device, given_constants(constants), library_for))
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """What calls update, by name. The arrays share the program's memory.
+
+        They are of no library: give one to `numpy.from_dlpack`, or to PyTorch's or CuPy's.
+        """
+        return self._native.state()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        if self._has_given_constants or self._native.state():
+            raise TypeError(f"{self!r} holds values that its files lack: load it in each process")
+        return LoadedProgram, (self._path, self.device, None)
 
 
 def compile(
     descriptor: Descriptor,
     *,
+    constants: Mapping[str, object] | None = None,
     device: str | None = None,
     db: FilePath | None = None,
     frozen: bool = False,
 ) -> Program:
     """Compiles a descriptor, which is a dict, JSON text or a file's path.
 
+    `constants` has an array for each input that is `"constant": true`. Later changes to them do not
+    reach the program.
     `device` is "cpu", "cuda[:N]" or "sim[:sm_XX]"; by default "cuda" if there is a GPU, and else
     "cpu". `db` is the store's path. A `frozen` program keeps the configs that it starts with.
     """
+    given = given_constants(constants)
     with reading(descriptor) as text:
-        return Program(text, device or "", store_path(db), bool(frozen))
+        return Program(text, device or "", store_path(db), bool(frozen), given)
+
+
+def load(
+    folder_or_bundle: FilePath,
+    device: str | None = None,
+    *,
+    constants: Mapping[str, object] | None = None,
+) -> LoadedProgram:
+    """Loads what `export` or `kernsmith export` wrote, with no compiler, store or PyTorch.
+
+    A bundle is code, so trust it as you would a shared library. `constants` take the place of an
+    export's own weights, or of its state's first values.
+    """
+    return LoadedProgram(os.path.abspath(folder_or_bundle), device or "", constants)
 
 
 def stats() -> Stats:

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from kernsmith import _core
 from kernsmith._options import Descriptor, FilePath, dim_values, reading, store_path, to_seconds
-from kernsmith._program import Program
+from kernsmith._program import LoadedProgram, Program
 
 
 class TunedKernel(SimpleNamespace):  # A tuple could gain no field, and dataclasses import slowly.
@@ -32,6 +32,10 @@ def tune(
     "2m". Ctrl-C stops the search, and the next one goes on from what it measured.
     """
     sizes, seconds = dim_values(dims or {}), to_seconds(budget)
+    if isinstance(target, LoadedProgram):
+        raise TypeError(
+            "a loaded program keeps its configs: `kernsmith tune FOLDER`, then export again"
+        )
     if isinstance(target, Program):
         if device is not None or db is not None:
             raise TypeError("a program is tuned for its own device and db")

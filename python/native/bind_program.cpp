@@ -3,8 +3,11 @@
 #include <nanobind/stl/string.h>
 
 #include "python/native/arrays/array_program.h"
+#include "python/native/arrays/constants.h"
 #include "python/native/bind.h"
 #include "python/native/gil.h"
+#include "runtime/bundle/export_folder.h"
+#include "runtime/program/constant_source.h"
 #include "runtime/program/process_counters.h"
 
 namespace ks::python {
@@ -23,17 +26,77 @@ nb::dict to_dict(const ProgramCounters& counters) {
   return dict;
 }
 
-void construct(ArrayProgram* self, const nb::bytes& descriptor, const std::string& device,
-               const std::string& db, bool frozen) {
-  std::string text(descriptor.c_str(), descriptor.size());
+std::shared_ptr<Device> open_released(const std::string& name) {
   const ReleasedGil released;
-  new (self) ArrayProgram(std::move(text), open_device(device),
-                          {.store = Store::open(db), .frozen = frozen});
+  return open_device(name);
+}
+
+// Its layout, and then its blocks.
+nb::tuple image_as_tuple(const ArrayProgram& self) {
+  const ConstantImage image = self.program().constant_image();
+  nb::list parts;
+  parts.append(image.layout);
+  for (const std::string& block : image.blocks) parts.append(nb::bytes(block.data(), block.size()));
+  return nb::tuple(parts);
+}
+
+ConstantImage to_image(nb::handle parts) {
+  ConstantImage image{.layout = nb::cast<std::string>(parts[0])};
+  for (std::size_t k = 1; k < nb::len(parts); ++k) {
+    const auto block = nb::cast<nb::bytes>(parts[k]);
+    image.blocks.emplace_back(block.c_str(), block.size());
+  }
+  return image;
+}
+
+// `constants` is a list for GivenConstants, or what image_as_tuple() gave.
+void construct(ArrayProgram* self, const nb::bytes& descriptor, const std::string& device_name,
+               const std::string& db, bool frozen, nb::handle constants, nb::handle library_for) {
+  std::string text(descriptor.c_str(), descriptor.size());
+  const std::shared_ptr<Device> device = open_released(device_name);
+  const bool is_image = nb::isinstance<nb::tuple>(constants);
+  const GivenConstants given(is_image ? nb::list() : nb::cast<nb::list>(constants), library_for,
+                             *device);
+  Constants values = is_image ? Constants(to_image(constants)) : given.values();
+  const ReleasedGil released;
+  const std::shared_ptr<Store> store = Store::open(db);
+  new (self) ArrayProgram(
+      Program(std::move(text), device, {.store = store, .frozen = frozen}, std::move(values)),
+      store);
+}
+
+ArrayProgram* load_from(const std::string& path, const std::string& device_name,
+                        const nb::list& constants, nb::handle library_for) {
+  const std::shared_ptr<Device> device = open_released(device_name);
+  const GivenConstants given(constants, library_for, *device);
+  const ReleasedGil released;
+  return new ArrayProgram(load_program(path, device, given.values()), nullptr);
+}
+
+nb::list constant_names(const ArrayProgram& self) {
+  nb::list names;
+  for (const Input& input : constants_of(self.program().graph())) {
+    if (input.updated == kNoNode) names.append(input.name);
+  }
+  return names;
+}
+
+nb::dict state_arrays(const ArrayProgram& self) {
+  const Program& program = self.program();
+  const Graph& graph = program.graph();
+  nb::dict arrays;
+  for (const Input& input : constants_of(graph)) {
+    if (input.updated == kNoNode) continue;
+    arrays[input.name.c_str()] =
+        bare_array_over(program.state(input.name), graph[input.node].dtype,
+                        declared_footprint(graph, input), gpu_of(program.device().info()));
+  }
+  return arrays;
 }
 
 nb::list input_names(const ArrayProgram& self, bool only_shape_tensors) {
   nb::list names;
-  for (const Input& input : self.program().graph().inputs) {
+  for (const Input& input : arguments_of(self.program().graph())) {
     if (!only_shape_tensors || !input.values.empty()) names.append(input.name);
   }
   return names;
@@ -51,11 +114,15 @@ void bind_program(nb::module_& module) {
   using Self = const ArrayProgram&;
   nb::class_<ArrayProgram>(module, "Program")
       .def("__init__", construct)
+      .def_static("load", load_from)
       .def_prop_ro("name", [](Self self) { return self.program().graph().name; })
       .def_prop_ro("device", [](Self self) { return self.program().device().info().name; })
       .def_prop_ro("inputs", [](Self self) { return input_names(self, false); })
       .def_prop_ro("shape_tensors", [](Self self) { return input_names(self, true); })
       .def_prop_ro("outputs", output_names)
+      .def_prop_ro("constants", constant_names)
+      .def("constant_image", image_as_tuple)
+      .def("state", state_arrays)
       .def("call", &ArrayProgram::call, "arrays"_a, "dims"_a.none(), "stream"_a.none(),
            "library_for"_a)
       .def("synchronize",

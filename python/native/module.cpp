@@ -10,6 +10,7 @@ NB_MODULE(_core, module) {
   // Programs that a daemon thread or another library holds at exit are no leak.
   nanobind::set_leak_warnings(false);
   module.attr("__version__") = KERNSMITH_VERSION;
+  ks::python::bind_files(module);
   ks::python::bind_program(module);
   ks::python::bind_tune(module);
   ks::python::bind_torch(module);

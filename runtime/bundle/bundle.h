@@ -17,10 +17,11 @@ struct Bundle {
   struct Code {
     std::string architecture;  // See architecture_of().
     Plan plan;                 // Every step has its general variant. Nothing is loaded.
+    RepackingCode repacking;
   };
 
   std::string descriptor;  // For generating inputs and checking results. Running never reads it.
-  // Only what a call needs is written: the tensors that go in and out, the constants, and each
+  // Only what a call needs is written: the tensors that go in and out, the tables, and each
   // step's bindings and faults. So a bundle that was read has no ops, and no kernels in its steps.
   Graph graph;
   Pipeline pipeline;
@@ -37,6 +38,7 @@ Bundle parse_bundle(std::string_view bytes);
 Bundle read_bundle(const std::string& path);
 
 // Loads the code that suits the device best. Throws std::invalid_argument if there is none.
-Program load_bundle(const Bundle& bundle, std::shared_ptr<Device> device);
+Program load_bundle(const Bundle& bundle, std::shared_ptr<Device> device,
+                    ConstantValues constants = {});
 
 }  // namespace ks

@@ -29,7 +29,8 @@ inline constexpr int kDeepestSize = 256;
 inline constexpr std::array kAtomKinds = {AtomKind::Dim, AtomKind::FloorDiv, AtomKind::Mod,
                                           AtomKind::Min, AtomKind::Max};
 inline constexpr std::array kRoles = {Buffer::Role::Input, Buffer::Role::Output,
-                                      Buffer::Role::Constant, Buffer::Role::Workspace};
+                                      Buffer::Role::Constant, Buffer::Role::Workspace,
+                                      Buffer::Role::Packed};
 
 void append_number(std::string& bytes, std::int64_t number);
 std::int64_t number_at(std::string_view bytes, std::size_t offset);

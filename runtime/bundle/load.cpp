@@ -20,12 +20,14 @@ Bundle read_bundle(const std::string& path) try {
   throw std::invalid_argument(fmt::format("{}: {}", path, error.what()));
 }
 
-Program load_bundle(const Bundle& bundle, std::shared_ptr<Device> device) {
+Program load_bundle(const Bundle& bundle, std::shared_ptr<Device> device,
+                    ConstantValues constants) {
   const DeviceInfo& info = device->info();
   for (const std::string& architecture : architectures_that_run_on(info)) {
     const auto code = std::ranges::find(bundle.codes, architecture, &Bundle::Code::architecture);
     if (code == bundle.codes.end()) continue;
-    return {bundle.graph, bundle.pipeline, code->plan, std::move(device)};
+    return {bundle.graph,    bundle.pipeline,   code->plan,
+            code->repacking, std::move(device), std::move(constants)};
   }
   std::string held;
   for (const Bundle::Code& code : bundle.codes) {

@@ -1,5 +1,6 @@
 #include "runtime/bundle/make_bundle.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "codegen/descriptor/descriptor.h"
@@ -24,9 +25,18 @@ Bundle make_bundle(std::string descriptor, std::span<const Destination> destinat
     if (!device.target.is_cuda()) {
       plan = on_all_threads(plan, bundle.graph, bundle.pipeline, device.target);
     }
-    bundle.codes.push_back({architecture_of(device), std::move(plan)});
+    RepackingBuild repacking =
+        build_repacking(bundle.pipeline.repacking, device.target, bundle.graph.opt_dims(),
+                        *compiler, options.store.get());
+    bundle.codes.push_back({architecture_of(device), std::move(plan), std::move(repacking.code)});
   }
   return bundle;
+}
+
+void keep_as_state(Bundle& bundle, std::span<const std::string> names) {
+  for (Input& input : bundle.graph.inputs) {
+    if (std::ranges::count(names, input.name) > 0) input.constant = true;
+  }
 }
 
 }  // namespace ks

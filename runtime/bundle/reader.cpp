@@ -10,6 +10,7 @@ namespace bundle_format {
 namespace {
 
 constexpr std::int64_t kMostLanes = 64;
+constexpr std::int64_t kMostPackedBytes = std::int64_t{1} << 42;
 constexpr std::int64_t kMostThreads = 1 << 16;
 constexpr std::int64_t kWidestAlignment = 1 << 16;
 
@@ -27,8 +28,14 @@ class Reader {
       graph_.requirements.push_back({size(), std::string(in_.text("a requirement's message"))});
     });
     pipeline_.slots = sizes();
+    if (version_ >= 2) {
+      each("the number of packed buffers", [&] {
+        pipeline_.packed.push_back(in_.number("a packed buffer's bytes", 0, kMostPackedBytes));
+      });
+    }
     each("the number of buffers", [&] { read_buffer(); });
-    each("the number of steps", [&] { read_step(); });
+    each("the number of steps", [&] { read_step(pipeline_.steps.emplace_back()); });
+    if (version_ >= 2) each("the number of repacking steps", [&] { read_repacking_step(); });
     each("the number of architectures", [&] { read_code(); }, kMostArchitectures);
     in_.expect_end();
     return std::move(bundle_);
@@ -76,6 +83,17 @@ class Reader {
     if (!input.values.empty() && !holds(graph_[input.node], std::ssize(input.values))) {
       in_.fail("a shape tensor must have one integer for each of its values");
     }
+    input.constant = version_ >= 2 && in_.flag("whether an input is a constant");
+    const auto is_fixed = [](const Expr& size) {
+      return size.is_constant() && size.constant() >= 0;
+    };
+    if (!input.constant) {
+      if (graph_.inputs.size() > 1 && graph_.inputs.end()[-2].constant)
+        in_.fail("a call's input follows a constant");
+    } else if (!std::ranges::all_of(graph_[input.node].shape, is_fixed) ||
+               !std::ranges::all_of(input.strides, is_fixed)) {
+      in_.fail("a constant's shape and strides must be fixed");
+    }
   }
 
   static bool holds(const Node& tensor, std::int64_t integers) {
@@ -99,6 +117,8 @@ class Reader {
       buffer.index = in_.index("a buffer's output", graph_.outputs.size());
     } else if (buffer.role == Buffer::Role::Workspace) {
       buffer.index = in_.index("a buffer's slot", pipeline_.slots.size());
+    } else if (buffer.role == Buffer::Role::Packed) {
+      buffer.index = in_.index("a packed buffer", pipeline_.packed.size());
     } else {
       const auto bytes = std::as_bytes(std::span<const char>(in_.text("a constant")));
       const HostTensor data{DType::UInt8, {std::ssize(bytes)}, {bytes.begin(), bytes.end()}};
@@ -109,8 +129,19 @@ class Reader {
     }
   }
 
-  void read_step() {
-    Step& step = pipeline_.steps.emplace_back();
+  void read_repacking_step() {
+    Step& step = pipeline_.repacking.emplace_back();
+    read_step(step);
+    for (const Binding& binding : step.bindings) {
+      const Buffer& buffer = pipeline_.buffers[binding.buffer];
+      if (buffer.role == Buffer::Role::Packed || buffer.role == Buffer::Role::Constant) continue;
+      if (buffer.role != Buffer::Role::Input || !graph_.inputs[buffer.index].constant) {
+        in_.fail("a repacking step binds memory that only a call has");
+      }
+    }
+  }
+
+  void read_step(Step& step) {
     each("the number of bindings", [&] {
       step.bindings.push_back({.buffer = in_.index("a bound buffer", pipeline_.buffers.size())});
     });
@@ -134,6 +165,9 @@ class Reader {
       code.plan.steps.back().first_fault = first_fault;
       first_fault += static_cast<int>(step.faults.size());
     }
+    if (version_ < 2) return;
+    in_.expect_count("the number of repacking variants", pipeline_.repacking.size());
+    for (const Step& step : pipeline_.repacking) code.repacking.push_back(read_variant(step));
   }
 
   PlanStep read_choices(const Step& step) {

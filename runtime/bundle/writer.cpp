@@ -17,7 +17,8 @@ class Writer {
   explicit Writer(const Bundle& bundle) : graph_(bundle.graph) {
     put(bundle.descriptor, graph_.name, graph_.dims, graph_.inputs, graph_.outputs,
         graph_.requirements);
-    put(bundle.pipeline.slots, bundle.pipeline.buffers, bundle.pipeline.steps, bundle.codes);
+    const auto& [buffers, steps, slots, repacking, packed] = bundle.pipeline;
+    put(slots, packed, buffers, steps, repacking, bundle.codes);
   }
 
   const std::string& body() const { return body_; }
@@ -68,7 +69,7 @@ class Writer {
 
   void put(const Input& input) {
     put(Output{input.name, input.node, input.strides});
-    put(input.lanes, input.updated != kNoNode, input.values);
+    put(input.lanes, input.updated != kNoNode, input.values, input.constant);
   }
 
   void put(const Requirement& requirement) { put(requirement.must_be_zero, requirement.message); }
@@ -86,11 +87,14 @@ class Writer {
   void put(const Bundle::Code& code) {
     positions_.clear();
     std::vector<const Binary*> binaries;
-    for_each_variant(code.plan, [&](const std::shared_ptr<const StepVariant>& variant) {
+    const auto list_binary = [&](const std::shared_ptr<const StepVariant>& variant) {
       const Binary* const binary = variant->code->binary.get();
       if (positions_.try_emplace(binary, std::ssize(binaries)).second) binaries.push_back(binary);
-    });
-    put(code.architecture, binaries, code.plan.steps);
+    };
+    for_each_variant(code.plan, list_binary);
+    std::ranges::for_each(code.repacking, list_binary);
+    put(code.architecture, binaries, code.plan.steps, std::ssize(code.repacking));
+    for (const auto& variant : code.repacking) put(*variant);
   }
 
   void put(const Binary* binary) { put(binary->code, binary->ptx); }

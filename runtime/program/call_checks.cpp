@@ -6,6 +6,7 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "runtime/program/constants.h"
 #include "runtime/program/dim_solver.h"
 
 namespace ks {
@@ -18,12 +19,13 @@ template <typename... Values>
 
 // Inputs are numbered first, then outputs.
 std::string tensor_name(const Graph& graph, std::size_t tensor) {
-  if (tensor < graph.inputs.size()) return fmt::format("input '{}'", graph.inputs[tensor].name);
-  return fmt::format("output '{}'", graph.outputs[tensor - graph.inputs.size()].name);
+  const std::size_t inputs = arguments_of(graph).size();
+  if (tensor < inputs) return fmt::format("input '{}'", graph.inputs[tensor].name);
+  return fmt::format("output '{}'", graph.outputs[tensor - inputs].name);
 }
 
 template <typename Port>
-void check_count(const std::vector<Port>& ports, std::size_t given, std::string_view kind) {
+void check_count(std::span<const Port> ports, std::size_t given, std::string_view kind) {
   if (given == ports.size()) return;
   std::string names;
   for (const Port& port : ports) names += (names.empty() ? "" : ", ") + port.name;
@@ -85,12 +87,12 @@ void bind_strides(DimSolver& solver, const std::string& name, const Strides& dec
 }
 
 DimValues bind(const Graph& graph, const Call& call, std::size_t outputs) {
-  check_count(graph.inputs, call.inputs.size(), "input");
+  check_count(arguments_of(graph), call.inputs.size(), "input");
   DimSolver solver(graph.dims);
   for (const NamedDim& dim : call.dims) solver.set(dim.name, dim.value);
 
   // The first equation that fails is the one that is reported, so sizes come before strides.
-  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+  for (std::size_t i = 0; i < call.inputs.size(); ++i) {
     const Input& input = graph.inputs[i];
     const std::string name = tensor_name(graph, i);
     bind_shape(solver, name, graph[input.node], call.inputs[i]);
@@ -102,12 +104,12 @@ DimValues bind(const Graph& graph, const Call& call, std::size_t outputs) {
                     fmt::format("element {} of {}", k, name));
     }
   }
-  const std::size_t first_output = graph.inputs.size();
+  const std::size_t first_output = call.inputs.size();
   for (std::size_t i = 0; i < outputs; ++i) {
     bind_shape(solver, tensor_name(graph, first_output + i), graph[graph.outputs[i].node],
                call.outputs[i]);
   }
-  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+  for (std::size_t i = 0; i < call.inputs.size(); ++i) {
     bind_strides(solver, tensor_name(graph, i), graph.inputs[i].strides, call.inputs[i]);
   }
   for (std::size_t i = 0; i < outputs; ++i) {
@@ -137,7 +139,7 @@ void check_requirements(const Graph& graph, const DimValues& dims) {
 }
 
 DimValues bind_dims(const Graph& graph, const Call& call) {
-  check_count(graph.outputs, call.outputs.size(), "output");
+  check_count(std::span(graph.outputs), call.outputs.size(), "output");
   return bind(graph, call, graph.outputs.size());
 }
 
@@ -178,7 +180,7 @@ AddressCheck::AddressCheck(const Graph& graph, const DimValues& dims) : graph_(&
     if (bytes > 0) placements_.push_back({.tensor = index});
     tensors_.push_back({.footprint = std::move(footprint), .bytes = bytes, .written = written});
   };
-  for (const Input& input : graph.inputs) {
+  for (const Input& input : arguments_of(graph)) {
     add(graph[input.node], input.strides, input.updated != kNoNode);
   }
   for (const Output& output : graph.outputs) add(graph[output.node], output.strides, true);

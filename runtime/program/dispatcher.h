@@ -20,7 +20,7 @@ struct ProgramParts {
   Graph graph;
   Pipeline pipeline;
   ProgramOptions options;
-  std::vector<Memory> constants;  // An entry for each buffer, null unless that is a constant.
+  std::vector<Memory> constants;  // From bind_constants().
 };
 
 // Finds the code for a program's calls on one device, which on the CPU means at one thread count,

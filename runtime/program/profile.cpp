@@ -34,7 +34,7 @@ void check_size(const Pipeline& pipeline, const DimValues& dims) {
     throw std::runtime_error("these sizes are too large to simulate");
 }
 
-// The simulator counts by allocation, so each input, output, constant and slot has its own.
+// The simulator counts by allocation, so each tensor, packed buffer and slot has its own.
 class Buffers {
  public:
   Buffers(const Program& program, const DimValues& dims, Device& device)
@@ -56,9 +56,16 @@ class Buffers {
         add(buffer.dtype, graph[buffer.index].shape, {})->write(*graph[buffer.index].data);
       } else if (buffer.role == Buffer::Role::Output) {
         add(buffer.dtype, buffer.shape, buffer.strides);
+      } else if (buffer.role == Buffer::Role::Packed) {
+        add(DType::UInt8, {pipeline_.packed[buffer.index]}, {});
       } else {
         add(DType::UInt8, {max(pipeline_.slots[buffer.index], 0)}, {});
       }
+    }
+    const std::vector<StepReport> reports = program.report_repacking();
+    for (std::size_t i = 0; i < reports.size(); ++i) {
+      const Step& step = pipeline_.repacking[i];
+      repack(device, step, reports[i].rendered, *device.load(*reports[i].binary), dims, of(step));
     }
   }
 

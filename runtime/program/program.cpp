@@ -1,5 +1,7 @@
 #include "runtime/program/program.h"
 
+#include <fmt/core.h>
+
 #include <atomic>
 #include <optional>
 #include <stdexcept>
@@ -55,30 +57,21 @@ class Workspace {
   void* block_;
 };
 
-// An entry for each buffer, which is null unless that is a constant.
-std::vector<Memory> upload_constants(const Graph& graph, const Pipeline& pipeline, Device& device) {
-  std::vector<Memory> constants;
-  for (const Buffer& buffer : pipeline.buffers) {
-    Memory& memory = constants.emplace_back();
-    if (buffer.role != Buffer::Role::Constant) continue;
-    const std::vector<std::byte>& bytes = graph[buffer.index].data->bytes;
-    memory = device.allocate(bytes.size());
-    device.upload(memory.get(), bytes.data(), bytes.size());
-  }
-  return constants;
-}
-
-ProgramParts parts_of(std::string descriptor, ProgramOptions options, Device& device) {
+ProgramParts parts_of(std::string descriptor, ProgramOptions options, Constants& constants) {
   ProgramParts parts{.graph = parse_descriptor(descriptor), .options = std::move(options)};
+  if (auto* values = std::get_if<ConstantValues>(&constants)) check_constants(parts.graph, *values);
   parts.descriptor = std::make_shared<const std::string>(std::move(descriptor));
   parts.pipeline = fuse(parts.graph);
-  parts.constants = upload_constants(parts.graph, parts.pipeline, device);
   return parts;
 }
 
-ProgramParts parts_of(Graph graph, Pipeline pipeline, Device& device) {
-  std::vector<Memory> constants = upload_constants(graph, pipeline, device);
-  return {nullptr, std::move(graph), std::move(pipeline), {.frozen = true}, std::move(constants)};
+ProgramParts parts_of(Graph graph, Pipeline pipeline, Constants& constants) {
+  if (auto* values = std::get_if<ConstantValues>(&constants)) check_constants(graph, *values);
+  return {nullptr, std::move(graph), std::move(pipeline), {.frozen = true}};
+}
+
+StepReport report_of(const StepVariant& variant, ConfigSource source) {
+  return {source, variant.config, variant.rendered, variant.code->binary};
 }
 
 // A list that only grows, so that calls read it with no lock.
@@ -95,13 +88,15 @@ struct DispatcherNode {
 }  // namespace
 
 struct Program::State {
-  State(std::string descriptor, std::shared_ptr<Device> on, ProgramOptions with);
-  State(Graph tensors, Pipeline steps, const Plan& plan, std::shared_ptr<Device> on);
+  State(std::string descriptor, std::shared_ptr<Device> on, ProgramOptions with,
+        Constants constants);
+  State(Graph tensors, Pipeline steps, const Plan& plan, RepackingCode code,
+        std::shared_ptr<Device> on, Constants constants);
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State();
 
-  void set_up();
+  void set_up(const Constants& constants);
   Dispatcher& callers_dispatcher();
   std::unique_ptr<DispatcherNode> plan_for(int threads);
   void raise_queued_fault() const;
@@ -109,43 +104,63 @@ struct Program::State {
 
   const std::shared_ptr<Device> device;
   const bool is_cuda = device->target().is_cuda();
-  const ProgramParts parts;
-  DispatcherNode first;             // Others follow as callers bring other thread counts.
-  std::vector<std::string> faults;  // Fault k's message is at k - 1.
-  FaultWord fault_word;             // On CUDA, if there can be faults.
+  ProgramParts parts;
+  RepackingBuild repacking;
+  bool can_run = false;
+  std::unique_ptr<DispatcherNode> first;  // Others follow as callers bring other thread counts.
+  std::vector<std::string> faults;        // Fault k's message is at k - 1.
+  FaultWord fault_word;                   // On CUDA, if there can be faults.
 
   std::atomic<bool> was_captured = false;
   std::atomic<std::int64_t> launches = 0;
   std::atomic<int> tuned = 0;
-  const CountedProgram counted{[this] { return counters(); }};
+  std::optional<CountedProgram> counted;
 };
 
-Program::State::State(std::string descriptor, std::shared_ptr<Device> on, ProgramOptions with)
-    : device(std::move(on)),
-      parts(parts_of(std::move(descriptor), std::move(with), *device)),
-      first(parts, device) {
-  set_up();
+Program::State::State(std::string descriptor, std::shared_ptr<Device> on, ProgramOptions with,
+                      Constants constants)
+    : device(std::move(on)), parts(parts_of(std::move(descriptor), std::move(with), constants)) {
+  const auto compile = [&](std::size_t part, const std::stop_token& /*stop*/) {
+    if (part == 0) {
+      first = std::make_unique<DispatcherNode>(parts, device);
+    } else {
+      repacking =
+          build_repacking(parts.pipeline.repacking, device->target(), parts.graph.opt_dims(),
+                          device->compiler(), parts.options.store.get());
+    }
+  };
+  parts.pipeline.repacking.empty() ? compile(0, {}) : run_in_parallel(2, compile);
+  set_up(constants);
 }
 
-Program::State::State(Graph tensors, Pipeline steps, const Plan& plan, std::shared_ptr<Device> on)
+Program::State::State(Graph tensors, Pipeline steps, const Plan& plan, RepackingCode code,
+                      std::shared_ptr<Device> on, Constants constants)
     : device(std::move(on)),
-      parts(parts_of(std::move(tensors), std::move(steps), *device)),
-      first(parts, device, plan) {
-  set_up();
+      parts(parts_of(std::move(tensors), std::move(steps), constants)),
+      repacking{std::move(code)},
+      first(std::make_unique<DispatcherNode>(parts, device, plan)) {
+  set_up(constants);
 }
 
-void Program::State::set_up() {
+void Program::State::set_up(const Constants& constants) {
   device->free_retired();
+  if (const auto* values = std::get_if<ConstantValues>(&constants)) {
+    parts.constants = bind_constants(parts.graph, parts.pipeline, *device, *values, repacking.code);
+  } else if (const auto* image = std::get_if<ConstantImage>(&constants)) {
+    parts.constants = bind_constants(parts.graph, parts.pipeline, *device, *image);
+  }
+  can_run = !std::holds_alternative<NoConstants>(constants);
   for (const Step& step : parts.pipeline.steps) {
     faults.insert(faults.end(), step.faults.begin(), step.faults.end());
   }
   if (is_cuda && !faults.empty()) fault_word = device->make_fault_word();
+  counted.emplace([this] { return counters(); });
 }
 
 Program::State::~State() {
-  first.dispatcher.unsubscribe();
+  first->dispatcher.unsubscribe();
   auto resources = std::make_unique<std::vector<std::shared_ptr<const void>>>(
-      first.dispatcher.planner().modules());
+      first->dispatcher.planner().modules());
   resources->insert(resources->end(), parts.constants.begin(), parts.constants.end());
   resources->push_back(fault_word.host);
   if (was_captured) {
@@ -158,9 +173,9 @@ Program::State::~State() {
 
 Dispatcher& Program::State::callers_dispatcher() {
   // A bundle's launches take their caller's threads as they are.
-  if (is_cuda || !parts.descriptor) return first.dispatcher;
+  if (is_cuda || !parts.descriptor) return first->dispatcher;
   const int threads = device->callers_processors();
-  DispatcherNode* node = &first;
+  DispatcherNode* node = first.get();
   std::unique_ptr<DispatcherNode> made;
   while (node->dispatcher.processors() != threads) {
     DispatcherNode* next = node->next.load();
@@ -181,7 +196,7 @@ std::unique_ptr<DispatcherNode> Program::State::plan_for(int threads) {
   // Other configs could sum in another order.
   return std::make_unique<DispatcherNode>(
       parts, cpu,
-      on_all_threads(*first.dispatcher.planner().plan(), parts.graph, parts.pipeline,
+      on_all_threads(*first->dispatcher.planner().plan(), parts.graph, parts.pipeline,
                      device->target()));
 }
 
@@ -196,28 +211,33 @@ void Program::State::raise_queued_fault() const {
 
 ProgramCounters Program::State::counters() {
   ProgramCounters counts{.kernels = static_cast<int>(parts.pipeline.steps.size()),
+                         .compiles = repacking.compiles,
+                         .cache_hits = repacking.cache_hits,
                          .tuned = tuned,
                          .launches = launches};
   std::int64_t calls = 0;
-  for (DispatcherNode* node = &first; node; node = node->next) {
+  for (DispatcherNode* node = first.get(); node; node = node->next) {
     counts.compiles += node->dispatcher.planner().compiles();
     counts.cache_hits += node->dispatcher.planner().cache_hits();
     calls += node->dispatcher.calls();
   }
   if (calls == 0) {
-    const std::shared_ptr<const Plan> plan = first.dispatcher.planner().plan();
+    const std::shared_ptr<const Plan> plan = first->dispatcher.planner().plan();
     for (const PlanStep& step : plan->steps) counts.tuned += is_tuned(step.base_source);
   }
   return counts;
 }
 
-Program::Program(std::string descriptor, std::shared_ptr<Device> device, ProgramOptions options)
-    : state_(
-          std::make_unique<State>(std::move(descriptor), std::move(device), std::move(options))) {}
+Program::Program(std::string descriptor, std::shared_ptr<Device> device, ProgramOptions options,
+                 Constants constants)
+    : state_(std::make_unique<State>(std::move(descriptor), std::move(device), std::move(options),
+                                     std::move(constants))) {}
 
-Program::Program(Graph graph, Pipeline pipeline, const Plan& plan, std::shared_ptr<Device> device)
+Program::Program(Graph graph, Pipeline pipeline, const Plan& plan, RepackingCode repacking,
+                 std::shared_ptr<Device> device, Constants constants)
     : state_(std::make_unique<State>(std::move(graph), std::move(pipeline), plan,
-                                     std::move(device))) {}
+                                     std::move(repacking), std::move(device),
+                                     std::move(constants))) {}
 
 Program::Program(Program&&) noexcept = default;
 Program& Program::operator=(Program&&) noexcept = default;
@@ -236,6 +256,7 @@ DimValues Program::infer_dims(std::span<const TensorView> inputs,
 
 void Program::run(const Call& call) const {
   State& state = *state_;
+  if (!state.can_run) throw std::logic_error("a program that lacks its constants is run");
   state.raise_queued_fault();
   if (state.is_cuda) advance_swaps(*state.device, call.stream);
   Dispatcher& dispatcher = state.callers_dispatcher();
@@ -275,9 +296,32 @@ std::vector<StepReport> Program::report(const DimValues& dims) const {
   std::vector<StepReport> reports;
   for (const PlanStep& step : plan->steps) {
     const auto [variant, source] = step.choose(dims);
-    reports.push_back({source, variant->config, variant->rendered, variant->code->binary});
+    reports.push_back(report_of(*variant, source));
   }
   return reports;
+}
+
+std::vector<StepReport> Program::report_repacking() const {
+  std::vector<StepReport> reports;
+  for (const auto& variant : state_->repacking.code) {
+    reports.push_back(report_of(*variant, ConfigSource::Default));
+  }
+  return reports;
+}
+
+ConstantImage Program::constant_image() const {
+  return image_of(graph(), pipeline(), device(), state_->parts.constants);
+}
+
+Memory Program::state(std::string_view name) const {
+  for (std::size_t i = 0; i < pipeline().buffers.size(); ++i) {
+    const Buffer& buffer = pipeline().buffers[i];
+    if (buffer.role != Buffer::Role::Input) continue;
+    const Input& input = graph().inputs[buffer.index];
+    if (input.name == name && input.constant && input.updated != kNoNode)
+      return state_->parts.constants[i];
+  }
+  throw std::invalid_argument(fmt::format("the program has no state '{}'", name));
 }
 
 std::vector<Program> compile_together(std::span<const ProgramSource> sources,

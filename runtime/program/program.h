@@ -10,11 +10,10 @@
 #include "codegen/render/render.h"
 #include "runtime/device/device.h"
 #include "runtime/program/call.h"
+#include "runtime/program/constants.h"
 #include "runtime/program/options.h"
 
 namespace ks {
-
-struct Plan;
 
 struct ProgramCounters {
   int kernels = 0;     // Steps.
@@ -35,14 +34,16 @@ struct StepReport {
 // A descriptor compiled for a device. Thread-safe. Bad input throws std::invalid_argument.
 class Program {
  public:
-  Program(std::string descriptor, std::shared_ptr<Device> device, ProgramOptions options = {});
-  // Runs a bundle's plan, with no compiler or store. See Bundle for what the first two then lack.
-  Program(Graph graph, Pipeline pipeline, const Plan& plan, std::shared_ptr<Device> device);
+  Program(std::string descriptor, std::shared_ptr<Device> device, ProgramOptions options = {},
+          Constants constants = {});
+  // Runs a bundle's plans, with no compiler or store. See Bundle for what the first two then lack.
+  Program(Graph graph, Pipeline pipeline, const Plan& plan, RepackingCode repacking,
+          std::shared_ptr<Device> device, Constants constants);
   Program(Program&&) noexcept;
   Program& operator=(Program&&) noexcept;
   ~Program();
 
-  const Graph& graph() const;
+  const Graph& graph() const;  // A call passes its arguments_of().
   const Pipeline& pipeline() const;
   Device& device() const;
 
@@ -63,6 +64,10 @@ class Program {
 
   ProgramCounters counters() const;
   std::vector<StepReport> report(const DimValues& dims) const;
+  std::vector<StepReport> report_repacking() const;
+  ConstantImage constant_image() const;
+  // Where a bundle keeps this state on the device, with the strides that were declared.
+  Memory state(std::string_view name) const;
 
  private:
   struct State;

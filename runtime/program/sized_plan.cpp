@@ -26,8 +26,8 @@ SizedPlan::SizedPlan(const Graph& graph, const Pipeline& pipeline, const Plan& p
     const Buffer& buffer = pipeline.buffers[binding.buffer];
     Place place{buffer.role, static_cast<std::uintptr_t>(buffer.index)};
     if (buffer.role == Buffer::Role::Workspace) place.value = slot_offsets[buffer.index];
-    if (buffer.role == Buffer::Role::Constant) {
-      place.value = reinterpret_cast<std::uintptr_t>(constants[binding.buffer].get());
+    if (const Memory& memory = constants[binding.buffer]) {
+      place = {Buffer::Role::Constant, reinterpret_cast<std::uintptr_t>(memory.get())};
     }
     return place;
   };

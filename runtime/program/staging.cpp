@@ -72,17 +72,27 @@ HostTensor DeviceTensor::read() const {
   return values;
 }
 
-std::vector<HostTensor> run_staged(const Program& program, std::vector<HostTensor>& inputs,
+ConstantValues constants_among(const Graph& graph, std::span<const HostTensor> inputs) {
+  ConstantValues values;
+  for (std::size_t i = arguments_of(graph).size(); i < inputs.size(); ++i) {
+    values.push_back(
+        {graph.inputs[i].name, inputs[i].bytes.data(), inputs[i].dtype, inputs[i].shape});
+  }
+  return values;
+}
+
+std::vector<HostTensor> run_staged(const Program& program, std::span<HostTensor> inputs,
                                    const DimValues& dims, std::int64_t offset) {
   const Graph& graph = program.graph();
-  if (inputs.size() != graph.inputs.size() || dims.size() != graph.dims.size()) {
+  const std::span<const Input> arguments = arguments_of(graph);
+  if (inputs.size() != arguments.size() || dims.size() != graph.dims.size()) {
     throw std::invalid_argument("a program needs one value for each of its inputs and dims");
   }
   std::vector<NamedDim> named;
   std::vector<std::vector<std::int64_t>> strides;
   std::vector<TensorView> views;
   for (std::size_t i = 0; i < dims.size(); ++i) named.push_back({graph.dims[i].name, dims[i]});
-  for (const Input& input : graph.inputs) strides.push_back(evaluate(input.strides, dims));
+  for (const Input& input : arguments) strides.push_back(evaluate(input.strides, dims));
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     views.push_back({inputs[i].bytes.data(), inputs[i].dtype, inputs[i].shape});
     if (graph.inputs[i].values.empty()) views.back().strides = strides[i];
@@ -94,7 +104,7 @@ std::vector<HostTensor> run_staged(const Program& program, std::vector<HostTenso
     staged.emplace_back(program.device(), graph[id].dtype, evaluate(graph[id].shape, dims),
                         evaluate(declared, dims), offset);
   };
-  for (const Input& input : graph.inputs) stage(input.node, input.strides);
+  for (const Input& input : arguments) stage(input.node, input.strides);
   for (const Output& output : graph.outputs) stage(output.node, output.strides);
   views.resize(staged.size());
   for (std::size_t i = 0; i < staged.size(); ++i) {

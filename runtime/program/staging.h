@@ -9,7 +9,7 @@
 #include "codegen/ir/expr.h"
 #include "codegen/ir/host_tensor.h"
 #include "runtime/device/device.h"
-#include "runtime/program/call.h"
+#include "runtime/program/constants.h"
 
 namespace ks {
 
@@ -40,9 +40,12 @@ class DeviceTensor {
   void* data_;
 };
 
-// Copies the inputs to the device, runs the program at `dims` and returns its outputs. Inputs that
-// it updates are copied back. With an `offset`, every tensor is that many elements misaligned.
-std::vector<HostTensor> run_staged(const Program& program, std::vector<HostTensor>& inputs,
+// `inputs` has a value for each of Graph::inputs. The result refers to them.
+ConstantValues constants_among(const Graph& graph, std::span<const HostTensor> inputs);
+
+// Copies a call's inputs to the device, runs the program at `dims` and returns its outputs. Inputs
+// that it updates are copied back. With an `offset`, every tensor is that many elements misaligned.
+std::vector<HostTensor> run_staged(const Program& program, std::span<HostTensor> inputs,
                                    const DimValues& dims, std::int64_t offset = 0);
 
 }  // namespace ks

@@ -28,8 +28,8 @@ endfunction()
 kernsmith_fuzzed(fuzzed_ir codegen/ir/*.cpp)
 kernsmith_fuzzed(fuzzed_descriptor codegen/descriptor/*.cpp)
 kernsmith_fuzzed(fuzzed_fusion codegen/fusion/*.cpp)
-kernsmith_fuzzed(fuzzed_files cli/io/elements.cpp cli/io/np*.cpp cli/io/safetensors.cpp
-  cli/io/gguf.cpp cli/io/shard_index.cpp)
+kernsmith_fuzzed(fuzzed_files cli/io/elements.cpp cli/io/np*.cpp cli/io/checkpoints.cpp
+  cli/io/shard_index.cpp runtime/files/*.cpp)
 kernsmith_fuzzed(fuzzed_import
   runtime/store/exchange_reader.cpp runtime/store/rows.cpp runtime/program/tuning_key.cpp)
 kernsmith_fuzzed(fuzzed_bundle runtime/bundle/decoder.cpp runtime/bundle/format.cpp

@@ -1,6 +1,6 @@
 #include <sstream>
 
-#include "cli/io/gguf.h"
+#include "cli/io/checkpoints.h"
 #include "tensor_request.h"
 
 void ks::fuzz::gguf_target(std::string_view bytes) {

@@ -1,7 +1,7 @@
 #include <cstring>
 #include <sstream>
 
-#include "cli/io/safetensors.h"
+#include "cli/io/checkpoints.h"
 #include "tensor_request.h"
 
 void ks::fuzz::safetensors_target(std::string_view bytes) {

@@ -134,7 +134,7 @@ def npy(command):
 
 
 def safetensors(command):
-    names = re.findall(r'\{"(\w+)", DType::', text_of("cli/io/safetensors.cpp"))
+    names = re.findall(r'\{"(\w+)", DType::', text_of("runtime/files/safetensors.cpp"))
     seeds = []
     for dtype, (name, width) in enumerate(zip(names, WIDTHS, strict=True)):
         tensors = {

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "codegen/descriptor/descriptor.h"
 #include "codegen/ir/hash.h"
 #include "codegen/reference/blindness.h"
 #include "codegen/reference/inputs.h"
@@ -25,6 +26,22 @@ ProgramOptions with_store(ProgramOptions options) {
     options.frozen = true;
   }
   return options;
+}
+
+Constants none_for(const std::string& descriptor) {
+  if (constants_of(parse_descriptor(descriptor)).empty()) return {};
+  return NoConstants();
+}
+
+// Kernels read it where it is, between its guards.
+ConstantValue in_place(const std::string& name, const TensorView& view) {
+  return {.name = name,
+          .data = view.data,
+          .dtype = view.dtype,
+          .shape = {view.shape.begin(), view.shape.end()},
+          .strides = {view.strides.begin(), view.strides.end()},
+          .place = ConstantValue::Place::Device,
+          .owner = std::make_shared<int>()};
 }
 
 struct Result {
@@ -55,7 +72,10 @@ std::optional<std::string> blindness_of(const Graph& graph,
 }  // namespace
 
 Harness::Harness(std::string descriptor, const std::string& device, ProgramOptions options)
-    : program_(std::move(descriptor), shared_device(device), with_store(std::move(options))) {}
+    : descriptor_(std::move(descriptor)),
+      device_(shared_device(device)),
+      options_(with_store(std::move(options))),
+      program_(descriptor_, device_, options_, none_for(descriptor_)) {}
 
 DimValues Harness::dims_of(const Trial& trial) const {
   const std::vector<Dim>& dims = program_.graph().dims;
@@ -107,8 +127,15 @@ std::vector<HostTensor> Harness::run(const Trial& trial) const {
   std::vector<NamedDim> named;
   for (const Dim& dim : graph.dims) named.push_back({dim.name, dims[named.size()]});
   const std::size_t inputs = graph.inputs.size();
-  program_.run({std::span(views).first(inputs), std::span(views).subspan(inputs), named});
-  program_.synchronize();
+  const std::size_t arguments = arguments_of(graph).size();
+  ConstantValues constants;
+  for (std::size_t k = arguments; k < inputs; ++k)
+    constants.push_back(in_place(graph.inputs[k].name, views[k]));
+  std::optional<Program> bound;
+  if (!constants.empty()) bound.emplace(descriptor_, device_, options_, constants);
+  const Program& program = bound ? *bound : program_;
+  program.run({std::span(views).first(arguments), std::span(views).subspan(inputs), named});
+  program.synchronize();
 
   std::vector<HostTensor> results;
   for (const Output& output : graph.outputs) {

@@ -34,6 +34,7 @@ struct Trial {
 };
 
 // A compiled program, for several trials. Without a store in its options it uses private_store().
+// If the descriptor has constants, program() cannot run, and each trial makes one with its own.
 class Harness {
  public:
   Harness(std::string descriptor, const std::string& device, ProgramOptions options = {});
@@ -56,6 +57,9 @@ class Harness {
   testing::AssertionResult compare(const Trial& trial,
                                    const std::vector<reference::Estimate>& expected) const;
 
+  std::string descriptor_;
+  std::shared_ptr<Device> device_;
+  ProgramOptions options_;
   Program program_;
 };
 

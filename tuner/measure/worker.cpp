@@ -75,8 +75,8 @@ DeviceFacts Worker::describe(const std::string& device) {
   return worker.reply_.device;
 }
 
-void Worker::use_checked_step(int step, const Watch& watch) {
-  set_up_ = {.kind = Request::Kind::Derive, .step = step};
+void Worker::use_checked_step(int step, const Watch& watch, std::vector<Binary> repacking) {
+  set_up_ = {.kind = Request::Kind::Derive, .step = step, .repacking = std::move(repacking)};
   first_pass_.reset();
   first_check_seconds_.reset();
   set_up(watch);

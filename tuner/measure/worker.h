@@ -67,7 +67,7 @@ class Worker {
   // Each chooses the step that later candidates belong to. The first runs the reference, which may
   // take seconds, and only once however many workers follow. After the second nothing can be
   // checked.
-  void use_checked_step(int step, const Watch& watch);
+  void use_checked_step(int step, const Watch& watch, std::vector<Binary> repacking = {});
   void use_blank_step(int step, const Watch& watch);
 
   // A run that takes many times longer than the step's first check counts as a hang.

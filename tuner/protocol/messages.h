@@ -14,7 +14,7 @@
 
 namespace ks {
 
-inline constexpr std::uint32_t kProtocolVersion = 3;
+inline constexpr std::uint32_t kProtocolVersion = 4;
 
 // The descriptors that a worker starts with.
 inline constexpr int kWorkerSocket = 3;
@@ -47,6 +47,7 @@ struct Request {
   Config config;
   Binary binary;
   int samples = 0;
+  std::vector<Binary> repacking;  // To derive or reload: one for each of repacking_for() the step.
 };
 
 // All that a tuner needs to know of a device that it does not open.
@@ -70,9 +71,11 @@ inline void transfer(Archive& archive, Assignment& assignment) {
           assignment.seed);
 }
 
+inline void transfer(Archive& archive, Binary& binary) { archive(binary.code, binary.ptx); }
+
 inline void transfer(Archive& archive, Request& request) {
-  archive(request.kind, request.step, request.config, request.binary.code, request.binary.ptx,
-          request.samples);
+  archive(request.kind, request.step, request.config, request.binary, request.samples,
+          request.repacking);
 }
 
 inline void transfer(Archive& archive, DeviceFacts& device) {

@@ -11,7 +11,8 @@ bool is_weight(const Pipeline& pipeline, const Step& step, const Binding& bindin
   const std::string_view skeleton = skeleton_name(*step.kernel);
   const Buffer::Role role = pipeline.buffers[binding.buffer].role;
   return (skeleton == "product" || skeleton == "attention") && binding.after == kNoNode &&
-         (role == Buffer::Role::Input || role == Buffer::Role::Constant);
+         (role == Buffer::Role::Input || role == Buffer::Role::Constant ||
+          role == Buffer::Role::Packed);
 }
 
 }  // namespace

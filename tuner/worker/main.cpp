@@ -16,6 +16,7 @@
 #include "tuner/protocol/messages.h"
 #include "tuner/worker/device_facts.h"
 #include "tuner/worker/memory_limit.h"
+#include "tuner/worker/packed_buffers.h"
 #include "tuner/worker/testbed.h"
 
 namespace ks {
@@ -34,13 +35,14 @@ class Server {
     switch (request.kind) {
       case Request::Kind::Derive: {
         testbed_.reset();
-        auto fixtures = make_fixtures(graph_, dims_, pipeline_.steps.at(request.step), seed_);
+        const Step whole = with_repacked_constants(pipeline_, pipeline_.steps.at(request.step));
+        auto fixtures = make_fixtures(graph_, dims_, whole, seed_);
         save_fixtures(fixtures, kWorkerFixture);
-        set_up(request.step).use(std::move(fixtures));
+        set_up(request.step).use(std::move(fixtures), request.repacking);
         break;
       }
       case Request::Kind::Reload:
-        set_up(request.step).use(load_fixtures(graph_, dims_, kWorkerFixture));
+        set_up(request.step).use(load_fixtures(graph_, dims_, kWorkerFixture), request.repacking);
         break;
       case Request::Kind::Blank:
         set_up(request.step);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/support/digest.h"
+#include "tuner/worker/packed_buffers.h"
 
 namespace ks {
 namespace {
@@ -28,13 +29,16 @@ Testbed::Testbed(Device& device, const Pipeline& pipeline, int step, DimValues d
       dims_(std::move(dims)),
       fault_(device.make_fault_word()) {
   for (const Binding& binding : step_.bindings) {
-    const Buffer& buffer = pipeline.buffers[binding.buffer];
+    Buffer buffer = pipeline.buffers[binding.buffer];
+    if (buffer.role == Buffer::Role::Packed) {
+      buffer = {.dtype = DType::UInt8, .shape = {pipeline.packed[buffer.index]}, .strides = {1}};
+    }
     const auto entry = buffers_.try_emplace(binding.buffer, device, buffer, dims_).first;
     addresses_.push_back(entry->second.data());
   }
 }
 
-void Testbed::use(std::vector<Fixture> fixtures) {
+void Testbed::use(std::vector<Fixture> fixtures, std::span<const Binary> repacking) {
   const std::vector<Binding>& bindings = step_.bindings;
   for (Fixture& fixture : fixtures) {
     for (auto& [id, buffer] : buffers_) buffer.add_pass();
@@ -43,9 +47,15 @@ void Testbed::use(std::vector<Fixture> fixtures) {
       buffers_.at(bindings[i].buffer)
           .must_give({fixture.reference, bindings[i].after, std::move(fixture.after.at(i))});
     }
+    const reference::NodeValues& given = fixture.reference->given();
+    const auto packed = packed_buffers(device_, pipeline_, step_, dims_, repacking, given);
     for (const Binding& binding : bindings) {
-      if (binding.before == kNoNode) continue;
-      buffers_.at(binding.buffer).starts_with(fixture.reference->given().at(binding.before));
+      const Buffer& buffer = pipeline_.buffers[binding.buffer];
+      if (buffer.role == Buffer::Role::Packed) {
+        buffers_.at(binding.buffer).starts_with(packed.at(buffer.index));
+      } else if (binding.before != kNoNode) {
+        buffers_.at(binding.buffer).starts_with(given.at(binding.before));
+      }
     }
     ++passes_;
   }

@@ -21,8 +21,8 @@ class Testbed {
  public:
   Testbed(Device& device, const Pipeline& pipeline, int step, DimValues dims);
 
-  // Needed for check().
-  void use(std::vector<Fixture> fixtures);
+  // Needed for check(). `repacking` is as packed_buffers() takes it.
+  void use(std::vector<Fixture> fixtures, std::span<const Binary> repacking);
 
   Reply check(const Config& config, const Binary& binary);
   Reply time(const Config& config, const Binary& binary, int samples);

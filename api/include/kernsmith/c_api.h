@@ -63,12 +63,24 @@ typedef struct kernsmith_dim {
   int64_t value;
 } kernsmith_dim;
 
+/* The value of an input that is "constant": true. It may have any strides and any address. */
+typedef struct kernsmith_constant {
+  const char* name;
+  kernsmith_tensor tensor; /* On the host, whatever the program's device is, */
+  int32_t is_on_device;    /* unless this says otherwise. */
+  /* Promises that the elements stay as they are until the program is destroyed and its work is
+   * done, so that it need not copy them. */
+  int32_t is_lasting;
+} kernsmith_constant;
+
 typedef struct kernsmith_compile_options {
   size_t struct_size;
   const char* device; /* "cpu", "cuda[:N]" or "sim[:sm_XX]". */
   const char* store;
   int32_t frozen;
   int32_t reserved; /* Zero. */
+  const kernsmith_constant* constants;
+  size_t constant_count;
 } kernsmith_compile_options;
 
 typedef struct kernsmith_call {
@@ -99,6 +111,7 @@ typedef struct kernsmith_program_info {
   int32_t compiles;
   int32_t cache_hits;
   int32_t tuned;
+  size_t constant_count;
 } kernsmith_program_info;
 
 typedef struct kernsmith_dim_info {
@@ -139,6 +152,10 @@ KERNSMITH_API kernsmith_status kernsmith_program_compile(const char* descriptor,
 KERNSMITH_API kernsmith_status kernsmith_program_load(const void* bundle, size_t bytes,
                                                       const char* device,
                                                       kernsmith_program** program);
+KERNSMITH_API kernsmith_status kernsmith_program_load_with_constants(
+    const void* bundle, size_t bytes, const char* device, const kernsmith_constant* constants,
+    size_t constant_count, kernsmith_program** program);
+/* `path` may also be a folder from Python's `kernsmith.export`. */
 KERNSMITH_API kernsmith_status kernsmith_program_load_file(const char* path, const char* device,
                                                            kernsmith_program** program);
 KERNSMITH_API void kernsmith_program_destroy(kernsmith_program* program); /* Which may be null. */
@@ -155,6 +172,12 @@ KERNSMITH_API kernsmith_status kernsmith_program_input(const kernsmith_program* 
 KERNSMITH_API kernsmith_status kernsmith_program_output(const kernsmith_program* program,
                                                         size_t index, const kernsmith_call* call,
                                                         kernsmith_tensor_info* info);
+/* One that is written is an export's state, which lies at `*data` on the device. */
+KERNSMITH_API kernsmith_status kernsmith_program_constant(const kernsmith_program* program,
+                                                          size_t index,
+                                                          kernsmith_tensor_info* info);
+KERNSMITH_API kernsmith_status kernsmith_program_state(const kernsmith_program* program,
+                                                       const char* name, void** data);
 
 KERNSMITH_API kernsmith_status kernsmith_program_run(const kernsmith_program* program,
                                                      const kernsmith_call* call);

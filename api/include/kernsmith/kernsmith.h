@@ -90,6 +90,16 @@ struct DimValue {
   std::int64_t value = 0;
 };
 
+// The value of an input that is "constant": true. It may have any strides and any address.
+struct Constant {
+  std::string name;
+  TensorView tensor;          // On the host, whatever the program's device is,
+  bool is_on_device = false;  // unless this says otherwise.
+  // With none, the program copies what it needs. An owner promises that the elements stay as they
+  // are while it lives, and the program may then hold it, and read them where they are.
+  std::shared_ptr<const void> owner = {};
+};
+
 struct CompileOptions {
   // "cpu", "cuda[:N]" or "sim[:sm_XX]". Empty for "cuda" if there is a GPU, and else "cpu".
   std::string device = {};
@@ -97,6 +107,7 @@ struct CompileOptions {
   std::string store = {};
   // Keeps the configs that it starts with, so that results repeat bit for bit. Leaves no jobs.
   bool frozen = false;
+  std::vector<Constant> constants = {};
 };
 
 // Gives a call the memory for its intermediate values: at most one block, on the program's device
@@ -128,15 +139,23 @@ class KERNSMITH_API Program {
   // `descriptor` is the JSON text.
   explicit Program(std::string_view descriptor, const CompileOptions& options = {});
 
-  // From a bundle that `kernsmith export` wrote, with no compiler or store. A bundle holds code, so
-  // trust it as you would a shared library. `device` is as in CompileOptions.
-  static Program load(const std::string& path, const std::string& device = {});
-  static Program load(std::span<const std::byte> bundle, const std::string& device = {});
+  // From a bundle that `kernsmith export` wrote, or a folder that Python's `kernsmith.export` did,
+  // with no compiler or store. A bundle holds code, so trust it as you would a shared library.
+  // `device` is as in CompileOptions. A folder has its own constants, which those given replace.
+  static Program load(const std::string& path, const std::string& device = {},
+                      std::span<const Constant> constants = {});
+  static Program load(std::span<const std::byte> bundle, const std::string& device = {},
+                      std::span<const Constant> constants = {});
 
   const std::string& device() const;  // In full: "cpu", "cuda:0", "sim:sm_80".
   const std::vector<DimInfo>& dims() const;
-  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& inputs() const;  // Those that a call passes.
   const std::vector<TensorInfo>& outputs() const;
+  // Those that are written are an export's state: the program keeps them, and each call updates
+  // them.
+  const std::vector<TensorInfo>& constants() const;
+  std::vector<TensorLayout> constant_layouts() const;
+  void* state(std::string_view name) const;  // On the device. It lasts as long as the program.
 
   // What the inputs must look like at these dims. Those left out have their opt size.
   std::vector<TensorLayout> input_layouts(std::span<const DimValue> dims = {}) const;

@@ -10,6 +10,7 @@
 
 #include "python/native/dlpack.h"
 #include "python/native/gil.h"
+#include "runtime/device/cuda_driver.h"
 
 namespace ks::python {
 namespace {
@@ -52,11 +53,13 @@ Argument::Argument(const Port& port, nb::handle array, nb::handle library_for,
     }
   }
   if (!dtype_) {
-    throw std::invalid_argument(fmt::format("{} has a dtype that Kernsmith lacks, and must be {}",
-                                            port.label, name_of(port.node->dtype)));
+    throw std::invalid_argument(
+        fmt::format("{} has a dtype that Kernsmith lacks{}", port.label,
+                    port.node ? fmt::format(", and must be {}", name_of(port.node->dtype)) : ""));
   }
   // Few libraries have a type for these pairs.
-  if (dtype_ == DType::UInt8 && port.node->dtype == DType::Float4E2M1x2) dtype_ = port.node->dtype;
+  if (dtype_ == DType::UInt8 && port.node && port.node->dtype == DType::Float4E2M1x2)
+    dtype_ = port.node->dtype;
   locate(port);
 }
 
@@ -125,10 +128,25 @@ TensorView Argument::view() const {
           {array_.stride_ptr(), array_.ndim()}};
 }
 
+std::optional<int> gpu_of(const DeviceInfo& device) {
+  if (!device.target.is_cuda()) return std::nullopt;
+  constexpr std::string_view kGpu = "cuda:";
+  if (device.name.starts_with(kGpu)) return std::stoi(device.name.substr(kGpu.size()));
+  int ordinal = 0;
+  while (CudaDriver::simulator().sm(ordinal) != device.target.sm) ++ordinal;
+  return ordinal;
+}
+
 nb::object make_bare_array(DType dtype, const Footprint& footprint, Device& device,
                            std::optional<int> gpu) {
   const std::size_t bytes = footprint.bytes();
-  auto memory = std::make_unique<Memory>(gpu ? device.allocate(bytes) : allocate_on_host(bytes));
+  return bare_array_over(gpu ? device.allocate(bytes) : allocate_on_host(bytes), dtype, footprint,
+                         gpu);
+}
+
+nb::object bare_array_over(Memory shared, DType dtype, const Footprint& footprint,
+                           std::optional<int> gpu) {
+  auto memory = std::make_unique<Memory>(std::move(shared));
   std::byte* const data = memory->get();
   const nb::capsule owner(memory.release(),
                           [](void* held) noexcept { delete static_cast<Memory*>(held); });

@@ -39,8 +39,13 @@ class Argument {
   std::vector<std::int64_t> value_strides_;
 };
 
+// The ordinal that DLPack gives a device. Nothing for the CPU.
+std::optional<int> gpu_of(const DeviceInfo& device);
+
 // An array of no library's, with memory of its own: on the host, or on `device` if it has a `gpu`.
 nanobind::object make_bare_array(DType dtype, const Footprint& footprint, Device& device,
+                                 std::optional<int> gpu);
+nanobind::object bare_array_over(Memory shared, DType dtype, const Footprint& footprint,
                                  std::optional<int> gpu);
 
 }  // namespace ks::python

@@ -9,7 +9,6 @@
 
 #include "python/native/arrays/fitted_run.h"
 #include "python/native/gil.h"
-#include "runtime/device/cuda_driver.h"
 #include "runtime/program/call_checks.h"
 
 namespace ks::python {
@@ -19,15 +18,6 @@ namespace nb = nanobind;
 
 // Bounds a program's memory when shapes never repeat.
 constexpr std::size_t kMostLayouts = 128;
-
-std::optional<int> ordinal_of(const DeviceInfo& device) {
-  if (!device.target.is_cuda()) return std::nullopt;
-  constexpr std::string_view kGpu = "cuda:";
-  if (device.name.starts_with(kGpu)) return std::stoi(device.name.substr(kGpu.size()));
-  int ordinal = 0;
-  while (CudaDriver::simulator().sm(ordinal) != device.target.sm) ++ordinal;
-  return ordinal;
-}
 
 std::string place_name(std::optional<int> gpu) {
   return gpu ? fmt::format("CUDA device {}", *gpu) : "the host";
@@ -43,17 +33,16 @@ nb::tuple describe_output(DType dtype, const Footprint& footprint) {
 
 }  // namespace
 
-ArrayProgram::ArrayProgram(std::string descriptor, std::shared_ptr<Device> device,
-                           ProgramOptions options)
-    : store_(options.store),
-      program_(std::move(descriptor), std::move(device), std::move(options)),
+ArrayProgram::ArrayProgram(Program program, std::shared_ptr<Store> store)
+    : store_(std::move(store)),
+      program_(std::move(program)),
       ports_(ports_of(program_.graph())),
-      gpu_(ordinal_of(program_.device().info())) {}
+      gpu_(gpu_of(program_.device().info())) {}
 
 nb::object ArrayProgram::call(const nb::tuple& arrays, const GivenDims& dims, StreamNumber stream,
                               nb::handle library_for) {
   const std::size_t given = arrays.size();
-  if (given != program_.graph().inputs.size() && given != ports_.size()) {
+  if (given != arguments_of(program_.graph()).size() && given != ports_.size()) {
     throw std::invalid_argument("a call needs all inputs, and all outputs or none");
   }
   const std::size_t leader = leader_of(arrays);
@@ -153,7 +142,7 @@ std::shared_ptr<const ArrayProgram::Prepared> ArrayProgram::prepare(
     for (const auto& [name, value] : *dims) named.push_back({name, value});
   }
   const Graph& graph = program_.graph();
-  const std::size_t inputs = graph.inputs.size();
+  const std::size_t inputs = arguments_of(graph).size();
   make_call_key(graph, {tensors.first(inputs), tensors.subspan(inputs), named}, key_);
   if (const auto known = prepared_.find(key_); known != prepared_.end()) return known->second;
 

@@ -16,7 +16,8 @@ class ArrayProgram {
  public:
   using GivenDims = std::optional<std::map<std::string, std::int64_t>>;
 
-  ArrayProgram(std::string descriptor, std::shared_ptr<Device> device, ProgramOptions options);
+  // `store` may be null.
+  ArrayProgram(Program program, std::shared_ptr<Store> store);
 
   const Program& program() const { return program_; }
 

@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "runtime/program/call_checks.h"
+#include "runtime/program/constants.h"
 #include "runtime/program/dim_solver.h"
 
 namespace ks::python {
@@ -100,7 +101,7 @@ std::vector<bool> fit_strides(DimSolver& solver, std::span<const Port> ports,
 
 std::vector<Port> ports_of(const Graph& graph) {
   std::vector<Port> ports;
-  for (const Input& input : graph.inputs) {
+  for (const Input& input : arguments_of(graph)) {
     ports.push_back({.label = fmt::format("input '{}'", input.name),
                      .node = &graph[input.node],
                      .strides = &input.strides,

@@ -14,8 +14,8 @@ namespace ks::python {
 
 // What the descriptor says of a tensor. It refers to the graph.
 struct Port {
-  std::string label;  // "input 'x'"
-  const Node* node = nullptr;
+  std::string label;           // "input 'x'"
+  const Node* node = nullptr;  // Null for a constant, which the program checks.
   const Strides* strides = nullptr;
   const std::vector<Expr>* values = nullptr;  // Of a shape tensor, and else null.
   bool is_output = false;

@@ -7,26 +7,11 @@
 #include <stdexcept>
 
 #include "python/native/arrays/strided_copy.h"
+#include "runtime/program/host_copy.h"
 #include "runtime/program/mirror.h"
 
 namespace ks::python {
 namespace {
-
-// The addresses [begin, end) that a tensor lies within.
-struct Extent {
-  std::intptr_t begin = 0, end = 0;
-};
-
-Extent extent_of(const TensorView& view) {
-  const auto address = reinterpret_cast<std::intptr_t>(view.data);
-  Extent extent{address, address + size_of(view.dtype)};
-  for (std::size_t axis = 0; axis < view.shape.size(); ++axis) {
-    if (view.shape[axis] == 0) return {};
-    const std::int64_t reach = (view.shape[axis] - 1) * view.strides[axis] * size_of(view.dtype);
-    (reach < 0 ? extent.begin : extent.end) += reach;
-  }
-  return extent;
-}
 
 // Counted from the lowest address.
 Footprint footprint_of(const TensorView& view) {
@@ -86,7 +71,7 @@ std::shared_ptr<void> borrow(Device& device, bool on_host, std::size_t bytes, St
 
 void run_exact(const Program& program, const LooseCall& loose,
                std::span<const TensorView> tensors) {
-  const std::size_t inputs = program.graph().inputs.size();
+  const std::size_t inputs = arguments_of(program.graph()).size();
   Call call{.inputs = tensors.first(inputs),
             .outputs = tensors.subspan(inputs),
             .dims = loose.layout.dims};

@@ -1,4 +1,4 @@
-#include "cli/io/safetensors.h"
+#include "runtime/files/safetensors.h"
 
 #include <fmt/core.h>
 
@@ -12,7 +12,7 @@
 #include "codegen/descriptor/json.h"
 #include "codegen/descriptor/spelling.h"
 
-namespace ks::cli {
+namespace ks {
 namespace {
 
 using descriptor::Cursor;
@@ -148,35 +148,23 @@ std::vector<StoredTensor> read_entries(const Cursor& header, std::int64_t data_b
   return tensors;
 }
 
-const StoredTensor& find_tensor(const std::vector<StoredTensor>& tensors, std::string_view name) {
-  std::vector<std::string_view> names;
-  for (const StoredTensor& tensor : tensors) {
-    if (names.emplace_back(tensor.place.key()) == name) return tensor;
-  }
-  throw std::invalid_argument(descriptor::unknown_name("tensor", name, names));
-}
-
 }  // namespace
 
-HostTensor read_safetensor(std::istream& stream, const WantedTensor& wanted) {
-  const auto& [name, dtype, most_bytes] = wanted;
+TensorTable read_safetensors_header(std::istream& stream) {
   const std::int64_t file_bytes = size_of_file(stream);
   const std::string text = read_header_text(stream, file_bytes);
   const std::int64_t data_start = kLengthBytes + std::ssize(text);
   const descriptor::Json header =
       descriptor::parse_strict_json(text, kHeaderLimits.values, "header");
-  const std::vector<StoredTensor> tensors =
-      read_entries(Cursor(header, "header"), file_bytes - data_start);
-
-  const StoredTensor& tensor = find_tensor(tensors, name);
-  if (tensor.dtype != dtype) {
-    throw std::invalid_argument(fmt::format(
-        "tensor {} holds {}, where {} is needed", quote(name),
-        tensor.dtype ? std::string(name_of(*tensor.dtype)) : quote(tensor.place["dtype"].string()),
-        name_of(dtype)));
+  TensorTable table;
+  for (StoredTensor& tensor : read_entries(Cursor(header, "header"), file_bytes - data_start)) {
+    table[std::string(tensor.place.key())] = {.type = tensor.place["dtype"].string(),
+                                              .dtype = tensor.dtype,
+                                              .shape = std::move(tensor.shape),
+                                              .offset = data_start + tensor.begin,
+                                              .bytes = tensor.end - tensor.begin};
   }
-  stream.seekg(data_start + tensor.begin);
-  return read_elements(stream, dtype, tensor.shape, most_bytes);
+  return table;
 }
 
-}  // namespace ks::cli
+}  // namespace ks

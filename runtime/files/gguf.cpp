@@ -1,4 +1,4 @@
-#include "cli/io/gguf.h"
+#include "runtime/files/gguf.h"
 
 #include <fmt/core.h>
 
@@ -11,7 +11,7 @@
 
 #include "codegen/descriptor/spelling.h"
 
-namespace ks::cli {
+namespace ks {
 namespace {
 
 using descriptor::quote;
@@ -21,6 +21,7 @@ constexpr std::int64_t kMostEntries = 1 << 20;
 constexpr std::int64_t kLongestName = 65535;
 constexpr std::uint32_t kMostAxes = 4;
 constexpr int kDeepestArray = 8;
+constexpr std::int64_t kLongestKeptArray = 1024;
 
 struct GgmlType {
   std::uint32_t id;
@@ -88,8 +89,10 @@ class HeaderReader {
     return static_cast<std::int64_t>(claimed);
   }
 
-  std::string name() {
-    std::string text(count("bytes of a name", 1, kLongestName), '\0');
+  std::string name() { return text(count("bytes of a name", 1, kLongestName)); }
+
+  std::string text(std::int64_t bytes) {
+    std::string text(bytes, '\0');
     advance(std::ssize(text));
     stream_.read(text.data(), std::ssize(text));
     return text;
@@ -101,17 +104,58 @@ class HeaderReader {
     return type;
   }
 
-  void skip_value(std::uint32_t type, int depth = 0) {
-    if (type == kStringValue) return skip(count("bytes of a string", 1));
-    if (type != kArrayValue) return skip(kLeastValueBytes[type]);
-    if (depth == kDeepestArray) fail(fmt::format("arrays are nested more than {} deep", depth));
-    const std::uint32_t item = value_type();
-    const std::int64_t items = count("items", kLeastValueBytes[item]);
-    if (item != kStringValue && item != kArrayValue) return skip(items * kLeastValueBytes[item]);
-    for (std::int64_t k = 0; k < items; ++k) skip_value(item, depth + 1);
+  GgufValue value(std::uint32_t type, int depth = 0) {
+    switch (type) {
+      case 0:
+        return {std::uint64_t{number<std::uint8_t>()}};
+      case 1:
+        return {std::int64_t{number<std::int8_t>()}};
+      case 2:
+        return {std::uint64_t{number<std::uint16_t>()}};
+      case 3:
+        return {std::int64_t{number<std::int16_t>()}};
+      case kUInt32Value:
+        return {std::uint64_t{number<std::uint32_t>()}};
+      case 5:
+        return {std::int64_t{number<std::int32_t>()}};
+      case 6:
+        return {double{number<float>()}};
+      case 7:
+        return {number<std::uint8_t>() != 0};
+      case kStringValue:
+        return {text(count("bytes of a string", 1))};
+      case kArrayValue:
+        return array(depth);
+      case 10:
+        return {number<std::uint64_t>()};
+      case 11:
+        return {number<std::int64_t>()};
+      default:
+        return {number<double>()};
+    }
   }
 
  private:
+  GgufValue array(int depth) {
+    if (depth == kDeepestArray) fail(fmt::format("arrays are nested more than {} deep", depth));
+    const std::uint32_t item = value_type();
+    const std::int64_t items = count("items", kLeastValueBytes[item]);
+    if (items <= std::min(kLongestKeptArray, items_left_)) {
+      items_left_ -= items;
+      GgufValue::Array kept;
+      while (std::ssize(kept) < items) kept.push_back(value(item, depth + 1));
+      return {std::move(kept)};
+    }
+    if (item == kStringValue) {
+      for (std::int64_t k = 0; k < items; ++k) skip(count("bytes of a string", 1));
+    } else if (item == kArrayValue) {
+      for (std::int64_t k = 0; k < items; ++k) array(depth + 1);
+    } else {
+      skip(items * kLeastValueBytes[item]);
+    }
+    return {GgufValue::LongArray{items}};
+  }
+
   void advance(std::int64_t bytes) {
     if (bytes > file_bytes_ - position_) {
       fail(fmt::format("truncated: the file ends here, after {} bytes", file_bytes_));
@@ -130,6 +174,7 @@ class HeaderReader {
   std::istream& stream_;
   std::int64_t file_bytes_;
   std::int64_t position_ = 0;
+  std::int64_t items_left_ = kMostEntries;  // That arrays may keep, which bounds their memory.
   std::string place_ = "header";
 };
 
@@ -145,50 +190,46 @@ void read_version(HeaderReader& in) {
   throw std::invalid_argument(fmt::format("GGUF version {}, where 2 or 3 is needed", version));
 }
 
-// Of all the metadata, only this says anything of the tensors.
-std::int64_t read_alignment(HeaderReader& in, std::int64_t pairs) {
-  std::uint32_t alignment = 32;
+// Returns the tensors' alignment.
+std::int64_t read_metadata(HeaderReader& in, std::int64_t pairs, GgufHeader& header) {
+  std::uint64_t alignment = 32;
   for (std::int64_t k = 0; k < pairs; ++k) {
     in.now_at(fmt::format("metadata entry {}", k));
     const std::string key = in.name();
     in.now_at("metadata " + quote(key));
     const std::uint32_t type = in.value_type();
-    if (key != "general.alignment") {
-      in.skip_value(type);
-      continue;
-    }
-    alignment = type == kUInt32Value ? in.number<std::uint32_t>() : 0;
+    const GgufValue& entry = header.metadata[key] = in.value(type);
+    if (key != "general.alignment") continue;
+    alignment = type == kUInt32Value ? std::get<std::uint64_t>(entry.value) : 0;
     if (!std::has_single_bit(alignment)) in.fail("expected a uint32 that is a power of two");
   }
-  return alignment;
+  return static_cast<std::int64_t>(alignment);
 }
 
-struct GgufRecord {
-  std::uint32_t type_id = 0;
-  const GgmlType* type = nullptr;  // A file may also hold types that are newer than we are.
-  std::vector<std::int64_t> shape;
-  std::uint64_t offset = 0;  // In the data.
-  std::int64_t bytes = 0;
-};
-using GgufRecords = std::map<std::string, GgufRecord, std::less<>>;
-
-GgufRecord read_record(HeaderReader& in, std::int64_t alignment) {
+// Its offset is in the data, and may be any 64 bits.
+TensorRecord read_record(HeaderReader& in, std::int64_t alignment) {
   const auto axes = in.number<std::uint32_t>();
   if (axes > kMostAxes) in.fail(fmt::format("it has {} axes, and GGUF allows {}", axes, kMostAxes));
-  GgufRecord record{.shape = std::vector<std::int64_t>(axes)};
+  TensorRecord record{.shape = std::vector<std::int64_t>(axes)};
   for (std::size_t axis = axes; axis-- > 0;) {
     record.shape[axis] = in.number<std::int64_t>();
     if (record.shape[axis] < 0) in.fail("its shape is impossibly large");
   }
-  record.type_id = in.number<std::uint32_t>();
-  record.offset = in.number<std::uint64_t>();
-  if (record.offset % alignment != 0) {
-    in.fail(fmt::format("its offset {} is not a multiple of {}", record.offset, alignment));
+  const auto type_id = in.number<std::uint32_t>();
+  const auto offset = in.number<std::uint64_t>();
+  if (offset % alignment != 0) {
+    in.fail(fmt::format("its offset {} is not a multiple of {}", offset, alignment));
   }
+  record.offset = static_cast<std::int64_t>(offset);
 
-  const auto* type = std::ranges::find(kGgmlTypes, record.type_id, &GgmlType::id);
-  if (type == kGgmlTypes.end()) return record;
-  record.type = type;
+  const auto* type = std::ranges::find(kGgmlTypes, type_id, &GgmlType::id);
+  if (type == kGgmlTypes.end()) {
+    record.type = fmt::format("type {}", type_id);
+    return record;
+  }
+  record.type = type->name;
+  record.dtype = type->dtype;
+  record.block_elements = type->block_elements;
   if (type->block_elements > 1) {
     const std::int64_t length = axes == 0 ? 1 : record.shape.back();
     if (length % type->block_elements != 0) {
@@ -206,8 +247,8 @@ GgufRecord read_record(HeaderReader& in, std::int64_t alignment) {
   return record;
 }
 
-void check_places(const GgufRecords& records, std::uint64_t data_bytes) {
-  std::multimap<std::uint64_t, const GgufRecords::value_type*> by_offset;
+void check_places(const TensorTable& records, std::uint64_t data_bytes) {
+  std::multimap<std::uint64_t, const TensorTable::value_type*> by_offset;
   for (const auto& entry : records) by_offset.emplace(entry.second.offset, &entry);
   std::uint64_t end = 0;
   std::string_view previous;
@@ -229,29 +270,9 @@ void check_places(const GgufRecords& records, std::uint64_t data_bytes) {
   }
 }
 
-const GgufRecord& find_record(const GgufRecords& records, const WantedTensor& wanted) {
-  const auto found = records.find(wanted.name);
-  if (found == records.end()) {
-    std::vector<std::string_view> names;
-    for (const auto& entry : records) names.push_back(entry.first);
-    throw std::invalid_argument(descriptor::unknown_name("tensor", wanted.name, names));
-  }
-  const GgufRecord& record = found->second;
-  if (record.type == nullptr) {
-    throw std::invalid_argument(
-        fmt::format("tensor {} has the unknown type {}", quote(wanted.name), record.type_id));
-  }
-  if (record.type->dtype != wanted.dtype) {
-    throw std::invalid_argument(
-        fmt::format("tensor {} is {}, which is read as {}, where {} is needed", quote(wanted.name),
-                    record.type->name, name_of(record.type->dtype), name_of(wanted.dtype)));
-  }
-  return record;
-}
-
 }  // namespace
 
-FoundTensor read_gguf(std::istream& stream, const WantedTensor& wanted) {
+GgufHeader read_gguf_header(std::istream& stream) {
   constexpr int kLeastRecordBytes = 24;
   constexpr int kLeastPairBytes = 13;
   const std::int64_t file_bytes = size_of_file(stream);
@@ -259,9 +280,10 @@ FoundTensor read_gguf(std::istream& stream, const WantedTensor& wanted) {
   read_version(in);
   const std::int64_t tensors = in.count("tensors", kLeastRecordBytes, kMostEntries);
   const std::int64_t pairs = in.count("entries of metadata", kLeastPairBytes, kMostEntries);
-  const std::int64_t alignment = read_alignment(in, pairs);
+  GgufHeader header;
+  const std::int64_t alignment = read_metadata(in, pairs, header);
 
-  GgufRecords records;
+  TensorTable& records = header.tensors;
   for (std::int64_t k = 0; k < tensors; ++k) {
     in.now_at(fmt::format("the record of tensor {}", k));
     std::string name = in.name();
@@ -273,10 +295,8 @@ FoundTensor read_gguf(std::istream& stream, const WantedTensor& wanted) {
   const std::int64_t data_start = (in.position() + alignment - 1) / alignment * alignment;
   check_places(records, std::max<std::int64_t>(file_bytes - data_start, 0));
 
-  const GgufRecord& record = find_record(records, wanted);
-  stream.seekg(data_start + static_cast<std::int64_t>(record.offset));
-  return {read_elements(stream, wanted.dtype, record.shape, wanted.most_bytes),
-          record.type->block_elements > 1 ? record.type->name : ""};
+  for (auto& [name, record] : records) record.offset += data_start;
+  return header;
 }
 
-}  // namespace ks::cli
+}  // namespace ks
