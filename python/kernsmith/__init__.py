@@ -1,8 +1,11 @@
 """Fused, tuned kernels for CUDA and the CPU.
 
 `compile` runs a descriptor on NumPy, CuPy or other DLPack arrays. With PyTorch, use
-`torch.compile(model, backend="kernsmith")`. Importing this package imports none of them.
+`torch.compile(model, backend="kernsmith")`, or `from_pretrained` for a language model. Importing
+this package imports none of those libraries.
 """
+
+from typing import TYPE_CHECKING
 
 from kernsmith._core import __version__
 from kernsmith._explain import explain
@@ -20,3 +23,15 @@ __all__ = [
     "stats",
     "tune",
 ]
+
+# It imports PyTorch and transformers, so `import *` leaves it out.
+if TYPE_CHECKING:
+    from kernsmith.models.pretrained import from_pretrained as from_pretrained
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "from_pretrained":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from kernsmith.models.pretrained import from_pretrained
+
+        return from_pretrained

@@ -9,6 +9,7 @@
 #include "runtime/bundle/export_folder.h"
 #include "runtime/bundle/make_bundle.h"
 #include "runtime/files/gguf.h"
+#include "runtime/files/safetensors.h"
 #include "runtime/support/system.h"
 
 namespace ks::python {
@@ -45,11 +46,17 @@ struct GgufToPython {
   nb::object operator()(auto number) const { return nb::cast(number); }
 };
 
-nb::tuple gguf_header(const std::string& path) try {
+auto read_header(const std::string& path, auto read) try {
   if (!is_file(path)) throw std::invalid_argument("there is no such regular file");
   std::ifstream stream(path, std::ios::binary);
   if (!stream) throw_errno("cannot open " + path);
-  const GgufHeader header = read_gguf_header(stream);
+  return read(stream);
+} catch (const std::invalid_argument& error) {
+  throw std::invalid_argument(fmt::format("{}: {}", path, error.what()));
+}
+
+nb::tuple gguf_header(const std::string& path) {
+  const GgufHeader header = read_header(path, read_gguf_header);
 
   const GgufToPython to_python;
   nb::dict metadata;
@@ -67,8 +74,15 @@ nb::tuple gguf_header(const std::string& path) try {
                                   record.offset, record.bytes));
   }
   return nb::make_tuple(metadata, tensors);
-} catch (const std::invalid_argument& error) {
-  throw std::invalid_argument(fmt::format("{}: {}", path, error.what()));
+}
+
+nb::list safetensors_header(const std::string& path) {
+  nb::list tensors;
+  for (const auto& [name, record] : read_header(path, read_safetensors_header)) {
+    const std::string type(record.dtype ? name_of(*record.dtype) : record.type);
+    tensors.append(nb::make_tuple(name, type, nb::tuple(nb::cast(record.shape)), record.offset));
+  }
+  return tensors;
 }
 
 }  // namespace
@@ -78,6 +92,7 @@ void bind_files(nb::module_& module) {
   module.attr("EXPORTED_WEIGHTS") = kExportedWeights;
   module.def("make_bundle", bundle_bytes);
   module.def("gguf_header", gguf_header);
+  module.def("safetensors_header", safetensors_header);
 }
 
 }  // namespace ks::python

@@ -12,6 +12,7 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = KERNSMITH_VERSION;
   ks::python::bind_files(module);
   ks::python::bind_program(module);
+  ks::python::bind_store(module);
   ks::python::bind_tune(module);
   ks::python::bind_torch(module);
 }

@@ -213,7 +213,8 @@ def _saturates(dtype: torch.dtype) -> bool:
 def _cat(writer: Writer, tensors: list[Node], dim: int = 0) -> Names:
     # A tensor of shape [0] may stand among tensors of any rank, and still takes part in promotion.
     parts = [x for x in tensors if traced(x).dim() == writer.result.dim()]
-    return writer.op("cast", writer.op("cat", *parts, dim=dim), dtype=writer.result.dtype)
+    joined = writer.op("cat", *parts, dim=dim)
+    return joined if parts == tensors else writer.op("cast", joined, dtype=writer.result.dtype)
 
 
 # Products.

@@ -1,0 +1,101 @@
+"""GGUF files, with llama.cpp's conversions undone by tensor code."""
+
+import functools
+import re
+from typing import Any
+
+import gguf
+import torch
+from torch import Tensor
+
+from kernsmith import _core
+from kernsmith.models.checkpoints.checkpoint import Shapes
+from kernsmith.models.checkpoints.ggml import DECODERS
+from kernsmith.models.checkpoints.gguf_config import ROPE_TENSORS, config_of
+from kernsmith.models.checkpoints.mapping import MappedFiles
+from kernsmith.models.checkpoints.weight import Code, Weight
+
+_DENSE = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
+_PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
+_LAYER = re.compile(r"\.\d+\.")
+
+
+def parts_of(name: str) -> list[str]:
+    """The names of all the files that a model is split into."""
+    if not (match := _PART.fullmatch(name)):
+        return [name]
+    return [f"{match[1]}-{i + 1:05}-of-{match[2]}.gguf" for i in range(int(match[2]))]
+
+
+class GgufCheckpoint:
+    def __init__(self, paths: list[str]) -> None:
+        self.files = MappedFiles()
+        self._tensors: dict[str, Tensor] = {}
+        self._decoders: dict[str, Code] = {}
+        self._shapes: dict[str, tuple[int, ...]] = {}
+        metadata, *_ = [self._map(path) for path in paths]
+        self.config = config_of(metadata, self._shapes, self._tensors)
+
+        self._architecture = metadata["general.architecture"]
+        kinds = {name: kind for kind, name in gguf.MODEL_ARCH_NAMES.items()}
+        first_layer = gguf.get_tensor_name_map(kinds[self._architecture], 1)
+        suffixes = (".weight", ".bias")
+        self._first_name = functools.partial(first_layer.get_name, try_suffixes=suffixes)
+
+    def stored_name(self, parameter: str) -> str:
+        name: str = self._first_name(_LAYER.sub(".0.", parameter)) or parameter
+        layer = _LAYER.search(parameter)
+        return _LAYER.sub(layer[0], name) if layer else name
+
+    def weights(self, shapes: Shapes) -> dict[str, Weight]:
+        weights = {}
+        left = self._tensors.keys() - set(ROPE_TENSORS)
+        for parameter, shape in shapes.items():
+            if (name := self.stored_name(parameter)) not in self._tensors:
+                continue
+            if self._shapes[name] != shape:
+                raise ValueError(f"tensor {name!r} has shape {self._shapes[name]}, not {shape}")
+            weights[parameter] = self._weight(name)
+            left.discard(name)
+        if left:
+            raise ValueError(
+                f"a {self.config.model_type} model has no use for tensor {min(left)!r}"
+            )
+        return weights
+
+    def _map(self, path: str) -> dict[str, Any]:
+        metadata, tensors = _core.gguf_header(path)
+        for name, kind, shape, offset, _ in tensors:
+            self._shapes[name] = shape
+            if kind in _DENSE:
+                self._tensors[name] = self.files.tensor(path, offset, _DENSE[kind], shape)
+            elif kind in DECODERS:
+                count, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[kind]]
+                blocks = (*shape[:-1], shape[-1] // count, size)
+                self._tensors[name] = self.files.tensor(path, offset, torch.uint8, blocks)
+                self._decoders[name] = Code(DECODERS[kind])
+            else:
+                known = ", ".join([*_DENSE, *DECODERS])
+                raise ValueError(f"tensor {name!r} is {kind}, and the types we decode are {known}")
+        return metadata
+
+    def _weight(self, name: str) -> Weight:
+        stored, decode = {name: self._tensors[name]}, self._decoders.get(name)
+        is_quantized = decode is not None
+        if self._architecture == "llama" and re.search(r"\.attn_[qk]\.", name):
+            halves = Code.of(_pairs_to_halves, features=self.config.head_dim, decode=decode)
+            return Weight(stored, halves, is_quantized)
+        if self._architecture.startswith("gemma") and name.endswith("norm.weight"):
+            return Weight(stored, Code.of(_less_one, decode=decode))
+        return Weight(stored, decode, is_quantized, is_by_rows=True)
+
+
+def _pairs_to_halves(rows: Tensor, *, features: int, decode: Code | None) -> Tensor:
+    """RoPE turns neighbouring features in llama.cpp, and those half a head apart in transformers."""
+    values = decode(rows) if decode else rows
+    return values.reshape(len(rows) // features, features // 2, 2, -1).transpose(1, 2)
+
+
+def _less_one(stored: Tensor, *, decode: Code | None) -> Tensor:
+    """Gemma's norms scale by one more than their weights, and llama.cpp stores that sum."""
+    return (decode(stored) if decode else stored).float() - 1

@@ -1,0 +1,96 @@
+"""`kernsmith.from_pretrained`."""
+
+import copy
+import os
+from typing import Any
+
+import torch
+from transformers import PreTrainedModel
+
+from kernsmith._options import FilePath
+from kernsmith.backend.options import read_options
+from kernsmith.models.checkpoints.checkpoint import Checkpoint
+from kernsmith.models.checkpoints.sources import generation_config_of, open_checkpoint
+from kernsmith.models.checkpoints.weight import Weight
+from kernsmith.models.model import attach
+from kernsmith.models.runner import Runner
+from kernsmith.models.skeleton import build_skeleton
+from kernsmith.models.trace import Recipe
+
+_DTYPES = {name: getattr(torch, name) for name in ("float32", "bfloat16", "float16")}
+
+
+def from_pretrained(
+    name_or_path: FilePath,
+    gguf_file: str | None = None,
+    device: str | int | torch.device | None = None,
+    dtype: torch.dtype | str | None = None,
+    activations: str | None = None,
+    **options: Any,
+) -> PreTrainedModel:
+    """Loads a language model from the hub, a folder or a GGUF file, with its weights still packed.
+
+    The result is transformers' own model, whose forward is one program. `activations="int8"`
+    quantises what meets a quantised weight. `options` are those of the `torch.compile` backend.
+    """
+    if activations not in (None, "int8"):
+        raise ValueError(f"activations is {activations!r}, not None or 'int8'")
+    chosen = read_options(None, options)
+    target = _target(device, chosen.simulate)
+    source = os.fspath(name_or_path)
+    try:
+        checkpoint = open_checkpoint(source, gguf_file)
+        config = checkpoint.config
+        recipe = Recipe(copy.deepcopy(config), _dtype(dtype, config.dtype, target), activations)
+        model = build_skeleton(config, recipe.dtype)
+        weights = _weights(model, checkpoint)
+    except ValueError as error:
+        place = os.path.join(source, gguf_file) if gguf_file else source
+        if place in str(error):
+            raise
+        raise ValueError(f"{place}: {error}") from error
+
+    model.generation_config = generation_config_of(source) or model.generation_config
+    model.generation_config.cache_implementation = None
+    model.name_or_path = model.config.name_or_path = source
+    attach(model, Runner(recipe, weights, checkpoint.files, target, chosen))
+    return model
+
+
+def _target(device: str | int | torch.device | None, simulate: bool) -> str:
+    if device is None:
+        device = "cuda" if not simulate and torch.cuda.is_available() else "cpu"
+    if str(device).partition(":")[0] == "sim":
+        return str(device)
+    place = torch.device(device)
+    if place.type == "cpu":
+        return "sim" if simulate else "cpu"
+    if place.type != "cuda":
+        raise ValueError(f"device is {device!r}, not 'cpu', 'cuda' or 'sim'")
+    if not torch.cuda.is_available():
+        raise RuntimeError(f"device is {device!r}, but PyTorch finds no GPU")
+    return f"cuda:{torch.cuda.current_device() if place.index is None else place.index}"
+
+
+def _dtype(asked: torch.dtype | str | None, saved: torch.dtype | None, target: str) -> torch.dtype:
+    if asked in (None, "auto"):
+        if not target.startswith("cuda"):
+            return torch.float32
+        # Some models' activations overflow float16, and a GGUF file does not say which.
+        return saved if saved in _DTYPES.values() else torch.bfloat16
+    if (name := str(asked).removeprefix("torch.")) not in _DTYPES:
+        raise ValueError(f"dtype is {asked!r}, not one of {', '.join(_DTYPES)}")
+    chosen: torch.dtype = _DTYPES[name]
+    return chosen
+
+
+def _weights(model: PreTrainedModel, checkpoint: Checkpoint) -> dict[str, Weight]:
+    parameters = model.state_dict(keep_vars=True)
+    found = checkpoint.weights({name: tuple(x.shape) for name, x in parameters.items()})
+    # Of parameters that are tied, a checkpoint holds one.
+    tied = {id(parameters[name]): weight for name, weight in found.items() if name in parameters}
+    weights = {name: found.get(name) or tied.get(id(x)) for name, x in parameters.items()}
+    if missing := [checkpoint.stored_name(name) for name, x in weights.items() if not x]:
+        others = f", and so are {len(missing) - 1} more" if missing[1:] else ""
+        raise ValueError(f"tensor {missing[0]!r} is missing{others}")
+    return {name: weight for name, weight in weights.items() if weight}
