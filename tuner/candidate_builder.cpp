@@ -14,19 +14,20 @@ constexpr std::size_t kMostRemembered = 256;
 void describe_launches(const RenderedKernel& kernel, const Problem& problem, Candidate& candidate) {
   std::string& text = candidate.launches;
   for (const Launch& launch : kernel.launches) {
-    const std::int64_t tasks = launch.tasks.evaluate(problem.sizes);
-    std::int64_t tile = launch.tile.evaluate(problem.sizes);
-    std::int64_t threads = launch.threads;
+    auto [tasks, threads, tile, shared_bytes, cluster] = launch.grid_at(problem.sizes);
     if (!problem.target.is_cuda()) {
       const int processors = problem.target.processors;
-      tile = std::clamp<std::int64_t>(tasks, 1, tile);
-      threads = threads == 0 ? processors : std::min(launch.threads, processors);
-      threads = std::min(threads, (tasks + tile - 1) / tile);
-      candidate.cpu_threads = std::max(candidate.cpu_threads, static_cast<int>(threads));
+      tile = std::clamp<std::int64_t>(tasks.count(), 1, tile);
+      threads = std::min<std::int64_t>({threads == 0 ? processors : threads.count(), processors,
+                                        (tasks.count() + tile - 1) / tile});
+      candidate.cpu_threads = std::max(candidate.cpu_threads, threads.count());
     }
-    text += fmt::format("{} tasks, {} threads, tile {}", tasks, threads, tile);
-    for (const Expr& scalar : launch.scalars) {
-      text += fmt::format(", {}", scalar.evaluate(problem.sizes));
+    const auto show = [](const auto& xyz) { return fmt::format("{}x{}x{}", xyz.x, xyz.y, xyz.z); };
+    text += fmt::format("{} tasks, {} threads, tile {}, {} shared bytes, cluster {}", show(tasks),
+                        show(threads), tile, shared_bytes, show(cluster));
+    for (const KernelArgument& argument : launch.arguments) {
+      text += fmt::format(", {}:{}", static_cast<int>(argument.kind),
+                          argument.value.evaluate(problem.sizes));
     }
     text += '\n';
   }

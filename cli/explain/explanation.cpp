@@ -63,13 +63,16 @@ KernelFacts examine(const Program& program, const Step& step, const StepReport& 
     if (binding.after != kNoNode) facts.writes.push_back(holding(binding.after));
   }
   int threads = 1;
+  std::int64_t dynamic_shared_bytes = 0;
   for (const Launch& launch : report.rendered.launches) {
-    const Grid grid{launch.tasks.evaluate(dims), launch.threads};
-    if (grid.tasks > 0) facts.launches.push_back(grid);
-    threads = std::max(threads, launch.threads);
+    const Grid grid = launch.grid_at(dims);
+    if (!grid.is_empty()) facts.launches.push_back(grid);
+    threads = std::max(threads, grid.threads.count());
+    dynamic_shared_bytes = std::max(dynamic_shared_bytes, grid.shared_bytes);
   }
   if (target.is_cuda()) {
     facts.resources = resources_of(*report.binary);
+    facts.resources->shared_bytes += static_cast<int>(dynamic_shared_bytes);
     facts.occupancy = occupancy(target.sm, *facts.resources, threads);
   }
   return facts;

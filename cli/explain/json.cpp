@@ -51,7 +51,7 @@ Json to_json(const KernelFacts& kernel) {
                {"jobs", kernel.jobs.size()},
                {"launches", Json::array()}};
   for (const Grid& grid : kernel.launches) {
-    json["launches"].push_back({{"tasks", grid.tasks}, {"threads", grid.threads}});
+    json["launches"].push_back({{"tasks", grid.tasks.count()}, {"threads", grid.threads.count()}});
   }
   if (const auto& resources = kernel.resources) {
     json["registers"] = resources->registers;

@@ -38,10 +38,11 @@ std::vector<std::string> describe(const std::vector<Origin>& ops) {
 }
 
 std::string describe(const Grid& grid, bool is_cuda) {
-  if (is_cuda)
-    return format_count(grid.tasks, "block") + " of " + format_count(grid.threads, "thread");
-  return format_count(grid.tasks, "task") + " on " +
-         (grid.threads == 0 ? "all threads" : "at most " + format_count(grid.threads, "thread"));
+  const std::int64_t tasks = grid.tasks.count();
+  const int threads = grid.threads.count();
+  if (is_cuda) return format_count(tasks, "block") + " of " + format_count(threads, "thread");
+  return format_count(tasks, "task") + " on " +
+         (threads == 0 ? "all threads" : "at most " + format_count(threads, "thread"));
 }
 
 double ratio(std::int64_t a, std::int64_t b) {

@@ -42,8 +42,9 @@ std::string bundle_path(const BundleArguments& arguments) {
 Contents contents_of(const Bundle::Code& code, const Destination& destination) {
   Contents contents{code.architecture, destination.device.model};
   for (const PlanStep& step : code.plan.steps) {
-    contents.tuned += is_tuned(step.base_source);
-    contents.winners += static_cast<int>(step.winners.size());
+    const KernelPlan& kernel = code.plan.kernels[step.kernel];
+    contents.tuned += is_tuned(kernel.base_source);
+    contents.winners += static_cast<int>(kernel.winners.size());
   }
   std::set<const Binary*> seen;
   const auto count = [&](const std::shared_ptr<const StepVariant>& variant) {

@@ -193,8 +193,11 @@ RenderedKernel KernelWriter::finish(Schedule schedule, const Code& body) {
     const std::string name = print(dim);
     args.line(fmt::format("int64 {};", name));
     locals.line(fmt::format("const Index {0} = args.{0};", name));
-    for (Launch& launch : schedule.launches) launch.scalars.push_back(dim);
+    for (Launch& launch : schedule.launches) launch.arguments.emplace_back(dim);
   }
+  const std::vector<KernelArgument> memory = memory_arguments(kernel().buffers.size());
+  for (Launch& launch : schedule.launches)
+    launch.arguments.insert(launch.arguments.begin(), memory.begin(), memory.end());
 
   const std::string_view target = problem_.target.is_cuda() ? "cuda" : "cpu";
   Code source;

@@ -34,7 +34,7 @@ struct Schedule {
   std::string_view header;  // In the target's schedule folder.
   int width = 1;
   std::vector<std::pair<std::string_view, std::int64_t>> constants;  // Config's other members.
-  std::vector<std::string_view> scalars;  // The arguments that Launch::scalars has given values.
+  std::vector<std::string_view> scalars;  // The names of what Launch::arguments holds so far.
   std::vector<Launch> launches;
   Expr scratch_bytes;
 };

@@ -11,6 +11,7 @@
 
 #include "codegen/fusion/pipeline.h"
 #include "codegen/render/config.h"
+#include "codegen/render/launch.h"
 #include "codegen/render/target.h"
 
 namespace ks {
@@ -20,24 +21,6 @@ struct Problem {
   const Kernel& kernel;
   Target target;
   DimValues sizes;
-};
-
-// Every kernel's entry point takes one block of 8-byte slots:
-//
-//   a pointer for each of Step::bindings | scratch | fault word | first fault | Launch::scalars
-//
-// `scratch` is uninitialised memory that lasts through the step's launches. To report its fault k,
-// a kernel stores `first fault + k` in the int32 that `fault word` points to.
-//
-// CUDA:  __global__ void kernel(Args)                       on `tasks` blocks of `threads` threads
-// CPU:   void kernel(const Args*, int64 begin, int64 end)   on ranges that cover [0, tasks)
-inline constexpr const char* kEntryPoint = "kernsmith_kernel";
-
-struct Launch {
-  Expr tasks;       // With none, the launch is skipped.
-  int threads = 1;  // CUDA: in a block. CPU: the most to use, where 0 means all.
-  Expr tile = 1;    // CPU: the tasks that a thread takes at a time. At least 1.
-  std::vector<Expr> scalars;
 };
 
 // Why a packet is read a lane at a time.

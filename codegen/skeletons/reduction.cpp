@@ -213,7 +213,7 @@ Schedule write_reduction(KernelWriter& writer, const Config& config, Code& body)
     const bool walks = phase < passes.reducing_passes() || passes.ends_with_a_walk();
     const Expr active = walks ? reduction.splits : 1;
     schedule.launches.push_back(launch_of(problem, reduction, config, active));
-    schedule.launches.back().scalars = {reduction.splits, active, phase};
+    schedule.launches.back().arguments = {reduction.splits, active, phase};
   }
   return schedule;
 }

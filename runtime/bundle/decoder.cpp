@@ -31,9 +31,13 @@ std::string_view Decoder::text(std::string_view what, std::int64_t longest) {
 
 std::int64_t Decoder::count(std::string_view what, std::int64_t most) {
   const std::int64_t entries = number(what, 0, most);
+  spend_entries(entries);
+  return entries;
+}
+
+void Decoder::spend_entries(std::int64_t entries) {
   entries_left_ -= entries;
   if (entries_left_ < 0) fail(fmt::format("its lists have more than {} entries", kMostEntries));
-  return entries;
 }
 
 void Decoder::expect_count(std::string_view what, std::size_t entries) {

@@ -24,6 +24,7 @@ class Decoder {
   // How many entries follow.
   std::int64_t count(std::string_view what, std::int64_t most = kMostEntries);
   void expect_count(std::string_view what, std::size_t entries);
+  void spend_entries(std::int64_t entries);  // For a list that the file only implies.
 
   Expr size(std::span<const Dim> dims) { return size(dims, 0); }
   std::vector<Expr> sizes(std::span<const Dim> dims, std::int64_t most = kMostEntries);

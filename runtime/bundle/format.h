@@ -1,7 +1,7 @@
 #pragma once
 
 // What the reader and the writer of bundles agree on. Bundles in the field depend on all of it, and
-// on the kernels' calling convention (codegen/render/render.h), Expr::evaluate() and digest(). To
+// on the kernels' calling convention (codegen/render/launch.h), Expr::evaluate() and digest(). To
 // change any of these, add a version and keep reading the old ones.
 
 #include <array>
@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "codegen/fusion/pipeline.h"
+#include "codegen/render/launch.h"
 
 namespace ks::bundle_format {
 
@@ -31,6 +32,10 @@ inline constexpr std::array kAtomKinds = {AtomKind::Dim, AtomKind::FloorDiv, Ato
 inline constexpr std::array kRoles = {Buffer::Role::Input, Buffer::Role::Output,
                                       Buffer::Role::Constant, Buffer::Role::Workspace,
                                       Buffer::Role::Packed};
+inline constexpr std::array kArgumentKinds = {
+    KernelArgument::Kind::Int64,     KernelArgument::Kind::Int32,   KernelArgument::Kind::Float32,
+    KernelArgument::Kind::Binding,   KernelArgument::Kind::Scratch, KernelArgument::Kind::FaultWord,
+    KernelArgument::Kind::FirstFault};
 
 void append_number(std::string& bytes, std::int64_t number);
 std::int64_t number_at(std::string_view bytes, std::size_t offset);

@@ -161,8 +161,7 @@ class Reader {
     in_.expect_count("the number of planned steps", pipeline_.steps.size());
     int first_fault = 1;
     for (const Step& step : pipeline_.steps) {
-      code.plan.steps.push_back(read_choices(step));
-      code.plan.steps.back().first_fault = first_fault;
+      read_planned_step(code.plan, first_fault);
       first_fault += static_cast<int>(step.faults.size());
     }
     if (version_ < 2) return;
@@ -170,8 +169,22 @@ class Reader {
     for (const Step& step : pipeline_.repacking) code.repacking.push_back(read_variant(step));
   }
 
-  PlanStep read_choices(const Step& step) {
-    PlanStep planned;
+  void read_planned_step(Plan& plan, int first_fault) {
+    const std::size_t index = plan.steps.size();
+    PlanStep& planned = plan.steps.emplace_back(PlanStep{plan.kernels.size(), first_fault});
+    if (version_ >= 2) {
+      planned.waits = in_.flag("whether a step waits");
+      planned.kernel = in_.index("a step's kernel", plan.kernels.size() + 1);
+    }
+    if (planned.kernel == plan.kernels.size()) plan.kernels.push_back(read_choices(index));
+    const Step& first = pipeline_.steps[plan.kernel_of(index).first_step];
+    if (first.bindings.size() != pipeline_.steps[index].bindings.size())
+      in_.fail("steps that share a kernel differ in their number of bindings");
+  }
+
+  KernelPlan read_choices(std::size_t first_step) {
+    const Step& step = pipeline_.steps[first_step];
+    KernelPlan planned{.first_step = first_step};
     each("the number of a step's dims",
          [&] { planned.dims.push_back(in_.index("a step's dim", graph_.dims.size())); });
     planned.general = read_variant(step);
@@ -199,13 +212,43 @@ class Reader {
     kernel.guards = sizes();
     kernel.scratch_bytes = size();
     each("the number of launches", [&] {
-      Launch& launch = kernel.launches.emplace_back();
-      launch.tasks = size();
-      launch.threads = static_cast<int>(in_.number("the number of threads", 0, kMostThreads));
-      launch.tile = size();
-      launch.scalars = sizes();
+      kernel.launches.push_back(version_ >= 2 ? read_launch(step) : read_version_1_launch(step));
     });
     return variant;
+  }
+
+  Launch read_launch(const Step& step) {
+    Launch launch{.tasks = {size(), size(), size()},
+                  .threads = read_extents("the number of threads", 0),
+                  .tile = size(),
+                  .shared_bytes = size(),
+                  .cluster = read_extents("a cluster's size", 1)};
+    each("the number of arguments", [&] {
+      KernelArgument argument(
+          kArgumentKinds[in_.index("an argument's kind", kArgumentKinds.size())]);
+      if (argument.is_size()) argument.value = size();
+      if (argument.kind == KernelArgument::Kind::Binding)
+        argument.value = in_.index("an argument's binding", step.bindings.size());
+      launch.arguments.push_back(std::move(argument));
+    });
+    return launch;
+  }
+
+  Xyz<int> read_extents(std::string_view what, std::int64_t least_x) {
+    const std::int64_t x = in_.number(what, least_x, kMostThreads);
+    const std::int64_t y = in_.number(what, 1, kMostThreads / std::max<std::int64_t>(x, 1));
+    const std::int64_t z = in_.number(what, 1, kMostThreads / std::max(x * y, y));
+    return {x, static_cast<int>(y), static_cast<int>(z)};
+  }
+
+  Launch read_version_1_launch(const Step& step) {
+    in_.spend_entries(std::ssize(step.bindings));
+    Launch launch{.tasks = size(),
+                  .threads = in_.number("the number of threads", 0, kMostThreads),
+                  .tile = size(),
+                  .arguments = memory_arguments(step.bindings.size())};
+    for (Expr& scalar : sizes()) launch.arguments.emplace_back(std::move(scalar));
+    return launch;
   }
 
   Decoder in_;

@@ -93,17 +93,23 @@ class Writer {
     };
     for_each_variant(code.plan, list_binary);
     std::ranges::for_each(code.repacking, list_binary);
-    put(code.architecture, binaries, code.plan.steps, std::ssize(code.repacking));
+    put(code.architecture, binaries, std::ssize(code.plan.steps));
+    for (std::size_t i = 0; i < code.plan.steps.size(); ++i) {
+      put(code.plan.steps[i].waits, code.plan.steps[i].kernel);
+      if (code.plan.kernel_of(i).first_step == i) put(code.plan.kernel_of(i));
+    }
+    put(std::ssize(code.repacking));
     for (const auto& variant : code.repacking) put(*variant);
   }
 
   void put(const Binary* binary) { put(binary->code, binary->ptx); }
 
-  void put(const PlanStep& step) {
-    put(step.dims, *step.general, *step.base, is_tuned(step.base_source), std::ssize(step.winners));
-    for (const auto& [bucket, variant] : step.winners) put(bucket, *variant);
-    put(std::ssize(step.row_classes));
-    for (const auto& variant : step.row_classes) put(*variant);
+  void put(const KernelPlan& kernel) {
+    put(kernel.dims, *kernel.general, *kernel.base, is_tuned(kernel.base_source),
+        std::ssize(kernel.winners));
+    for (const auto& [bucket, variant] : kernel.winners) put(bucket, *variant);
+    put(std::ssize(kernel.row_classes));
+    for (const auto& variant : kernel.row_classes) put(*variant);
   }
 
   void put(const StepVariant& variant) {
@@ -113,8 +119,19 @@ class Writer {
   }
 
   void put(const Launch& launch) {
-    const auto& [tasks, threads, tile, scalars] = launch;
-    put(tasks, threads, tile, scalars);
+    const auto& [tasks, threads, tile, shared_bytes, cluster, arguments] = launch;
+    put(tasks, threads, tile, shared_bytes, cluster, arguments);
+  }
+
+  template <typename Size>
+  void put(const Xyz<Size>& extents) {
+    put(extents.x, extents.y, extents.z);
+  }
+
+  void put(const KernelArgument& argument) {
+    put_position(kArgumentKinds, argument.kind);
+    if (argument.is_size()) put(argument.value);
+    if (argument.kind == KernelArgument::Kind::Binding) put(argument.value.constant());
   }
 
   const Graph& graph_;

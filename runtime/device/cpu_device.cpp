@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,10 +9,11 @@
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
+#include <utility>
 
-#include "codegen/render/render.h"
 #include "runtime/compile/instruction_set.h"
 #include "runtime/device/backends.h"
+#include "runtime/device/executor.h"
 #include "runtime/device/parallel_for.h"
 #include "runtime/support/lazy.h"
 #include "runtime/support/shared_library.h"
@@ -58,10 +60,14 @@ std::int64_t last_level_cache_bytes() {
 }
 
 Memory allocate_host(std::size_t bytes) {
+  constexpr std::size_t kHugePage = 2 << 20;
+  const bool is_huge = bytes >= kHugePage;
   void* block = nullptr;
-  if (posix_memalign(&block, 256, std::max<std::size_t>(bytes, 1)) != 0) {
+  if (posix_memalign(&block, is_huge ? kHugePage : 256, std::max<std::size_t>(bytes, 1)) != 0) {
     throw DeviceUnavailable(fmt::format("out of memory: cannot allocate {} bytes", bytes));
   }
+  // Weights stream faster without a TLB miss every 4 KB. A kernel that refuses does no harm.
+  if (is_huge) madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(block), std::free};
 }
 
@@ -98,6 +104,9 @@ void provide_libraries(const Binary& binary) {
   [[maybe_unused]] static const void* const cxx = dlopen("libstdc++.so.6", RTLD_NOW | RTLD_GLOBAL);
 }
 
+// `threads` is the count that a device was opened with.
+int team_size(int threads) { return threads > 0 ? threads : available_threads(); }
+
 class CpuModule final : public Module {
  public:
   CpuModule(const Binary& binary, int threads)
@@ -107,14 +116,37 @@ class CpuModule final : public Module {
 
   void launch(const Grid& grid, std::span<const std::uint64_t> arguments,
               Stream /*stream*/) const override {
-    const int team = grid.tasks <= grid.tile ? 1 : threads_ > 0 ? threads_ : available_threads();
-    parallel_for(grid, team, entry_, arguments.data());
+    parallel_for(grid, team_size(threads_), entry_, arguments.data());
   }
+
+  RangeFunction* entry() const { return entry_; }
 
  private:
   SharedLibrary library_;
   RangeFunction* entry_ = nullptr;
   int threads_;
+};
+
+class CpuExecutor final : public Executor {
+ public:
+  explicit CpuExecutor(int threads) : threads_(threads) {}
+
+  void run(std::span<const Command> commands, const std::int32_t* fault_word,
+           Stream /*stream*/) override {
+    loops_.clear();
+    bool waits = false;
+    for (const Command& command : commands) {
+      waits |= command.waits;
+      if (command.grid.is_empty()) continue;
+      loops_.emplace_back(command.grid, static_cast<const CpuModule*>(command.module)->entry(),
+                          command.arguments.data(), std::exchange(waits, false));
+    }
+    parallel_for(loops_, team_size(threads_), fault_word);
+  }
+
+ private:
+  int threads_;
+  std::vector<ParallelLoop> loops_;
 };
 
 class CpuDevice final : public Device {
@@ -125,16 +157,15 @@ class CpuDevice final : public Device {
     const InstructionSet& instructions = host_instruction_set();
     info_ = {.name = "cpu",
              .model = fmt::format("{} ({})", name, instructions.name),
-             .target =
-                 instructions.applied_to({.processors = threads > 0 ? threads : available_threads(),
-                                          .cache_bytes = cache_bytes}),
+             .target = instructions.applied_to(
+                 {.processors = team_size(threads), .cache_bytes = cache_bytes}),
              .instruction_set = std::string(instructions.architecture)};
   }
 
   const DeviceInfo& info() const override { return info_; }
   const Compiler& compiler() const override { return *compiler_; }
 
-  int callers_processors() const override { return threads_ > 0 ? threads_ : available_threads(); }
+  int callers_processors() const override { return team_size(threads_); }
 
   Memory allocate(std::size_t bytes) override { return allocate_host(bytes); }
   void upload(void* to, const void* from, std::size_t bytes) override {
@@ -154,6 +185,10 @@ class CpuDevice final : public Device {
   std::shared_ptr<const Module> load(const Binary& binary) override {
     provide_libraries(binary);
     return std::make_shared<CpuModule>(binary, threads_);
+  }
+
+  std::unique_ptr<Executor> make_executor() override {
+    return std::make_unique<CpuExecutor>(threads_);
   }
 
   void synchronize(Stream /*stream*/) override {}

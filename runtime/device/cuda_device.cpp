@@ -1,13 +1,10 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
-#include <climits>
-#include <stdexcept>
 
-#include "codegen/render/render.h"
 #include "runtime/device/backends.h"
 #include "runtime/device/cuda_context.h"
+#include "runtime/device/cuda_graphs.h"
+#include "runtime/device/cuda_module.h"
 #include "runtime/device/cuda_timer.h"
 #include "runtime/device/cuda_workspace.h"
 #include "runtime/support/fork.h"
@@ -17,47 +14,6 @@ namespace {
 
 // Freeing waits for the whole device, and so stalls it and ends any thread's graph capture.
 constexpr std::size_t kMostRetired = 64;
-
-// Drivers differ in how they refuse another architecture's cubin.
-bool is_foreign_cubin(cu::Result result) {
-  return result == cu::kNoBinaryForGpu || result == cu::kInvalidImage ||
-         result == cu::kInvalidSource;
-}
-
-class CudaModule final : public Module {
- public:
-  CudaModule(const CudaContext& context, const Binary& binary) : context_(context) {
-    const CudaDriver& driver = context.driver();
-    cu::Handle module = nullptr;
-    cu::Result result = context.try_call(driver.load_module, &module, binary.code.data());
-    if (is_foreign_cubin(result)) {
-      result = context.try_call(driver.load_module, &module, binary.ptx.c_str());
-    }
-    driver.check(result, driver.load_module.name);
-    module_.reset(module, [context](cu::Handle handle) {
-      // Unloading promises nothing about launches that are still queued.
-      context.try_call(context.driver().synchronize_context);
-      context.try_call(context.driver().unload_module, handle);
-    });
-    context.call(driver.find_function, &function_, module, kEntryPoint);
-  }
-
-  void launch(const Grid& grid, std::span<const std::uint64_t> arguments,
-              Stream stream) const override {
-    if (grid.tasks <= 0) return;
-    if (grid.tasks > INT_MAX) {
-      throw std::runtime_error(fmt::format("a grid of {} blocks is too large", grid.tasks));
-    }
-    void* block = const_cast<std::uint64_t*>(arguments.data());
-    context_.call_directly(context_.driver().launch, function_, grid.tasks, 1, 1, grid.threads, 1,
-                           1, 0, stream, &block, nullptr);
-  }
-
- private:
-  CudaContext context_;
-  std::shared_ptr<void> module_;
-  cu::Handle function_ = nullptr;
-};
 
 DeviceInfo describe(const CudaDriver& driver, int ordinal, std::string name) {
   int device = 0;
@@ -77,6 +33,7 @@ class CudaDevice final : public Device {
  public:
   CudaDevice(const CudaDriver& driver, int ordinal, std::string name)
       : driver_(driver),
+        ordinal_(ordinal),
         context_(driver, ordinal),
         info_(describe(driver, ordinal, std::move(name))),
         compiler_(cuda_compiler_for_driver(info_.target.sm, driver.version())),
@@ -129,7 +86,11 @@ class CudaDevice final : public Device {
   }
 
   std::shared_ptr<const Module> load(const Binary& binary) override {
-    return std::make_shared<CudaModule>(context_, binary);
+    return std::make_shared<CudaModule>(context_, ordinal_, binary);
+  }
+
+  std::unique_ptr<Executor> make_executor() override {
+    return make_graph_executor(context_, *this);
   }
 
   void synchronize(Stream stream) override { context_.call(driver_.synchronize_stream, stream); }
@@ -164,6 +125,7 @@ class CudaDevice final : public Device {
 
  private:
   const CudaDriver& driver_;
+  int ordinal_;
   CudaContext context_;
   DeviceInfo info_;
   std::shared_ptr<const Compiler> compiler_;

@@ -98,7 +98,9 @@ CudaDriver::CudaDriver(const SharedLibrary& library, const std::string& name) {
   bind_all(device_get, device_name, retain_context, current_context, push_context, pop_context);
   bind_all(allocate, free, upload, download, fill, allocate_host, map_host, free_host);
   bind_all(create_pool, set_pool_attribute, allocate_from_pool, free_to_pool, trim_pool);
-  bind_all(load_module, find_function, unload_module, launch);
+  bind_all(load_module, find_function, unload_module, function_attribute, set_function_attribute);
+  bind_all(launch, create_graph, add_kernel_node, set_node_attribute, instantiate_graph);
+  bind_all(update_kernel_node, launch_graph, destroy_graph, destroy_executable_graph);
   bind_all(synchronize_context, synchronize_stream, capture_status, exchange_capture_mode);
   bind_all(total_memory, query_stream);
   bind_all(create_event, record_event, elapsed_milliseconds, destroy_event);

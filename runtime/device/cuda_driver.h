@@ -16,7 +16,7 @@ class SharedLibrary;
 namespace cu {
 
 using Result = int;
-using Handle = void*;  // A context, module, function, stream, event or memory pool.
+using Handle = void*;  // A context, module, function, stream, event, memory pool, graph or node.
 using Address = std::uint64_t;
 
 inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
@@ -41,12 +41,48 @@ enum class Attribute : int {
   L2Bytes = 38,
   Major = 75,
   Minor = 76,
+  SharedBytesByOptIn = 97,
   MemoryPools = 115,
 };
 
 inline constexpr unsigned kHostAllocDeviceMap = 2;
 inline constexpr int kPoolReleaseThreshold = 4;
 inline constexpr int kCaptureRelaxed = 2;
+inline constexpr int kStaticSharedBytes = 1;
+inline constexpr int kMostDynamicSharedBytes = 8;
+inline constexpr int kClusterDimension = 4;
+
+struct Dim3 {
+  unsigned x, y, z;
+};
+
+struct alignas(8) ClusterValue {
+  Dim3 blocks;
+  std::array<unsigned char, 52> rest_of_the_union{};
+};
+
+struct ClusterAttribute {
+  int id = kClusterDimension;
+  ClusterValue value;
+};
+
+struct LaunchConfig {
+  Dim3 grid, block;
+  unsigned shared_bytes;
+  Handle stream;
+  const ClusterAttribute* attributes;
+  unsigned attribute_count;
+};
+
+struct KernelNode {
+  Handle function;
+  Dim3 grid, block;
+  unsigned shared_bytes;
+  void** arguments;
+  void** extra = nullptr;
+  Handle kernel = nullptr;
+  Handle context = nullptr;
+};
 
 struct PoolProperties {
   int allocation_type = 1;  // Pinned.
@@ -122,9 +158,22 @@ class CudaDriver {
   cu::Function<cu::Handle*, const void*> load_module{"cuModuleLoadData"};
   cu::Function<cu::Handle*, cu::Handle, const char*> find_function{"cuModuleGetFunction"};
   cu::Function<cu::Handle> unload_module{"cuModuleUnload"};
-  cu::Function<cu::Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-               cu::Handle, void**, void**>
-      launch{"cuLaunchKernel"};
+  cu::Function<int*, int, cu::Handle> function_attribute{"cuFuncGetAttribute"};
+  cu::Function<cu::Handle, int, int> set_function_attribute{"cuFuncSetAttribute"};
+  cu::Function<const cu::LaunchConfig*, cu::Handle, void**, void**> launch{"cuLaunchKernelEx"};
+
+  cu::Function<cu::Handle*, unsigned> create_graph{"cuGraphCreate"};
+  cu::Function<cu::Handle*, cu::Handle, const cu::Handle*, std::size_t, const cu::KernelNode*>
+      add_kernel_node{"cuGraphAddKernelNode"};
+  cu::Function<cu::Handle, int, const cu::ClusterValue*> set_node_attribute{
+      "cuGraphKernelNodeSetAttribute"};
+  cu::Function<cu::Handle*, cu::Handle, std::uint64_t> instantiate_graph{
+      "cuGraphInstantiateWithFlags"};
+  cu::Function<cu::Handle, cu::Handle, const cu::KernelNode*> update_kernel_node{
+      "cuGraphExecKernelNodeSetParams"};
+  cu::Function<cu::Handle, cu::Handle> launch_graph{"cuGraphLaunch"};
+  cu::Function<cu::Handle> destroy_graph{"cuGraphDestroy"};
+  cu::Function<cu::Handle> destroy_executable_graph{"cuGraphExecDestroy"};
 
   cu::Function<cu::Handle> synchronize_stream{"cuStreamSynchronize"};
   cu::Function<cu::Handle> query_stream{"cuStreamQuery"};

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "codegen/render/launch.h"
 #include "codegen/render/target.h"
 #include "runtime/compile/compiler.h"
 
@@ -26,12 +27,7 @@ using Stream = void*;
 // An address on a device, aligned to 256 bytes, that is freed with its last owner.
 using Memory = std::shared_ptr<std::byte>;
 
-// A Launch (codegen/render/render.h) at given sizes.
-struct Grid {
-  std::int64_t tasks = 0;
-  int threads = 1;
-  std::int64_t tile = 1;
-};
+class Executor;
 
 // A loaded kernel. Thread-safe. Destroying it waits for the device.
 class Module {
@@ -94,6 +90,8 @@ class Device {
 
   // On CUDA it may wait for all queued work, and hold up other threads' launches meanwhile.
   virtual std::shared_ptr<const Module> load(const Binary& binary) = 0;
+  // The device must outlive it.
+  virtual std::unique_ptr<Executor> make_executor() = 0;
   virtual void synchronize(Stream stream) = 0;
   // Whether launches on the stream are being recorded into a CUDA graph.
   virtual bool is_capturing(Stream /*stream*/) { return false; }

@@ -21,9 +21,9 @@ Plan on_all_threads(const Plan& plan, const Graph& graph, const Pipeline& pipeli
     }
     variant = copy;
   });
-  for (std::size_t i = 0; target.processors == 1 && i < plan.steps.size(); ++i) {
-    if (needs_one_thread(pipeline.steps[i], target, graph.opt_dims())) {
-      widened.steps[i] = plan.steps[i];
+  for (std::size_t i = 0; target.processors == 1 && i < plan.kernels.size(); ++i) {
+    if (needs_one_thread(pipeline.steps[plan.kernels[i].first_step], target, graph.opt_dims())) {
+      widened.kernels[i] = plan.kernels[i];
     }
   }
   return widened;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <stdexcept>
+#include <utility>
 
 #include "runtime/program/constants.h"
 #include "runtime/program/dim_solver.h"
@@ -68,7 +69,8 @@ void bind_shape(DimSolver& solver, const std::string& name, const Node& node,
   }
   for (std::size_t axis = 0; axis < node.shape.size(); ++axis) {
     if (view.shape[axis] < 0) refuse("axis {} of {} has a negative size", axis, name);
-    solver.equate(node.shape[axis], view.shape[axis], fmt::format("axis {} of {}", axis, name));
+    solver.equate(node.shape[axis], view.shape[axis],
+                  [&] { return fmt::format("axis {} of {}", axis, name); });
   }
 }
 
@@ -81,7 +83,7 @@ void bind_strides(DimSolver& solver, const std::string& name, const Strides& dec
       solver.leave_free(declared[axis]);
     } else {
       solver.equate(declared[axis], view.strides.empty() ? contiguous[axis] : view.strides[axis],
-                    fmt::format("the stride of axis {} of {}", axis, name));
+                    [&] { return fmt::format("the stride of axis {} of {}", axis, name); });
     }
   }
 }
@@ -169,21 +171,37 @@ void make_call_key(const Graph& graph, const Call& call, std::vector<std::int64_
   }
 }
 
-AddressCheck::AddressCheck(const Graph& graph, const DimValues& dims) : graph_(&graph) {
+AddressCheck::AddressCheck(const Graph& graph) : graph_(&graph) {
   const auto add = [&](const Node& node, const Strides& strides, bool written) {
-    const int index = static_cast<int>(tensors_.size());
-    Footprint footprint{size_of(node.dtype), evaluate(node.shape, dims), evaluate(strides, dims)};
-    if (written && may_overlap_itself(footprint)) {
-      refuse("{} is written, but its strides let elements overlap", tensor_name(graph, index));
-    }
-    const std::int64_t bytes = footprint.bytes();
-    if (bytes > 0) placements_.push_back({.tensor = index});
-    tensors_.push_back({.footprint = std::move(footprint), .bytes = bytes, .written = written});
+    const std::vector<std::int64_t> zeros(node.shape.size());
+    tensors_.push_back({&node.shape, &strides, {size_of(node.dtype), zeros, zeros}, 0, written});
   };
   for (const Input& input : arguments_of(graph)) {
     add(graph[input.node], input.strides, input.updated != kNoNode);
   }
   for (const Output& output : graph.outputs) add(graph[output.node], output.strides, true);
+}
+
+void AddressCheck::resize(const DimValues& dims) {
+  const auto update = [&](std::vector<std::int64_t>& values, const std::vector<Expr>& sizes) {
+    bool changed = false;
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+      const std::int64_t value = sizes[i].evaluate(dims);
+      changed |= std::exchange(values[i], value) != value;
+    }
+    return changed;
+  };
+  placements_.clear();
+  for (int index = 0; index < std::ssize(tensors_); ++index) {
+    Tensor& tensor = tensors_[index];
+    bool changed = update(tensor.footprint.shape, *tensor.shape);
+    changed |= update(tensor.footprint.strides, *tensor.strides);
+    if (changed && tensor.written && may_overlap_itself(tensor.footprint)) {
+      refuse("{} is written, but its strides let elements overlap", tensor_name(*graph_, index));
+    }
+    tensor.bytes = tensor.footprint.bytes();
+    if (tensor.bytes > 0) placements_.push_back({.tensor = index});
+  }
 }
 
 void AddressCheck::check(const Call& call) {

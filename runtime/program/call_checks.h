@@ -28,13 +28,18 @@ void make_call_key(const Graph& graph, const Call& call, std::vector<std::int64_
 // For one thread at a time.
 class AddressCheck {
  public:
-  AddressCheck(const Graph& graph, const DimValues& dims);
+  explicit AddressCheck(const Graph& graph);
+
+  // Needed before the first check. If it throws, this must not be used again.
+  void resize(const DimValues& dims);
 
   // Tensors are aligned to their elements, and none that is written overlaps another.
   void check(const Call& call);
 
  private:
   struct Tensor {
+    const Shape* shape;
+    const Strides* strides;
     Footprint footprint;
     std::int64_t bytes = 0;
     bool written = false;

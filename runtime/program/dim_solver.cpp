@@ -69,6 +69,13 @@ void DimSolver::equate(const Expr& size, std::int64_t value, std::string place) 
   equations_.push_back({.size = size, .value = value, .place = std::move(place)});
 }
 
+bool DimSolver::is_known(const Expr& size, std::int64_t value) const {
+  if (size.is_constant()) return size.constant() == value;
+  return std::ranges::any_of(equations_, [&](const Equation& known) {
+    return known.value == value && known.size == size;
+  });
+}
+
 void DimSolver::set(std::string_view dim, std::int64_t value) {
   const auto found = std::ranges::find(dims_, dim, &Dim::name);
   if (found == dims_.end()) {

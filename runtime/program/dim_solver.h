@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -18,6 +19,11 @@ class DimSolver {
 
   // Says that `size` equals `value` at a place, such as "axis 0 of input 'x'".
   void equate(const Expr& size, std::int64_t value, std::string place);
+  // The same, with the place spelled out only if this says something new. Of a model's hundreds of
+  // sizes and strides, a handful do.
+  void equate(const Expr& size, std::int64_t value, const std::invocable auto& place) {
+    if (!is_known(size, value)) equate(size, value, place());
+  }
   void set(std::string_view dim, std::int64_t value);
   // Says that the dims in `size` may have any value that nothing else rules out.
   void leave_free(const Expr& size);
@@ -34,6 +40,7 @@ class DimSolver {
     std::string place;
   };
 
+  bool is_known(const Expr& size, std::int64_t value) const;
   DimValues solve(bool all_free) const;
   // Shrinks the ranges to what the equations allow. Returns one that cannot hold, if it finds any.
   const Equation* narrow(std::vector<Range>& ranges) const;

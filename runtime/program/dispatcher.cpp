@@ -25,7 +25,7 @@ void Dispatcher::subscribe() {
   jobs_.emplace(parts_.descriptor, parts_.graph.name, parts_.pipeline, device_->info());
   const std::shared_ptr<const Plan> plan = planner_.plan();
   const DimValues opt = parts_.graph.opt_dims();
-  for (std::size_t step = 0; step < plan->steps.size(); ++step) jobs_->note(*plan, step, opt);
+  for (std::size_t i = 0; i < plan->kernels.size(); ++i) jobs_->note(*plan, i, opt);
   const auto take_jobs = [this](bool with_uses) {
     return jobs_->take(*planner_.plan(), with_uses ? std::optional(calls()) : std::nullopt);
   };
@@ -65,15 +65,17 @@ SizedPlan& Dispatcher::prepare(Frame& frame, const Call& call) {
 
 SizedPlan& Dispatcher::specialize(Frame& frame, const Call& call) {
   const DimValues dims = bind_dims(parts_.graph, call);
-  SizedPlan& sized = frame.remember(
-      SizedPlan(parts_.graph, parts_.pipeline, *frame.plan(), parts_.constants, dims));
+  std::unique_ptr<SizedPlan> sized = frame.make_room();
+  if (!sized) {
+    sized = std::make_unique<SizedPlan>(parts_.graph, parts_.pipeline, *frame.plan(),
+                                        parts_.constants, *device_);
+  }
+  const std::vector<std::size_t> resized = sized->resize(dims);
   if (jobs_) {
-    for (std::size_t step = 0; step < parts_.pipeline.steps.size(); ++step) {
-      if (sized.has_work(step)) jobs_->note(*frame.plan(), step, dims);
-    }
+    for (const std::size_t kernel : resized) jobs_->note(*frame.plan(), kernel, dims);
     ensure_background_thread();
   }
-  return sized;
+  return frame.remember(std::move(sized));
 }
 
 }  // namespace ks

@@ -1,10 +1,15 @@
 #include "runtime/program/frame.h"
 
+#include <algorithm>
+
 namespace ks {
 namespace {
 
-// Bounds a frame's memory when shapes never repeat.
-constexpr std::size_t kMostShapes = 128;
+// Resizing a short plan can take longer than running it, so it is kept at many shapes. A long one
+// is kept once, and follows its calls' sizes.
+std::size_t most_shapes(const Plan& plan) {
+  return std::clamp<std::size_t>(256 / std::max<std::size_t>(plan.steps.size(), 1), 1, 128);
+}
 
 // Where this thread starts looking, so that threads seldom want one slot.
 std::size_t home_slot() {
@@ -17,6 +22,7 @@ std::size_t home_slot() {
 
 void Frame::set_plan(std::shared_ptr<const Plan> plan) {
   latest_ = nullptr;
+  by_age_.clear();
   sized_.clear();
   plan_ = std::move(plan);
 }
@@ -27,14 +33,20 @@ SizedPlan* Frame::find() {
     if (found == sized_.end()) return nullptr;
     latest_ = &*found;
   }
-  return &latest_->second;
+  return latest_->second.get();
 }
 
-SizedPlan& Frame::remember(SizedPlan sized) {
+std::unique_ptr<SizedPlan> Frame::make_room() {
+  if (sized_.size() < most_shapes(*plan_)) return nullptr;
   latest_ = nullptr;
-  if (sized_.size() >= kMostShapes) sized_.clear();
-  latest_ = &*sized_.emplace(key_, std::move(sized)).first;
-  return latest_->second;
+  Shapes::node_type oldest = sized_.extract(by_age_.front());
+  by_age_.pop_front();
+  return std::move(oldest.mapped());
+}
+
+SizedPlan& Frame::remember(std::unique_ptr<SizedPlan> sized) {
+  latest_ = &*by_age_.emplace_back(sized_.emplace(key_, std::move(sized)).first);
+  return *latest_->second;
 }
 
 FramePool::~FramePool() {

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <vector>
@@ -23,13 +24,18 @@ class Frame {
 
   Key& key() { return key_; }  // Of the call in progress.
   SizedPlan* find();           // Null if that key is new.
-  SizedPlan& remember(SizedPlan sized);
+  // If it remembers as many shapes as it may, gives up the oldest one's plan, to be resized.
+  std::unique_ptr<SizedPlan> make_room();
+  SizedPlan& remember(std::unique_ptr<SizedPlan> sized);
 
  private:
+  using Shapes = std::map<Key, std::unique_ptr<SizedPlan>>;
+
   std::shared_ptr<const Plan> plan_;
   Key key_;
-  std::map<Key, SizedPlan> sized_;
-  std::pair<const Key, SizedPlan>* latest_ = nullptr;
+  Shapes sized_;
+  std::deque<Shapes::iterator> by_age_;
+  Shapes::value_type* latest_ = nullptr;
 };
 
 // A program's idle frames. Thread-safe and lock-free.

@@ -13,25 +13,27 @@ JobList::JobList(std::shared_ptr<const std::string> descriptor, std::string labe
       pipeline_(pipeline),
       device_(device) {}
 
-void JobList::note(const Plan& plan, std::size_t step, const DimValues& dims) {
-  if (!plan.steps[step].is_tunable()) return;
-  const TuningKey key = tuning_key(pipeline_.steps[step], dims, device_);
-  if (plan.steps[step].winners.contains(key.bucket)) return;
+void JobList::note(const Plan& plan, std::size_t kernel, const DimValues& dims) {
+  const KernelPlan& planned = plan.kernels[kernel];
+  std::string bucket = planned.bucket(dims);
+  if (!planned.is_tunable() || planned.winners.contains(bucket)) return;
 
   const std::lock_guard lock(mutex_);
+  if (!noted_.insert({kernel, std::move(bucket)}).second) return;
+  const TuningKey key = tuning_key(pipeline_.steps[planned.first_step], dims, device_);
   if (!known_.insert(key).second) return;
   entries_.push_back({.job = {.key = key,
                               .descriptor = descriptor_,
                               .dims = dims,
                               .device = device_.name,
                               .label = label_},
-                      .step = step});
+                      .kernel = kernel});
 }
 
 std::vector<Job> JobList::take(const Plan& plan, std::optional<std::int64_t> calls) {
   const std::lock_guard lock(mutex_);
   std::erase_if(entries_, [&](const Entry& entry) {
-    return plan.steps[entry.step].winners.contains(entry.job.key.bucket);
+    return plan.kernels[entry.kernel].winners.contains(entry.job.key.bucket);
   });
   const std::int64_t uses = calls ? *calls - std::exchange(calls_reported_, *calls) : 0;
   std::vector<Job> jobs;
@@ -39,7 +41,7 @@ std::vector<Job> JobList::take(const Plan& plan, std::optional<std::int64_t> cal
     if (std::exchange(entry.taken, true) && uses == 0) continue;
     Job& job = jobs.emplace_back(entry.job);
     job.uses = uses;
-    const auto& obsolete = plan.steps[entry.step].obsolete;
+    const auto& obsolete = plan.kernels[entry.kernel].obsolete;
     if (obsolete.contains(job.key.bucket)) job.obsolete = obsolete.at(job.key.bucket);
   }
   return jobs;

@@ -19,8 +19,8 @@ class JobList {
   JobList(std::shared_ptr<const std::string> descriptor, std::string label,
           const Pipeline& pipeline, const DeviceInfo& device);
 
-  // Adds a job for the step at these dims, unless it has a winner or a job for their bucket.
-  void note(const Plan& plan, std::size_t step, const DimValues& dims);
+  // Adds a job for one of Plan::kernels, unless it has a winner or a job for the dims' bucket.
+  void note(const Plan& plan, std::size_t kernel, const DimValues& dims);
 
   // The jobs that have not been taken yet. Given the program's count of calls, also those that have
   // been, with the calls since then as their uses.
@@ -29,7 +29,7 @@ class JobList {
  private:
   struct Entry {
     Job job;
-    std::size_t step = 0;
+    std::size_t kernel = 0;
     bool taken = false;
   };
 
@@ -39,6 +39,7 @@ class JobList {
   const DeviceInfo& device_;
 
   ForkSafeMutex mutex_;
+  std::set<std::pair<std::size_t, std::string>> noted_;  // Kernels and buckets: quicker than keys.
   std::set<TuningKey> known_;
   std::vector<Entry> entries_;  // In the order in which they were met, and so opt's first.
   std::int64_t calls_reported_ = 0;

@@ -5,13 +5,13 @@
 
 namespace ks {
 
-std::string PlanStep::bucket(const DimValues& values) const {
+std::string KernelPlan::bucket(const DimValues& values) const {
   std::vector<std::int64_t> sizes;
   for (const int dim : dims) sizes.push_back(values[dim]);
   return bucket_of(sizes);
 }
 
-Choice PlanStep::choose(const DimValues& values) const {
+Choice KernelPlan::choose(const DimValues& values) const {
   if (const auto own = winners.find(bucket(values));
       own != winners.end() && accepts(own->second->rendered, values)) {
     return {own->second.get(), ConfigSource::Winner};

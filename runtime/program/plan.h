@@ -31,9 +31,10 @@ struct Choice {
   ConfigSource source = ConfigSource::Default;
 };
 
-struct PlanStep {
-  std::vector<int> dims;  // Those that its bucket depends on.
-  int first_fault = 1;    // Faults are numbered through the whole program.
+// The code for a kernel, which all the steps that run it share.
+struct KernelPlan {
+  std::size_t first_step = 0;
+  std::vector<int> dims;  // Those that its bucket, its guards and its launches depend on.
 
   // The variants, in the order in which they are tried.
   std::map<std::string, std::shared_ptr<const StepVariant>> winners;  // By bucket.
@@ -51,20 +52,34 @@ struct PlanStep {
   bool is_tunable() const { return base_source != ConfigSource::Forced; }
 };
 
+struct PlanStep {
+  std::size_t kernel = 0;  // In Plan::kernels.
+  int first_fault = 1;     // Faults are numbered through the whole program.
+  // Whether it needs all earlier steps to have finished. If not, it may run beside those since the
+  // last that waits.
+  bool waits = true;
+};
+
 // The code for a pipeline's steps. A published plan never changes: a new one replaces it. Running
 // one needs no Kernel, compiler or store.
 struct Plan {
+  std::vector<KernelPlan> kernels;  // In the order of their first steps.
   std::vector<PlanStep> steps;
+
+  const KernelPlan& kernel_of(std::size_t step) const { return kernels[steps[step].kernel]; }
 };
 
-// Visits each pointer to a variant in a Plan, or in a const one.
+// Visits each pointer to a variant in a KernelPlan, or in a const one.
+void for_each_variant_of(auto& kernel, const auto& visit) {
+  if (kernel.general) visit(kernel.general);
+  visit(kernel.base);
+  for (auto& variant : kernel.row_classes) visit(variant);
+  for (auto& [bucket, variant] : kernel.winners) visit(variant);
+}
+
+// The same in a Plan.
 void for_each_variant(auto& plan, const auto& visit) {
-  for (auto& step : plan.steps) {
-    if (step.general) visit(step.general);
-    visit(step.base);
-    for (auto& variant : step.row_classes) visit(variant);
-    for (auto& [bucket, variant] : step.winners) visit(variant);
-  }
+  for (auto& kernel : plan.kernels) for_each_variant_of(kernel, visit);
 }
 
 }  // namespace ks

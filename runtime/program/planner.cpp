@@ -7,22 +7,57 @@
 #include <utility>
 
 #include "runtime/compile/build.h"
+#include "runtime/program/dependencies.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/program/winner_checks.h"
 #include "runtime/support/log.h"
+#include "runtime/support/threads.h"
 
 namespace ks {
 namespace {
 
 // A large program's store may hold thousands of winners for other sizes than opt, and each takes
 // time to load. Those beyond this many are left to the background thread.
-constexpr int kOtherBucketsAtStart = 32;
+constexpr std::size_t kOtherBucketsAtStart = 32;
+
+// A plan with no variants yet.
+Plan outline_of(const Pipeline& pipeline, bool shares_kernels) {
+  const std::vector<bool> waits = steps_that_wait(pipeline);
+  std::unordered_map<const Kernel*, std::size_t> positions;
+  Plan plan;
+  int first_fault = 1;
+  for (std::size_t i = 0; i < pipeline.steps.size(); ++i) {
+    const Step& step = pipeline.steps[i];
+    if (!shares_kernels) positions.clear();
+    const auto [position, is_new] = positions.try_emplace(step.kernel.get(), plan.kernels.size());
+    if (is_new) plan.kernels.push_back({.first_step = i, .dims = dims_of(*step.kernel)});
+    plan.steps.push_back({position->second, first_fault, waits[i]});
+    first_fault += static_cast<int>(step.faults.size());
+  }
+  return plan;
+}
+
+// Side by side, unless there is only one.
+void for_each_index(std::size_t count, const std::function<void(std::size_t)>& task) {
+  if (count == 1) return task(0);
+  run_in_parallel(count, [&](std::size_t i, const std::stop_token& /*stop*/) { task(i); });
+}
 
 }  // namespace
 
-std::shared_ptr<const StepVariant> Planner::Draft::add(Config config, RenderedKernel rendered) {
+std::shared_ptr<const StepVariant> Planner::KernelDraft::add(Config config,
+                                                             RenderedKernel rendered) {
   return unbuilt.emplace_back(
       std::make_shared<StepVariant>(StepVariant{std::move(config), std::move(rendered)}));
+}
+
+Planner::Draft::Draft(const Plan& plan) : steps(plan.steps) {
+  for (const KernelPlan& kernel : plan.kernels) kernels.push_back({kernel});
+}
+
+bool Planner::Draft::has_new_variants() const {
+  return std::ranges::any_of(kernels,
+                             [](const KernelDraft& kernel) { return !kernel.unbuilt.empty(); });
 }
 
 Planner::Planner(const Graph& graph, const Pipeline& pipeline, Device& device,
@@ -57,21 +92,24 @@ Planner::Planner(const Graph& graph, const Pipeline& pipeline, Device& device,
     if (!code) code = std::make_shared<LoadedCode>(LoadedCode{"", binary, load(*binary)});
     variant = std::make_shared<StepVariant>(StepVariant{variant->config, variant->rendered, code});
   });
-  publish({.plan = std::move(finished)});
+  publish(Draft(finished));
 }
 
 void Planner::start() {
-  for (const Step& step : pipeline_.steps) keys_.push_back(tuning_key(step, opt_, device_));
+  // A forced config is one step's.
+  const Plan outline = outline_of(pipeline_, !options_.force);
+  for (const KernelPlan& kernel : outline.kernels)
+    keys_.push_back(tuning_key(pipeline_.steps[kernel.first_step], opt_, device_));
 
-  Draft draft = first_draft(true);
+  Draft draft = first_draft(outline, true);
   const bool has_winners = std::ranges::any_of(
-      draft.plan.steps, [](const PlanStep& step) { return !step.winners.empty(); });
+      draft.kernels, [](const KernelDraft& kernel) { return !kernel.plan.winners.empty(); });
   try {
     publish(std::move(draft));
   } catch (const std::runtime_error& error) {
     // What the store holds must never make a program fail.
     if (!has_winners) throw;
-    publish(first_draft(false));
+    publish(first_draft(outline, false));
     warn(fmt::format("tuned configs are not used: {}", error.what()));
   }
 }
@@ -83,17 +121,17 @@ std::shared_ptr<const Plan> Planner::plan() const {
 
 void Planner::adopt_winners() {
   const std::lock_guard lock(making_);
-  Draft draft{.plan = *plan()};
+  Draft draft(*plan());
   apply_winners(draft);
-  if (!draft.unbuilt.empty()) publish(std::move(draft));
+  if (draft.has_new_variants()) publish(std::move(draft));
 }
 
 bool Planner::stage_winners() {
   const std::lock_guard lock(making_);
   staged_.reset();
-  Draft draft{.plan = *plan()};
+  Draft draft(*plan());
   apply_winners(draft);
-  if (draft.unbuilt.empty()) return false;
+  if (!draft.has_new_variants()) return false;
   compile(draft);
   if (draft.unloaded.empty()) {
     commit(std::move(draft));
@@ -115,9 +153,13 @@ bool Planner::load_staged(std::chrono::steady_clock::time_point deadline) {
 
 void Planner::add_general(std::span<const std::size_t> steps) {
   const std::lock_guard lock(making_);
-  Draft draft{.plan = *plan()};
-  for (const std::size_t step : steps) ensure_general(draft, step);
-  if (!draft.unbuilt.empty()) publish(std::move(draft));
+  Draft draft(*plan());
+  std::vector<char> is_wanted(draft.kernels.size());
+  for (const std::size_t step : steps) is_wanted[draft.steps[step].kernel] = true;
+  for_each_index(draft.kernels.size(), [&](std::size_t i) {
+    if (is_wanted[i]) ensure_general(draft.kernels[i]);
+  });
+  if (draft.has_new_variants()) publish(std::move(draft));
 }
 
 std::vector<std::shared_ptr<const void>> Planner::modules() const {
@@ -125,93 +167,110 @@ std::vector<std::shared_ptr<const void>> Planner::modules() const {
   return modules_;
 }
 
-Problem Planner::problem(std::size_t step, DimValues sizes) const {
-  return {*pipeline_.steps[step].kernel, device_.target, std::move(sizes)};
+Problem Planner::problem(const KernelPlan& kernel, DimValues sizes) const {
+  return {*pipeline_.steps[kernel.first_step].kernel, device_.target, std::move(sizes)};
 }
 
-Planner::Draft Planner::first_draft(bool with_winners) const {
-  Draft draft;
-  int first_fault = 1;
-  for (const Step& step : pipeline_.steps) {
-    draft.plan.steps.push_back({.dims = dims_of(*step.kernel), .first_fault = first_fault});
-    first_fault += static_cast<int>(step.faults.size());
-  }
-  if (!options_.frozen) draft.room_for_other_buckets = kOtherBucketsAtStart;
-  if (with_winners) apply_winners(draft);
-
-  for (std::size_t i = 0; i < pipeline_.steps.size(); ++i) {
-    PlanStep& step = draft.plan.steps[i];
-    const Problem at_opt = problem(i, opt_);
-    Config config = step.base ? step.base->config : default_config(at_opt);
-    if (std::optional<Config> forced =
-            options_.force ? options_.force(i, at_opt, config) : std::nullopt) {
-      step = {
-          .dims = step.dims, .first_fault = step.first_fault, .base_source = ConfigSource::Forced};
-      config = std::move(*forced);
-    }
-    if (!step.base) step.base = draft.add(config, render(at_opt, config));
-    if (!step.is_tunable()) continue;
-    for (auto& [its_config, rendered] : render_row_classes(at_opt))
-      step.row_classes.push_back(draft.add(std::move(its_config), std::move(rendered)));
-  }
+Planner::Draft Planner::first_draft(const Plan& outline, bool with_winners) const {
+  Draft draft(outline);
+  const std::size_t count = draft.kernels.size();
+  if (with_winners && count > 0)
+    apply_winners(draft, options_.frozen ? kAllBuckets : (kOtherBucketsAtStart - 1) / count + 1);
+  for (std::size_t i = 0; options_.force && i < count; ++i) apply_force(draft.kernels[i]);
+  for_each_index(count, [&](std::size_t i) { add_defaults(draft.kernels[i]); });
   return draft;
 }
 
-void Planner::apply_winners(Draft& draft) const {
-  if (!options_.store) return;
-  std::unordered_map<std::string_view, std::vector<Winner>> by_kernel;
-  for (std::size_t i = 0; i < keys_.size(); ++i) {
-    if (!draft.plan.steps[i].is_tunable()) continue;
-    const auto [entry, is_new] = by_kernel.try_emplace(keys_[i].kernel);
-    if (is_new) entry->second = options_.store->winners_of(keys_[i].kernel);
-    apply_winners(draft, i, entry->second);
-  }
+void Planner::apply_force(KernelDraft& kernel) const {
+  const KernelPlan& plan = kernel.plan;
+  const Problem at_opt = problem(plan, opt_);
+  const std::optional<Config> forced = options_.force(
+      plan.first_step, at_opt, plan.base ? plan.base->config : default_config(at_opt));
+  if (!forced) return;
+  kernel = {
+      {.first_step = plan.first_step, .dims = plan.dims, .base_source = ConfigSource::Forced}};
+  kernel.plan.base = kernel.add(*forced, render(at_opt, *forced));
 }
 
-void Planner::apply_winners(Draft& draft, std::size_t index,
-                            std::span<const Winner> winners) const {
-  PlanStep& step = draft.plan.steps[index];
-  const TuningKey& opt_key = keys_[index];
+void Planner::add_defaults(KernelDraft& kernel) const {
+  KernelPlan& plan = kernel.plan;
+  const Problem at_opt = problem(plan, opt_);
+  if (!plan.base) {
+    const Config config = default_config(at_opt);
+    plan.base = kernel.add(config, render(at_opt, config));
+  }
+  if (plan.is_tunable()) {
+    for (auto& [config, rendered] : render_row_classes(at_opt))
+      plan.row_classes.push_back(kernel.add(std::move(config), std::move(rendered)));
+  }
+  cover_all_sizes(kernel);
+}
+
+void Planner::apply_winners(Draft& draft, std::size_t other_buckets) const {
+  if (!options_.store) return;
+  std::unordered_map<std::string_view, std::vector<Winner>> by_key;
+  std::vector<std::size_t> tuned;
+  for (std::size_t i = 0; i < keys_.size(); ++i) {
+    if (!draft.kernels[i].plan.is_tunable()) continue;
+    const auto [entry, is_new] = by_key.try_emplace(keys_[i].kernel);
+    if (is_new) entry->second = options_.store->winners_of(keys_[i].kernel);
+    if (!entry->second.empty()) tuned.push_back(i);
+  }
+  for_each_index(tuned.size(), [&](std::size_t k) {
+    const TuningKey& key = keys_[tuned[k]];
+    apply_winners(draft.kernels[tuned[k]], key, by_key.at(key.kernel), other_buckets);
+  });
+}
+
+void Planner::apply_winners(KernelDraft& kernel, const TuningKey& opt_key,
+                            std::span<const Winner> winners, std::size_t other_buckets) const {
+  KernelPlan& plan = kernel.plan;
   for (const Winner& winner : winners) {
     const TuningKey& key = winner.key;
     if (key.device != opt_key.device || key.threads != opt_key.threads) continue;
-    if (const auto known = step.winners.find(key.bucket);
-        known != step.winners.end() && known->second->config == winner.config) {
+    if (const auto known = plan.winners.find(key.bucket);
+        known != plan.winners.end() && known->second->config == winner.config) {
       continue;
     }
 
     const bool is_base = key.bucket == opt_key.bucket;
-    if (!is_base && draft.room_for_other_buckets == 0) continue;
-    if (is_obsolete(winner, graph_, pipeline_.steps[index], device_.target)) {
-      step.obsolete[key.bucket] = winner.config;
+    if (!is_base && other_buckets == 0) continue;
+    if (is_obsolete(winner, graph_, pipeline_.steps[plan.first_step], device_.target)) {
+      plan.obsolete[key.bucket] = winner.config;
       continue;
     }
-    if (winner.sizes.size() != step.dims.size()) continue;
+    if (winner.sizes.size() != plan.dims.size()) continue;
 
     // At the sizes that it was tuned at, it gives the source whose binary the tuner stored. But the
     // guards of the opt bucket's winner must hold at the opt sizes.
     DimValues sizes = opt_;
-    for (std::size_t k = 0; !is_base && k < step.dims.size(); ++k) {
-      const Dim& dim = graph_.dims[step.dims[k]];
-      sizes[step.dims[k]] = std::clamp(winner.sizes[k], dim.min, dim.max);
+    for (std::size_t k = 0; !is_base && k < plan.dims.size(); ++k) {
+      const Dim& dim = graph_.dims[plan.dims[k]];
+      sizes[plan.dims[k]] = std::clamp(winner.sizes[k], dim.min, dim.max);
     }
-    if (step.bucket(sizes) != key.bucket) continue;  // This program never meets it.
-    const Problem tuned = problem(index, std::move(sizes));
+    if (plan.bucket(sizes) != key.bucket) continue;  // This program never meets it.
+    const Problem tuned = problem(plan, std::move(sizes));
     if (!objection_to(tuned, winner.config).empty()) continue;
 
-    step.winners[key.bucket] = draft.add(winner.config, render(tuned, winner.config));
+    plan.winners[key.bucket] = kernel.add(winner.config, render(tuned, winner.config));
     if (is_base) {
-      step.base = step.winners[key.bucket];
-      step.base_source = ConfigSource::OptWinner;
+      plan.base = plan.winners[key.bucket];
+      plan.base_source = ConfigSource::OptWinner;
+      cover_all_sizes(kernel);
     } else {
-      --draft.room_for_other_buckets;
+      --other_buckets;
     }
   }
 }
 
-void Planner::ensure_general(Draft& draft, std::size_t step) const {
-  std::shared_ptr<const StepVariant>& general = draft.plan.steps[step].general;
-  if (!general) general = draft.add({}, render_general(problem(step, opt_)));
+// No size may need a compile.
+void Planner::cover_all_sizes(KernelDraft& kernel) const {
+  if (!kernel.plan.base->rendered.guards.empty()) ensure_general(kernel);
+}
+
+void Planner::ensure_general(KernelDraft& kernel) const {
+  KernelPlan& plan = kernel.plan;
+  if (!plan.general) plan.general = kernel.add({}, render_general(problem(plan, opt_)));
 }
 
 std::shared_ptr<const Module> Planner::load(const Binary& binary) {
@@ -229,16 +288,11 @@ void Planner::publish(Draft draft) {
 }
 
 void Planner::compile(Draft& draft) {
-  // No size may need a compile.
-  for (std::size_t i = 0; i < draft.plan.steps.size(); ++i) {
-    if (!draft.plan.steps[i].base->rendered.guards.empty()) ensure_general(draft, i);
-  }
-  // Winners that a forced config displaced.
-  std::erase_if(draft.unbuilt, [](const auto& variant) { return variant.use_count() == 1; });
-
   std::vector<std::string_view> sources;
-  for (const auto& variant : draft.unbuilt) {
-    if (!code_.contains(variant->rendered.source)) sources.push_back(variant->rendered.source);
+  for (const KernelDraft& kernel : draft.kernels) {
+    for (const auto& variant : kernel.unbuilt) {
+      if (!code_.contains(variant->rendered.source)) sources.push_back(variant->rendered.source);
+    }
   }
   const Build built = build(compiler_, options_.store.get(), sources);
   compiles_ += built.compiles;
@@ -256,10 +310,14 @@ void Planner::load_one(Draft& draft) {
 
 void Planner::commit(Draft draft) {
   staged_.reset();
-  for (const auto& variant : draft.unbuilt) variant->code = code_.at(variant->rendered.source);
+  Plan made{.steps = std::move(draft.steps)};
+  for (KernelDraft& kernel : draft.kernels) {
+    for (const auto& variant : kernel.unbuilt) variant->code = code_.at(variant->rendered.source);
+    made.kernels.push_back(std::move(kernel.plan));
+  }
 
   const std::lock_guard lock(publishing_);
-  plan_ = std::make_shared<const Plan>(std::move(draft.plan));
+  plan_ = std::make_shared<const Plan>(std::move(made));
   current_.store(plan_.get(), std::memory_order_release);
 }
 

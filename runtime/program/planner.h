@@ -51,22 +51,36 @@ class Planner {
   std::vector<std::shared_ptr<const void>> modules() const;
 
  private:
-  // A plan, and those of its variants that have no code yet.
-  struct Draft {
-    Plan plan;
+  // A kernel's plan, and those of its variants that have no code yet.
+  struct KernelDraft {
+    KernelPlan plan;
     std::vector<std::shared_ptr<StepVariant>> unbuilt;
-    std::unordered_map<std::string_view, std::shared_ptr<const Binary>> unloaded;  // By source.
-    int room_for_other_buckets = std::numeric_limits<int>::max();  // Winners for them, that is.
 
     std::shared_ptr<const StepVariant> add(Config config, RenderedKernel rendered);
   };
 
+  struct Draft {
+    explicit Draft(const Plan& plan);
+    bool has_new_variants() const;
+
+    std::vector<KernelDraft> kernels;
+    std::vector<PlanStep> steps;
+    std::unordered_map<std::string_view, std::shared_ptr<const Binary>> unloaded;  // By source.
+  };
+
+  static constexpr std::size_t kAllBuckets = std::numeric_limits<std::size_t>::max();
+
   void start();
-  Problem problem(std::size_t step, DimValues sizes) const;
-  Draft first_draft(bool with_winners) const;
-  void apply_winners(Draft& draft) const;
-  void apply_winners(Draft& draft, std::size_t index, std::span<const Winner> winners) const;
-  void ensure_general(Draft& draft, std::size_t step) const;
+  Problem problem(const KernelPlan& kernel, DimValues sizes) const;
+  Draft first_draft(const Plan& outline, bool with_winners) const;
+  void apply_force(KernelDraft& kernel) const;
+  void add_defaults(KernelDraft& kernel) const;
+  // Each kernel takes at most `other_buckets` winners beside that for the opt sizes.
+  void apply_winners(Draft& draft, std::size_t other_buckets = kAllBuckets) const;
+  void apply_winners(KernelDraft& kernel, const TuningKey& opt_key, std::span<const Winner> winners,
+                     std::size_t other_buckets) const;
+  void cover_all_sizes(KernelDraft& kernel) const;
+  void ensure_general(KernelDraft& kernel) const;
   std::shared_ptr<const Module> load(const Binary& binary);
   void compile(Draft& draft);
   void load_one(Draft& draft);
@@ -80,7 +94,7 @@ class Planner {
   Device* const loader_ = nullptr;
   const ProgramOptions& options_;
   const DimValues opt_ = graph_.opt_dims();
-  std::vector<TuningKey> keys_;  // Of each step, at the opt sizes.
+  std::vector<TuningKey> keys_;  // Of each of Plan::kernels, at the opt sizes.
 
   mutable ForkSafeMutex making_;
   std::unordered_map<std::string_view, std::shared_ptr<const LoadedCode>> code_;  // By source.

@@ -223,7 +223,8 @@ ProgramCounters Program::State::counters() {
   }
   if (calls == 0) {
     const std::shared_ptr<const Plan> plan = first->dispatcher.planner().plan();
-    for (const PlanStep& step : plan->steps) counts.tuned += is_tuned(step.base_source);
+    for (const PlanStep& step : plan->steps)
+      counts.tuned += is_tuned(plan->kernels[step.kernel].base_source);
   }
   return counts;
 }
@@ -295,7 +296,7 @@ std::vector<StepReport> Program::report(const DimValues& dims) const {
   const std::shared_ptr<const Plan> plan = state_->callers_dispatcher().planner().plan();
   std::vector<StepReport> reports;
   for (const PlanStep& step : plan->steps) {
-    const auto [variant, source] = step.choose(dims);
+    const auto [variant, source] = plan->kernels[step.kernel].choose(dims);
     reports.push_back(report_of(*variant, source));
   }
   return reports;

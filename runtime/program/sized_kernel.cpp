@@ -6,9 +6,6 @@
 namespace ks {
 namespace {
 
-// Scratch, the fault word and the first fault lie between the bindings and the scalars.
-constexpr std::size_t kFixedSlots = 3;
-
 std::uint64_t slot_for(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
 }  // namespace
@@ -19,18 +16,21 @@ bool accepts(const RenderedKernel& kernel, const DimValues& dims) {
 }
 
 SizedKernel::SizedKernel(const RenderedKernel& kernel, const Module& module, const DimValues& dims)
-    : module_(&module),
-      alignments_(kernel.alignments),
+    : alignments_(kernel.alignments),
       scratch_bytes_(std::max<std::int64_t>(kernel.scratch_bytes.evaluate(dims), 0)) {
   for (const Launch& launch : kernel.launches) {
-    const std::int64_t tasks = launch.tasks.evaluate(dims);
-    if (tasks <= 0) continue;
-    SizedLaunch& sized = launches_.emplace_back();
-    sized.grid = {.tasks = tasks,
-                  .threads = launch.threads,
-                  .tile = std::max<std::int64_t>(launch.tile.evaluate(dims), 1)};
-    sized.arguments.resize(alignments_.size() + kFixedSlots);
-    for (const Expr& scalar : launch.scalars) sized.arguments.push_back(scalar.evaluate(dims));
+    Command command{.module = &module, .grid = launch.grid_at(dims)};
+    if (command.grid.is_empty()) continue;
+    command.arguments.reserve(launch.arguments.size());
+    memory_slots_.reserve(memory_slots_.size() + launch.arguments.size());
+    for (const KernelArgument& argument : launch.arguments) {
+      if (!argument.is_size()) {
+        memory_slots_.push_back(
+            {commands_.size(), command.arguments.size(), argument.kind, argument.value.constant()});
+      }
+      command.arguments.push_back(argument.is_size() ? argument.slot_at(dims) : 0);
+    }
+    commands_.push_back(std::move(command));
   }
 }
 
@@ -42,15 +42,26 @@ bool SizedKernel::is_aligned(std::span<void* const> bindings) const {
 }
 
 void SizedKernel::launch(const StepMemory& memory, Stream stream) {
+  fill_in(memory, commands_);
+  for (const Command& command : commands_)
+    command.module->launch(command.grid, command.arguments, stream);
+}
+
+void SizedKernel::record(const StepMemory& memory, std::span<Command> commands) const {
+  std::ranges::copy(commands_, commands.begin());
+  fill_in(memory, commands);
+}
+
+void SizedKernel::fill_in(const StepMemory& memory, std::span<Command> commands) const {
   if (memory.bindings.size() != alignments_.size()) {
     throw std::logic_error("a kernel needs one address and one alignment for each binding");
   }
-  for (SizedLaunch& launch : launches_) {
-    auto slot = std::ranges::transform(memory.bindings, launch.arguments.begin(), slot_for).out;
-    slot[0] = slot_for(memory.scratch);
-    slot[1] = slot_for(memory.fault_word);
-    slot[2] = memory.first_fault;
-    module_->launch(launch.grid, launch.arguments, stream);
+  using Kind = KernelArgument::Kind;
+  for (const auto& [command, slot, kind, binding] : memory_slots_) {
+    commands[command].arguments[slot] = kind == Kind::Binding   ? slot_for(memory.bindings[binding])
+                                        : kind == Kind::Scratch ? slot_for(memory.scratch)
+                                        : kind == Kind::FaultWord ? slot_for(memory.fault_word)
+                                                                  : memory.first_fault;
   }
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "codegen/render/render.h"
-#include "runtime/device/device.h"
+#include "runtime/device/executor.h"
 
 namespace ks {
 
@@ -34,21 +34,27 @@ class SizedKernel {
   SizedKernel(const RenderedKernel& kernel, const Module& module, const DimValues& dims);
 
   std::size_t scratch_bytes() const { return scratch_bytes_; }
-  int launch_count() const { return static_cast<int>(launches_.size()); }
+  int launch_count() const { return static_cast<int>(commands_.size()); }
   // Whether the addresses pass the kernel's guards on alignment.
   bool is_aligned(std::span<void* const> bindings) const;
 
   void launch(const StepMemory& memory, Stream stream);
+  // Writes what launch() would do into the first launch_count() of `commands`. Each waits.
+  void record(const StepMemory& memory, std::span<Command> commands) const;
 
  private:
-  struct SizedLaunch {
-    Grid grid;
-    std::vector<std::uint64_t> arguments;
+  // An argument that comes from StepMemory.
+  struct MemorySlot {
+    std::size_t command, slot;
+    KernelArgument::Kind kind;
+    std::int64_t binding;
   };
 
-  const Module* module_;
+  void fill_in(const StepMemory& memory, std::span<Command> commands) const;
+
   std::vector<int> alignments_;
-  std::vector<SizedLaunch> launches_;  // Without the empty ones.
+  std::vector<Command> commands_;  // Without the empty ones.
+  std::vector<MemorySlot> memory_slots_;
   std::size_t scratch_bytes_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -12,16 +13,18 @@
 
 namespace ks {
 
-// A plan at one set of dims, with nothing left to work out but addresses. Its arguments must
-// outlive it. For one thread at a time.
+// A plan as the commands of its latest call. Other dims or addresses rewrite only the commands of
+// the steps that depend on them. Its arguments must outlive it. For one thread at a time.
 class SizedPlan {
  public:
-  // `constants` has an entry for each of the pipeline's buffers.
+  // `constants` has an entry for each of the pipeline's buffers, which is its address if not null.
   SizedPlan(const Graph& graph, const Pipeline& pipeline, const Plan& plan,
-            std::span<const Memory> constants, const DimValues& dims);
+            std::span<const Memory> constants, Device& device);
 
+  // Needed before the first call. Returns those of Plan::kernels whose sizes have changed and that
+  // have work to do. If it throws, this must not be used again.
+  std::vector<std::size_t> resize(const DimValues& dims);
   std::size_t workspace_bytes() const { return workspace_bytes_; }
-  bool has_work(std::size_t step) const { return steps_[step].preferred.launch_count() > 0; }
 
   // Checks the call's addresses, and picks each step's variant by their alignment. Returns the
   // steps that need a general variant which the plan lacks. If there are none, it is ready to
@@ -37,28 +40,54 @@ class SizedPlan {
   Tally launch(std::byte* workspace, void* fault_word, const std::int32_t* stop, Stream stream);
 
  private:
-  // Where a binding points: at a tensor of the call, at a constant, or into the workspace.
+  // What arguments point at: a tensor of the call, a part of the workspace, a constant, or the
+  // fault word.
   struct Place {
-    Buffer::Role role;
-    std::uintptr_t value;  // An index, an address or an offset.
+    void* address = nullptr;
+    std::vector<std::size_t> steps;  // Those that use it.
+  };
+
+  struct SizedVariants {
+    std::optional<SizedKernel> preferred;
+    std::optional<SizedKernel> general;
+    bool is_tuned = false;
+    std::vector<std::size_t> steps;
   };
 
   struct SizedStep {
-    SizedKernel preferred;
-    std::optional<SizedKernel> general;
-    bool is_tuned = false;
-    int first_fault = 1;
-    std::vector<Place> places;
-
-    // Of the call in progress.
-    std::vector<void*> addresses;
+    std::vector<const Place*> bindings;
+    std::span<Command> commands;  // Enough for any of its variants.
     bool is_aligned = true;
+    bool is_stale = false;
+    Tally tally;
   };
 
+  void lay_out_workspace(const DimValues& dims);
+  void move(Place& place, void* address);
+  void mark_stale(std::span<const std::size_t> steps);
+  std::span<void* const> addresses_of(const SizedStep& step);
+  void record(std::size_t index);
+
+  const Pipeline& pipeline_;
+  const Plan& plan_;
+  const std::unique_ptr<Executor> executor_;
   AddressCheck address_check_;
-  std::vector<SizedStep> steps_;
+
+  std::vector<Place> inputs_, outputs_, slots_;
+  std::vector<Place> constants_;  // By buffer.
+  Place scratch_, fault_word_;
+
+  DimValues dims_;
+  std::vector<SizedVariants> kernels_;
+  std::vector<std::size_t> slot_offsets_;
   std::size_t scratch_offset_ = 0;  // After the slots. All steps share it.
   std::size_t workspace_bytes_ = 0;
+
+  std::vector<SizedStep> steps_;
+  std::vector<Command> commands_;
+  std::vector<std::size_t> stale_;  // The steps whose commands are out of date.
+  std::vector<void*> addresses_;    // Of one step.
+  Tally tally_;
 };
 
 }  // namespace ks

@@ -34,6 +34,7 @@ class Driver {
   AddressSpace memory;
   Options options;
   uint64_t launches_run = 0;
+  KernsmithSimSubmissions submissions{};
 
   Handle add(std::shared_ptr<Object> object);
   void remove(Handle handle) { objects_.erase(handle); }

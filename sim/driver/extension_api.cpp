@@ -67,6 +67,10 @@ int kernsmithSimLastLaunch(int device, KernsmithSimCounters* counters) {
   }));
 }
 
+int kernsmithSimCountSubmissions(KernsmithSimSubmissions* submissions) {
+  return static_cast<int>(api([&](Driver& driver) { out(submissions) = driver.submissions; }));
+}
+
 const char* kernsmithSimInstructionClassName(int instruction_class) {
   static constexpr std::array<const char*, KERNSMITH_SIM_INSTRUCTION_CLASSES> kNames = {
       "integer", "float", "double", "special", "convert", "move",    "global",

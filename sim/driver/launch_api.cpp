@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "sim/driver/kernel_launch.h"
 #include "sim/driver/module.h"
 #include "sim/exec/roofline.h"
 
@@ -61,43 +62,80 @@ std::vector<std::byte> gather_arguments(const Kernel& kernel, void** arguments, 
   return bytes;
 }
 
+// CUlaunchAttribute.
+struct LaunchAttribute {
+  int id;
+  alignas(8) std::byte value[64];
+};
+
 // CUlaunchConfig.
 struct LaunchConfig {
   Dim3 grid, block;
   unsigned dynamic_shared_bytes;
   Handle stream;
-  const void* attributes = nullptr;
+  const LaunchAttribute* attributes = nullptr;
   unsigned attribute_count = 0;
 };
 
 }  // namespace
 
-KS_DRIVER_API cuLaunchKernelEx(const LaunchConfig* config, Handle handle, void** arguments,
+Work prepare_kernel(Driver& driver, const KernelCall& call) {
+  Context& context = driver.current();
+  const Function& function = *driver.get<Function>(call.function);
+  require(function.owner == &context, Status::InvalidHandle,
+          {"the function must belong to the current context"});
+  Launch launch{function.kernel,
+                call.grid,
+                call.block,
+                call.dynamic_shared_bytes,
+                gather_arguments(*function.kernel, call.arguments, call.extra),
+                context.device,
+                driver.options};
+  check_limits(launch, function);
+  return [&driver, &context, module = function.module, launch = std::move(launch)] {
+    require(!module.expired(), Status::LaunchFailed,
+            {"kernel ", launch.kernel->name, " was still to run when its module was unloaded"});
+    Counters counters = run_grid(launch, driver.memory);
+    const double seconds = estimate_launch(context.card, launch, counters);
+    context.last_launch = {launch, std::move(counters), seconds, ++driver.launches_run};
+    return seconds;
+  };
+}
+
+Dim3 cluster_from(int attribute, const void* value) {
+  constexpr int kClusterDimension = 4;
+  require(attribute == kClusterDimension, Status::NotSupported,
+          {"launch attribute ", attribute, " is not supported"});
+  return out(static_cast<const Dim3*>(value));
+}
+
+// Nothing else changes, since no instruction that could tell a block's cluster is supported.
+void check_cluster(const Architecture& card, Dim3 grid, Dim3 cluster) {
+  constexpr uint32_t kMostPortableBlocks = 8;
+  if (cluster == Dim3()) return;
+  require(card.sm >= 90, Status::InvalidValue, {"sm_", card.sm, " has no clusters"});
+  for (unsigned axis = 0; axis < 3; ++axis) {
+    require(cluster[axis] > 0 && cluster[axis] <= kMostPortableBlocks &&
+                cluster.volume() <= kMostPortableBlocks && grid[axis] % cluster[axis] == 0,
+            Status::InvalidValue,
+            {"a grid of ", describe(grid), " cannot have clusters of ", describe(cluster)});
+  }
+}
+
+KS_DRIVER_API cuLaunchKernelEx(const LaunchConfig* config, Handle function, void** arguments,
                                void** extra) {
   return api([&](Driver& driver) {
-    Context& context = driver.current();
+    const Context& context = driver.current();
     const std::shared_ptr<Stream> stream = driver.stream(out(config).stream);
-    const Function& function = *driver.get<Function>(handle);
-    require(function.owner == &context && stream->owner == &context, Status::InvalidHandle,
-            {"the function and the stream must belong to the current context"});
-    require(config->attribute_count == 0, Status::NotSupported,
-            {"launch attributes are not supported"});
-    Launch launch{function.kernel,
-                  config->grid,
-                  config->block,
-                  config->dynamic_shared_bytes,
-                  gather_arguments(*function.kernel, arguments, extra),
-                  context.device,
-                  driver.options};
-    check_limits(launch, function);
-    stream->submit([&driver, &context, module = function.module, launch = std::move(launch)] {
-      require(!module.expired(), Status::LaunchFailed,
-              {"kernel ", launch.kernel->name, " was still to run when its module was unloaded"});
-      Counters counters = run_grid(launch, driver.memory);
-      const double seconds = estimate_launch(context.card, launch, counters);
-      context.last_launch = {launch, std::move(counters), seconds, ++driver.launches_run};
-      return seconds;
-    });
+    require(stream->owner == &context, Status::InvalidHandle,
+            {"the stream must belong to the current context"});
+    for (unsigned i = 0; i < config->attribute_count; ++i) {
+      const LaunchAttribute& attribute = (&out(config->attributes))[i];
+      check_cluster(context.card, config->grid, cluster_from(attribute.id, attribute.value));
+    }
+    stream->submit(prepare_kernel(driver, {function, config->grid, config->block,
+                                           config->dynamic_shared_bytes, arguments, extra}));
+    ++driver.submissions.kernels_launched;
   });
 }
 

@@ -1,7 +1,7 @@
-// Entry points for streams, events and graphs.
+// Entry points for streams, events and capture.
 #include <utility>
 
-#include "sim/driver/driver.h"
+#include "sim/driver/graph.h"
 
 namespace ks::sim {
 namespace {
@@ -14,24 +14,6 @@ struct Event : Object {
   std::shared_ptr<double> time;  // set when the stream gets there
   CapturePoint captured;         // if the latest record was inside one
 };
-
-struct Graph : Object {
-  static constexpr const char* kName = "graph";
-  std::vector<Work> nodes;
-};
-
-struct ExecutableGraph : Object {
-  static constexpr const char* kName = "executable graph";
-  std::shared_ptr<const Graph> graph;
-};
-
-template <typename T>
-Status destroy(Handle handle) {
-  return api([&](Driver& driver) {
-    driver.get<T>(handle);
-    driver.remove(handle);
-  });
-}
 
 // Waiting for the legacy stream waits for the blocking streams too.
 Marker end_for_host(Stream& stream, std::string_view action) {
@@ -144,7 +126,12 @@ KS_DRIVER_API cuEventCreate(Handle* handle, unsigned flags) {
   });
 }
 
-KS_DRIVER_API cuEventDestroy_v2(Handle event) { return destroy<Event>(event); }
+KS_DRIVER_API cuEventDestroy_v2(Handle event) {
+  return api([&](Driver& driver) {
+    driver.get<Event>(event);
+    driver.remove(event);
+  });
+}
 
 KS_DRIVER_API cuEventRecord(Handle handle, Handle stream_handle) {
   return api([&](Driver& driver) {
@@ -208,7 +195,11 @@ KS_DRIVER_API cuStreamEndCapture(Handle stream, Handle* handle) {
     out(handle) = Handle::Null;
     auto graph = std::make_shared<Graph>();
     graph->owner = driver.stream(stream)->owner;
-    graph->nodes = driver.stream(stream)->end_capture();
+    for (Work& work : driver.stream(stream)->end_capture()) {
+      const size_t earlier = graph->nodes.size();
+      graph->nodes.push_back({std::move(work)});
+      if (earlier > 0) graph->nodes.back().after = {earlier - 1};
+    }
     *handle = driver.add(std::move(graph));
   });
 }
@@ -235,30 +226,5 @@ KS_DRIVER_API cuThreadExchangeStreamCaptureMode(int* mode) {
     *mode = static_cast<int>(std::exchange(this_thread().capture_mode, to_capture_mode(out(mode))));
   });
 }
-
-KS_DRIVER_API cuGraphInstantiateWithFlags(Handle* handle, Handle graph, uint64_t /*flags*/) {
-  return api([&](Driver& driver) {
-    auto executable = std::make_shared<ExecutableGraph>();
-    executable->graph = driver.get<Graph>(graph);
-    executable->owner = executable->graph->owner;
-    out(handle) = driver.add(std::move(executable));
-  });
-}
-
-KS_DRIVER_API cuGraphLaunch(Handle executable, Handle handle) {
-  return api([&](Driver& driver) {
-    const std::shared_ptr<Stream> stream = driver.stream(handle);
-    if (Capture* capture = stream->capture())
-      capture->invalidate(Status::CaptureUnsupported, "cuGraphLaunch");
-    stream->submit([graph = driver.get<ExecutableGraph>(executable)->graph] {
-      double seconds = 0;
-      for (const Work& node : graph->nodes) seconds += node();
-      return seconds;
-    });
-  });
-}
-
-KS_DRIVER_API cuGraphDestroy(Handle graph) { return destroy<Graph>(graph); }
-KS_DRIVER_API cuGraphExecDestroy(Handle executable) { return destroy<ExecutableGraph>(executable); }
 
 }  // namespace ks::sim

@@ -57,6 +57,14 @@ struct KernsmithSimCounters {
   const struct KernsmithSimBufferCounters* buffers; /* in order of address */
 };
 
+/* What the host has asked of the driver so far, on all devices. */
+struct KernsmithSimSubmissions {
+  uint64_t kernels_launched; /* one by one, and into a capture too */
+  uint64_t graphs_instantiated;
+  uint64_t graphs_launched;
+  uint64_t nodes_updated;
+};
+
 /* The message behind this thread's most recent failing call, else that of the current context's
  * sticky error, else "". Valid until this thread's next call into the library. */
 KERNSMITH_SIM_API const char* kernsmithSimLastError(void);
@@ -64,6 +72,8 @@ KERNSMITH_SIM_API const char* kernsmithSimLastError(void);
 /* Finishes the work queued on `device` (an ordinal) and describes the last kernel that ran there.
  * The pointers in `counters` are valid until this thread calls the function again. */
 KERNSMITH_SIM_API int kernsmithSimLastLaunch(int device, struct KernsmithSimCounters* counters);
+
+KERNSMITH_SIM_API int kernsmithSimCountSubmissions(struct KernsmithSimSubmissions* submissions);
 
 /* A lower-case word for a KernsmithSimInstructionClass, or NULL if there is no such class. */
 KERNSMITH_SIM_API const char* kernsmithSimInstructionClassName(int instruction_class);

@@ -84,9 +84,9 @@ TEST(BundleFormat, SurvivesAnyNumberAnywhere) {
 }
 
 TEST(BundleFormat, RefusesAPlanThatDoesNotHoldTogether) {
-  const auto refusal_after = [](const std::function<void(Bundle&, PlanStep&)>& edit) {
+  const auto refusal_after = [](const std::function<void(Bundle&, KernelPlan&)>& edit) {
     Bundle bundle = small_bundle();
-    edit(bundle, bundle.codes[0].plan.steps[0]);
+    edit(bundle, bundle.codes[0].plan.kernels[0]);
     try {
       write_bundle(bundle);
     } catch (const std::invalid_argument& error) {
@@ -99,24 +99,34 @@ TEST(BundleFormat, RefusesAPlanThatDoesNotHoldTogether) {
     while (depth-- > 0) size = polynomial::from_atom(AtomKind::Min, 0, size, 5, {0, 5});
     return size;
   };
-  const std::pair<std::string, std::function<void(Bundle&, PlanStep&)>> cases[] = {
-      {"a dim's opt", [](Bundle& b, PlanStep&) { b.graph.dims[1].opt = 1; }},
-      {"a dim is 3", [](Bundle& b, PlanStep&) { b.pipeline.slots = {Expr::dim(3, {0, 9})}; }},
-      {"number of strides", [](Bundle& b, PlanStep&) { b.graph.inputs[0].strides.pop_back(); }},
-      {"a shape tensor", [](Bundle& b, PlanStep&) { b.graph.inputs[2].values = {1, 2}; }},
-      {"a buffer's output", [](Bundle& b, PlanStep&) { b.graph.outputs.clear(); }},
-      {"a buffer's slot", [](Bundle& b, PlanStep&) { b.pipeline.slots.clear(); }},
-      {"a bound buffer", [](Bundle& b, PlanStep&) { b.pipeline.buffers.pop_back(); }},
-      {"planned steps", [](Bundle& b, PlanStep&) { b.pipeline.steps.pop_back(); }},
-      {"a step's dim", [](Bundle&, PlanStep& step) { step.dims = {-1}; }},
-      {"alignments", [](Bundle&, PlanStep& step) { change(step.base).rendered.alignments = {}; }},
+  const std::pair<std::string, std::function<void(Bundle&, KernelPlan&)>> cases[] = {
+      {"a dim's opt", [](Bundle& b, KernelPlan&) { b.graph.dims[1].opt = 1; }},
+      {"a dim is 3", [](Bundle& b, KernelPlan&) { b.pipeline.slots = {Expr::dim(3, {0, 9})}; }},
+      {"number of strides", [](Bundle& b, KernelPlan&) { b.graph.inputs[0].strides.pop_back(); }},
+      {"a shape tensor", [](Bundle& b, KernelPlan&) { b.graph.inputs[2].values = {1, 2}; }},
+      {"a buffer's output", [](Bundle& b, KernelPlan&) { b.graph.outputs.clear(); }},
+      {"a buffer's slot", [](Bundle& b, KernelPlan&) { b.pipeline.slots.clear(); }},
+      {"a bound buffer", [](Bundle& b, KernelPlan&) { b.pipeline.buffers.pop_back(); }},
+      {"planned steps", [](Bundle& b, KernelPlan&) { b.pipeline.steps.pop_back(); }},
+      {"a step's dim", [](Bundle&, KernelPlan& step) { step.dims = {-1}; }},
+      {"alignments", [](Bundle&, KernelPlan& step) { change(step.base).rendered.alignments = {}; }},
       {"an alignment is 0",
-       [](Bundle&, PlanStep& step) { change(step.base).rendered.alignments[0] = 0; }},
-      {"has guards", [](Bundle&, PlanStep& step) { change(step.general).rendered.guards = {1}; }},
-      {"256 deep", [&](Bundle& b, PlanStep&) { b.pipeline.slots[0] = nested(257); }},
+       [](Bundle&, KernelPlan& step) { change(step.base).rendered.alignments[0] = 0; }},
+      {"has guards", [](Bundle&, KernelPlan& step) { change(step.general).rendered.guards = {1}; }},
+      {"an argument's binding",
+       [](Bundle&, KernelPlan& step) {
+         change(step.base).rendered.launches[0].arguments[0].value = 99;
+       }},
+      {"a cluster's size",
+       [](Bundle&, KernelPlan& step) { change(step.base).rendered.launches[0].cluster = 0; }},
+      {"a step's kernel",
+       [](Bundle& b, KernelPlan&) {
+         std::swap(b.codes[0].plan.steps[0], b.codes[0].plan.steps[1]);
+       }},
+      {"256 deep", [&](Bundle& b, KernelPlan&) { b.pipeline.slots[0] = nested(257); }},
   };
   for (const auto& [message, edit] : cases) EXPECT_THAT(refusal_after(edit), HasSubstr(message));
-  EXPECT_EQ(refusal_after([&](Bundle& b, PlanStep&) { b.pipeline.slots[0] = nested(256); }), "");
+  EXPECT_EQ(refusal_after([&](Bundle& b, KernelPlan&) { b.pipeline.slots[0] = nested(256); }), "");
 }
 
 TEST(BundleFormat, LimitsAllListsTogether) {

@@ -118,7 +118,7 @@ TEST(BundleCode, TakesAllThreadsUnlessOneIsNeeded) {
   const auto threads_of_last_step = [](std::string_view script) {
     const std::array destinations = {Destination::of(open_device("cpu", 3))};
     const Bundle bundle = make_bundle(from_script(script), destinations, nullptr);
-    return bundle.codes[0].plan.steps.back().base->rendered.launches[0].threads;
+    return bundle.codes[0].plan.kernels.back().base->rendered.launches[0].threads.x;
   };
   const std::string inputs = R"(
     x = input(dtype=int32, shape=[64])

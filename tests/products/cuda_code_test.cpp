@@ -51,7 +51,7 @@ TEST(ProductLaunches, DecodingSharesItsKeysOutAmongAllProcessors) {
   const Pipeline pipeline =
       fuse(parse_descriptor(from_script(with(kDecoding, {"32", "8", "8192"}))));
   const Problem problem{*pipeline.steps[0].kernel, typical_cuda_target(80), {}};
-  EXPECT_GE(render(problem, default_config(problem)).launches[0].tasks.constant(),
+  EXPECT_GE(render(problem, default_config(problem)).launches[0].tasks.x.constant(),
             4 * problem.target.processors);
 }
 

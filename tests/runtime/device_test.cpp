@@ -44,10 +44,12 @@ RenderedKernel exponential(const Device& device) {
                         .scratch_bytes = n * 4,
                         .alignments = {4, 16}};
   for (const int pass : {0, 1}) {
-    kernel.launches.push_back({.tasks = cuda ? ceil_div(n, 32) : n,
-                               .threads = cuda ? 32 : 0,
-                               .tile = 8,
-                               .scalars = {n, pass}});
+    Launch launch{.tasks = cuda ? ceil_div(n, 32) : n,
+                  .threads = cuda ? 32 : 0,
+                  .tile = 8,
+                  .arguments = memory_arguments(2)};
+    launch.arguments.insert(launch.arguments.end(), {n, pass});
+    kernel.launches.push_back(launch);
   }
   return kernel;
 }
@@ -141,7 +143,7 @@ bool covers_once(const Grid& grid, int team) {
     std::int64_t tile;
     mutable std::vector<std::atomic<int>> visits;
   };
-  const Context context{grid.tile, std::vector<std::atomic<int>>(grid.tasks)};
+  const Context context{grid.tile, std::vector<std::atomic<int>>(grid.tasks.x)};
   const auto visit = [](const void* data, std::int64_t begin, std::int64_t end) {
     const auto& seen = *static_cast<const Context*>(data);
     for (std::int64_t i = begin; i < end; ++i) seen.visits.at(i) += begin % seen.tile == 0 ? 1 : 2;

@@ -39,13 +39,13 @@ TEST_F(PlannerTest, LeavesManyBucketsWinnersForLaterUnlessFrozen) {
   }
   const ProgramOptions options{.store = store};
   Planner planner(graph, pipeline, *device, options);
-  EXPECT_EQ(planner.plan()->steps[0].base_source, ConfigSource::OptWinner);
-  EXPECT_LT(planner.plan()->steps[0].winners.size(), 36);
+  EXPECT_EQ(planner.plan()->kernels[0].base_source, ConfigSource::OptWinner);
+  EXPECT_LT(planner.plan()->kernels[0].winners.size(), 36);
   planner.adopt_winners();
-  EXPECT_EQ(planner.plan()->steps[0].winners.size(), 36);
+  EXPECT_EQ(planner.plan()->kernels[0].winners.size(), 36);
 
   const ProgramOptions frozen{.store = store, .frozen = true};
-  EXPECT_EQ(Planner(graph, pipeline, *device, frozen).plan()->steps[0].winners.size(), 36);
+  EXPECT_EQ(Planner(graph, pipeline, *device, frozen).plan()->kernels[0].winners.size(), 36);
 }
 
 TEST_F(PlannerTest, AsksForAJobToReplaceAnIllegalWinnerUnlessItIsPinned) {

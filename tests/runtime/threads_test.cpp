@@ -42,8 +42,8 @@ class CallersThreads : public testing::Test {
   // Of the first launch, for this caller.
   static std::int64_t threads_at_work(const Program& program) {
     const Launch launch = program.report({}).at(0).rendered.launches.at(0);
-    return std::min<std::int64_t>(launch.tasks.evaluate(DimValues()),
-                                  launch.threads > 0 ? launch.threads : available_threads());
+    return std::min<std::int64_t>(launch.tasks.x.evaluate(DimValues()),
+                                  launch.threads.x > 0 ? launch.threads.x : available_threads());
   }
 
   TempFolder folder;
@@ -103,7 +103,7 @@ TEST_F(CallersThreads, ServeABundleFromAMachineWithOne) {
         output(y))",
                                            op);
     const Bundle bundle = make_bundle(from_script(script), destinations, store);
-    return bundle.codes[0].plan.steps.back().base->rendered.launches[0].threads;
+    return bundle.codes[0].plan.kernels.back().base->rendered.launches[0].threads.x;
   };
   EXPECT_EQ(threads_of_last_step("add(x, i)"), 0);
   EXPECT_EQ(threads_of_last_step("scatter_add(x, i, x, dim=0)"), 1);

@@ -119,8 +119,8 @@ class ClientModule : public Module {
 
   void launch(const Grid& grid, std::span<const uint64_t> arguments, Stream stream) const override {
     void* block = const_cast<uint64_t*>(arguments.data());
-    check(cuLaunchKernel(function_, grid.tasks, 1, 1, grid.threads, 1, 1, 0, stream, &block,
-                         nullptr));
+    check(cuLaunchKernel(function_, grid.tasks.x, 1, 1, grid.threads.x, 1, 1, grid.shared_bytes,
+                         stream, &block, nullptr));
   }
 
  private:

@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "runtime/device/device.h"
+#include "runtime/device/executor.h"
 
 namespace ks::test {
 
@@ -34,6 +34,7 @@ class SpiedDevice final : public Device {
   }
   Allocator& workspace() override { return real_->workspace(); }
   FaultWord make_fault_word() override { return real_->make_fault_word(); }
+  std::unique_ptr<Executor> make_executor() override { return real_->make_executor(); }
   void synchronize(Stream stream) override { real_->synchronize(stream); }
   bool is_capturing(Stream stream) override { return real_->is_capturing(stream); }
   bool is_idle(Stream stream) override { return real_->is_idle(stream); }

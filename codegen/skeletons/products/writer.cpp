@@ -157,7 +157,7 @@ void ProductWriter::call(std::string_view schedule, const Shape& extents) {
 void set_phases(Schedule& schedule, std::vector<Launch> launches) {
   schedule.scalars = {"phase"};
   schedule.constants.emplace_back("kStreaming", 0);
-  for (Launch& launch : launches) launch.scalars = {&launch - launches.data()};
+  for (Launch& launch : launches) launch.arguments = {&launch - launches.data()};
   schedule.launches = std::move(launches);
 }
 

@@ -1,0 +1,90 @@
+#include "runtime/device/cuda_module.h"
+
+#include <fmt/core.h>
+
+#include <climits>
+#include <stdexcept>
+#include <vector>
+
+namespace ks {
+namespace {
+
+constexpr std::int64_t kMostBlocksInYOrZ = 65535;
+constexpr int kSharedBytesWithoutOptIn = 48 << 10;
+
+// Drivers differ in how they refuse another architecture's cubin.
+bool is_foreign_cubin(cu::Result result) {
+  return result == cu::kNoBinaryForGpu || result == cu::kInvalidImage ||
+         result == cu::kInvalidSource;
+}
+
+}  // namespace
+
+CudaModule::CudaModule(const CudaContext& context, int ordinal, const Binary& binary)
+    : context_(context), ordinal_(ordinal) {
+  const CudaDriver& driver = context.driver();
+  cu::Handle module = nullptr;
+  cu::Result result = context.try_call(driver.load_module, &module, binary.code.data());
+  if (is_foreign_cubin(result)) {
+    result = context.try_call(driver.load_module, &module, binary.ptx.c_str());
+  }
+  driver.check(result, driver.load_module.name);
+  module_.reset(module, [context](cu::Handle handle) {
+    // Unloading promises nothing about launches that are still queued.
+    context.try_call(context.driver().synchronize_context);
+    context.try_call(context.driver().unload_module, handle);
+  });
+  context.call(driver.find_function, &function_, module, kEntryPoint);
+}
+
+void CudaModule::launch(const Grid& grid, std::span<const std::uint64_t> arguments,
+                        Stream stream) const {
+  if (grid.is_empty()) return;
+  const cu::KernelNode node = node_for(grid, arguments);
+  const cu::ClusterAttribute cluster{.value = {dim3_of(grid.cluster)}};
+  const cu::LaunchConfig config{.grid = node.grid,
+                                .block = node.block,
+                                .shared_bytes = node.shared_bytes,
+                                .stream = stream,
+                                .attributes = &cluster,
+                                .attribute_count = grid.cluster.count() > 1};
+  context_.call_directly(context_.driver().launch, &config, function_, node.arguments, nullptr);
+}
+
+cu::KernelNode CudaModule::node_for(const Grid& grid,
+                                    std::span<const std::uint64_t> arguments) const {
+  const auto [x, y, z] = grid.tasks;
+  if (x > INT_MAX || y > kMostBlocksInYOrZ || z > kMostBlocksInYOrZ)
+    throw std::runtime_error(fmt::format("a grid of {} x {} x {} blocks is too large", x, y, z));
+  if (grid.shared_bytes > allowed_shared_bytes_) allow_shared_memory(grid.shared_bytes);
+
+  // The driver reads as many as the kernel has parameters, so one struct takes the whole block.
+  thread_local std::vector<void*> pointers;
+  pointers.clear();
+  for (const std::uint64_t& slot : arguments) pointers.push_back(const_cast<std::uint64_t*>(&slot));
+  return {.function = function_,
+          .grid = dim3_of(grid.tasks),
+          .block = dim3_of(grid.threads),
+          .shared_bytes = static_cast<unsigned>(grid.shared_bytes),
+          .arguments = pointers.data()};
+}
+
+void CudaModule::allow_shared_memory(std::int64_t bytes) const {
+  const CudaDriver& driver = context_.driver();
+  int fixed = 0;
+  context_.call(driver.function_attribute, &fixed, cu::kStaticSharedBytes, function_);
+  int allowed = kSharedBytesWithoutOptIn - fixed;
+  if (bytes > allowed) {
+    // All that the card has, so that no thread ever lowers what another has asked for.
+    allowed = driver.attribute(ordinal_, cu::Attribute::SharedBytesByOptIn) - fixed;
+    if (bytes > allowed) {
+      throw std::runtime_error(
+          fmt::format("a block needs {} bytes of shared memory, and this GPU has {}", bytes + fixed,
+                      allowed + fixed));
+    }
+    context_.call(driver.set_function_attribute, function_, cu::kMostDynamicSharedBytes, allowed);
+  }
+  allowed_shared_bytes_ = allowed;
+}
+
+}  // namespace ks

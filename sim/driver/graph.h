@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "sim/driver/driver.h"
+
+namespace ks::sim {
+
+struct Graph : Object {
+  static constexpr const char* kName = "graph";
+
+  struct Node {
+    Work work;
+    std::vector<size_t> after;  // always earlier nodes
+    Dim3 grid;                  // of a kernel node that was added, as is `cluster`
+    Dim3 cluster;
+  };
+
+  std::vector<Node> nodes;
+  std::vector<Handle> node_handles;  // of those that were added and not captured
+};
+
+}  // namespace ks::sim
