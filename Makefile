@@ -16,7 +16,7 @@ COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error --progress
 
 .PHONY: all demo test test-full test-asan test-tsan fuzz fuzzers bench conformance lint format \
-  gpu-kit test-oldest-torch portable clean configure test-tools quantisers head-start
+  gpu-kit test-oldest-torch portable clean configure test-tools quantisers llama-cpp head-start
 .NOTPARALLEL:
 
 all: configure
@@ -29,8 +29,7 @@ demo: configure
 test: head-start lint all
 	$(CTEST) --exclude-regex '^[^.]*Slow'
 
-test-full: head-start lint portable quantisers
-	@scripts/install.sh llama-cpp
+test-full: head-start lint portable quantisers llama-cpp
 	$(CTEST)
 	@$(MAKE) --no-print-directory test-oldest-torch test-asan test-tsan
 
@@ -58,7 +57,7 @@ fuzzers: configure
 	cmake --build $(BUILD)/fuzz --parallel $(JOBS) --target $(FUZZERS:%=fuzz_%)
 	python3 tests/fuzz/seeds.py $(BUILD)/bin/kernsmith $(BUILD)/fuzz/inputs $(FUZZERS)
 
-bench: test-tools all
+bench: llama-cpp all
 	PYTHONPATH=$(BUILD)/python $(KERNSMITH_VENV)/bin/python bench/peers/run.py --build $(BUILD) $(ARGS)
 
 conformance: test-tools configure
@@ -93,8 +92,8 @@ configure:
 test-tools:
 	@scripts/install.sh test-tools
 
-quantisers: test-tools
-	@scripts/install.sh quantisers
+quantisers llama-cpp: test-tools
+	@scripts/install.sh $@
 
 # Installing the test tools takes minutes on one core, so what needs none of them compiles meanwhile.
 head-start:

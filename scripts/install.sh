@@ -5,7 +5,7 @@
 #   compilers    the C++ toolchain and libraries; prints the compiler, if g++ is too old
 #   nvrtc        NVRTC; prints its folder
 #   test-tools   the Python environment and the linters
-#   llama-cpp    llama-quantize, for the slow tests
+#   llama-cpp    llama-cpp-python, for the benchmarks and the slow tests
 #   quantisers   the quantisation libraries, for the slow tests
 #   oldest-torch a second environment, with the oldest PyTorch that is supported
 #   kit-packages the Python packages that the GPU kit carries; prints their folder
@@ -134,18 +134,14 @@ install_linters() {
   done
 }
 
-# Leaves llama-quantize in the Python environment's bin folder.
+# Built for this processor, which takes minutes: the packaged builds lack its vector instructions.
 install_llama_cpp() {
-  local link=$KERNSMITH_VENV/bin/llama-quantize program
-  [[ -x $link ]] && return
-  if ! program=$(command -v llama-quantize); then
-    have micromamba || die "the slow tests need llama.cpp's llama-quantize, or micromamba to install it"
-    echo "Installing llama.cpp, in $KERNSMITH_TOOLS/llama.cpp" >&2
-    micromamba create --yes --quiet --prefix "$KERNSMITH_TOOLS/llama.cpp" --channel conda-forge \
-      'llama.cpp=*=cpu*' >&2
-    program=$KERNSMITH_TOOLS/llama.cpp/bin/llama-quantize
-  fi
-  ln -sf "$program" "$link"
+  local folder=$KERNSMITH_VENV/llama-cpp version=0.3.38
+  [[ -d $folder/llama_cpp_python-$version.dist-info ]] && return
+  echo "Building llama.cpp, in $folder" >&2
+  rm -rf "$folder"
+  CMAKE_ARGS=-DGGML_NATIVE=ON "$KERNSMITH_VENV/bin/pip" install --quiet --no-deps --no-cache-dir \
+    --no-binary llama-cpp-python --target "$folder" "llama-cpp-python==$version" diskcache
 }
 
 # PyTorch's CUDA libraries, which are gigabytes, are shared with the first environment.

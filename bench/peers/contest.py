@@ -1,4 +1,4 @@
-"""What the suites that run beside PyTorch share."""
+"""What the suites that run beside PyTorch and llama.cpp share."""
 
 import types
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 OURS, UNTUNED, INDUCTOR, EAGER = "Kernsmith", "Untuned", "Inductor", "Eager"
+LLAMA_CPP, PLAIN_READ = "llama.cpp", "A plain read of the weights"
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
@@ -25,6 +26,7 @@ class Standing:
 
     seconds: dict[str, float]
     memory: dict[str, int] = field(default_factory=dict)
+    divergence: dict[str, float] = field(default_factory=dict)
 
     def speed_up(self, *peers: str) -> float:
         """Over the fastest of these, or of all that are not ours."""

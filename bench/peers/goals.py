@@ -1,10 +1,10 @@
-"""The goals of the suites that run beside PyTorch, and the figure that each is judged by."""
+"""The goals of the suites that run beside peers, and the figure that each is judged by."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from contest import EAGER, INDUCTOR, OURS, UNTUNED, Standing
+from contest import EAGER, INDUCTOR, LLAMA_CPP, OURS, PLAIN_READ, UNTUNED, Standing
 from format_layers import DECODED_ONCE, PLAIN_LAYER
 
 
@@ -64,8 +64,42 @@ def in_time_per_byte(a: str, b: str) -> Callable[[Standing], float]:
 VS_INDUCTOR = "Speed over Inductor's", over(INDUCTOR)
 VS_EAGER = "Speed over eager's", over(EAGER)
 OTHER_WIDTHS = ("products/int2/", "products/int3/", "products/int8/", "products/nf4/")
+VS_LLAMA_CPP = "Speed over llama.cpp's", over(LLAMA_CPP)
+TIME_OVER_LLAMA_CPP = "Time over llama.cpp's", in_time(OURS, LLAMA_CPP)
 
 GOALS = [
+    Goal("Decoding", ("gguf/decode_int8/",), *VS_LLAMA_CPP, at_least=1.2),
+    Goal(
+        "Decoding",
+        ("gguf/decode_int8/",),
+        "Share of memory bandwidth",
+        over(PLAIN_READ),
+        at_least=0.85,
+    ),
+    Goal("Decoding with float activations", ("gguf/decode_float/",), *VS_LLAMA_CPP, at_least=1),
+    Goal("A prompt of 512 tokens", ("gguf/prompt/",), *VS_LLAMA_CPP, at_least=1.4),
+    Goal("Decoding at batch 8", ("gguf/batch8/",), *VS_LLAMA_CPP, at_least=1),
+    Goal("Decoding after 4,096 tokens", ("gguf/after4096/",), *VS_LLAMA_CPP, at_least=1),
+    Goal(
+        "KL divergence from float32",
+        ("gguf/divergence/",),
+        "Over llama.cpp's",
+        lambda standing: standing.divergence[OURS] / standing.divergence[LLAMA_CPP],
+        at_most=1.2,
+    ),
+    Goal("First token in a second process", ("gguf/warm/",), *TIME_OVER_LLAMA_CPP, at_most=4),
+    Goal("First token with cold caches", ("gguf/cold/",), *TIME_OVER_LLAMA_CPP, at_most=50),
+    Goal(
+        "Peak memory",
+        ("gguf/memory/",),
+        "Over llama.cpp's",
+        in_memory(OURS, LLAMA_CPP),
+        at_most=1.2,
+    ),
+    *(
+        Goal("Ten times the layers or the context", ("gguf_growth/",), *measure, each_at_most=10)
+        for measure in (("Time", in_time("10x", "1x")), ("Memory", in_memory("10x", "1x")))
+    ),
     Goal("Unpacking 16M fields of 2 to 8 bits", ("unpack/",), *VS_INDUCTOR, at_least=15),
     Goal(
         "Fused ops at 4,096 x 4,096",

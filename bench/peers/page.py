@@ -1,10 +1,12 @@
 """Writes results into docs/performance.md, as tables and a chart."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from contest import OURS, Standing
+from contest import LLAMA_CPP, OURS, Standing
+from generation.suite import ROWS
 from goals import judge
 
 BOOK = Path(__file__).parents[2] / "docs"
@@ -71,6 +73,17 @@ def cases_table(standings: Mapping[str, Standing]) -> str:
     )
 
 
+def gguf_table(standings: Mapping[str, Standing]) -> str:
+    """A column for each file, with our figure and llama.cpp's."""
+    columns: dict[str, dict[str, str]] = defaultdict(dict)
+    for name, each in standings.items():
+        _, row, model, recipe = name.split("/")
+        cell = " / ".join(ROWS[row].show(each, who) for who in (OURS, LLAMA_CPP))
+        columns[f"{model} {recipe}"][row] = cell
+    rows = [[ROWS[row].title, *(each.get(row, "") for each in columns.values())] for row in ROWS]
+    return table([f"{OURS} / {LLAMA_CPP}", *columns], [row for row in rows if any(row[1:])])
+
+
 def draw_chart(standings: Mapping[str, Standing]) -> None:
     import matplotlib
     from matplotlib.figure import Figure
@@ -93,11 +106,11 @@ def draw_chart(standings: Mapping[str, Standing]) -> None:
 
 
 def fill_page(blocks: Mapping[str, str]) -> None:
-    """Replaces what lies between `<!-- name -->` and `<!-- end -->`."""
+    """Replaces what lies between `<!-- name -->` and `<!-- end -->`, for each of the names."""
     path = BOOK / "performance.md"
     path.write_text(
         re.sub(
-            r"<!-- (\w+) -->\n.*?<!-- end -->",
+            rf"<!-- ({'|'.join(blocks)}) -->\n.*?<!-- end -->",
             lambda found: f"<!-- {found[1]} -->\n{blocks[found[1]]}\n<!-- end -->",
             path.read_text(),
             flags=re.DOTALL,

@@ -1,6 +1,7 @@
 """Runs the benchmarks, checks every result, and prints each goal beside its figure.
 
-Once every case has been measured on this device, it writes them into docs/performance.md.
+docs/performance.md has a part for the cases beside llama.cpp, whose names start with "gguf", and a
+part for the rest. Each is written once all its cases have been measured on this device.
 """
 
 import argparse
@@ -19,6 +20,7 @@ import page
 import products
 import torch
 from contest import Settings, Standing
+from generation import llama, suite
 from timing import keep_freed_memory, require_vectorised_inductor
 
 PROGRAMS = ("kernels", "latency", "store")
@@ -42,11 +44,27 @@ def run_program(path: Path, device: str, budget: float) -> dict[str, Any]:
     return {"device": results["context"]["device"], "rows": rows}
 
 
-def write_page(results: dict[str, Any], standings: dict[str, Standing]) -> None:
+def starting_with(prefix: str, standings: dict[str, Standing]) -> dict[str, Standing]:
+    return {name: each for name, each in standings.items() if name.startswith(prefix)}
+
+
+def write_llama_cpp_part(standings: dict[str, Standing]) -> None:
+    (processor, *_) = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or ["a CPU"]
+    page.fill_page(
+        {
+            "gguf_machine": f"Measured on {processor}, {torch.get_num_threads()} threads, "
+            f"beside llama-cpp-python {llama.api.__version__}.",
+            "gguf_goals": page.goals_table(standings),
+            "gguf": page.gguf_table(starting_with("gguf/", standings)),
+            "gguf_growth": page.cases_table(starting_with("gguf_growth/", standings)),
+        }
+    )
+
+
+def write_pytorch_part(results: dict[str, Any], standings: dict[str, Standing]) -> None:
     blocks = {"goals": page.goals_table(standings)}
     for family in dict.fromkeys(name.partition("/")[0] for name in standings):
-        chosen = {name: each for name, each in standings.items() if name.startswith(f"{family}/")}
-        blocks[family] = page.cases_table(chosen)
+        blocks[family] = page.cases_table(starting_with(f"{family}/", standings))
     for program in PROGRAMS:
         blocks[program] = page.table(["Case", "Figures", ""], results[f"bench_{program}"]["rows"])
     machine = f"{results['bench_kernels']['device']}, {torch.get_num_threads()} threads"
@@ -73,7 +91,10 @@ def main() -> None:
     record = arguments.build / f"bench-{arguments.device}.json"
     results = json.loads(record.read_text()) if record.exists() else {}
     cases = dict([*fused.cases(), *models.cases(), *products.cases(), *format_layers.cases()])
-    names = [*(f"bench_{program}" for program in PROGRAMS), *cases]
+    beside_pytorch = [*(f"bench_{program}" for program in PROGRAMS), *cases]
+    beside_llama_cpp = dict(suite.cases()) if arguments.device == "cpu" else {}
+    cases |= beside_llama_cpp
+    names = [*beside_llama_cpp, *beside_pytorch]
     chosen = [name for name in names if re.search(arguments.cases, name)]
     if not chosen:
         parser.error(f"no case's name matches '{arguments.cases}'")
@@ -92,9 +113,14 @@ def main() -> None:
             record.write_text(json.dumps(results))
 
     standings = {name: Standing(**results[name]) for name in cases if name in results}
-    print(page.goals_table({name: standings[name] for name in chosen if name in standings}))
-    if results.keys() >= set(names):
-        write_page(results, standings)
+    measured = {name: standings[name] for name in chosen if name in standings}
+    if files := starting_with("gguf/", measured):
+        print(page.gguf_table(files), end="\n\n")
+    print(page.goals_table(measured))
+    if beside_llama_cpp and results.keys() >= beside_llama_cpp.keys():
+        write_llama_cpp_part({name: standings[name] for name in beside_llama_cpp})
+    if results.keys() >= set(beside_pytorch):
+        write_pytorch_part(results, {name: standings[name] for name in beside_pytorch if name in standings})
 
 
 if __name__ == "__main__":

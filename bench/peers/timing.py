@@ -2,13 +2,12 @@
 
 import ctypes
 import random
-import re
 import statistics
 import sys
 import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
+import resident
 import torch
 
 Work = Callable[[], object]
@@ -62,11 +61,6 @@ def take_turns(works: Mapping[str, Work]) -> dict[str, float]:
     return {name: statistics.median(seconds) for name, seconds in samples.items()}
 
 
-def _status_bytes(field: str) -> int:
-    (kibibytes,) = re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return int(kibibytes) << 10
-
-
 def memory_growth(work: Work) -> int:
     """The most bytes that a call holds, beyond what the process held before it."""
     if _is_on_gpu():
@@ -75,7 +69,6 @@ def memory_growth(work: Work) -> int:
         work()
         return torch.cuda.max_memory_allocated() - before
     ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = _status_bytes("VmRSS")
+    before = resident.reset_peak()
     work()
-    return _status_bytes("VmHWM") - before
+    return resident.peak() - before

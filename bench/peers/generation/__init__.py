@@ -1,0 +1,1 @@
+"""Whole models from GGUF files: `kernsmith.from_pretrained` beside llama.cpp."""
