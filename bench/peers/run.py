@@ -49,7 +49,9 @@ def starting_with(prefix: str, standings: dict[str, Standing]) -> dict[str, Stan
 
 
 def write_llama_cpp_part(standings: dict[str, Standing]) -> None:
-    (processor, *_) = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or ["a CPU"]
+    (processor, *_) = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [
+        "a CPU"
+    ]
     page.fill_page(
         {
             "gguf_machine": f"Measured on {processor}, {torch.get_num_threads()} threads, "
@@ -120,7 +122,9 @@ def main() -> None:
     if beside_llama_cpp and results.keys() >= beside_llama_cpp.keys():
         write_llama_cpp_part({name: standings[name] for name in beside_llama_cpp})
     if results.keys() >= set(beside_pytorch):
-        write_pytorch_part(results, {name: standings[name] for name in beside_pytorch if name in standings})
+        write_pytorch_part(
+            results, {name: standings[name] for name in beside_pytorch if name in standings}
+        )
 
 
 if __name__ == "__main__":

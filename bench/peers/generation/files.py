@@ -75,7 +75,9 @@ def add_tokenizer(writer: gguf.GGUFWriter, size: int) -> None:
         types[special["id"]] = gguf.TokenType.CONTROL
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(sorted(ids, key=ids.__getitem__) + [f"[PAD{n}]" for n in range(len(ids), size)])
+    writer.add_token_list(
+        sorted(ids, key=ids.__getitem__) + [f"[PAD{n}]" for n in range(len(ids), size)]
+    )
     writer.add_token_types(types)
     writer.add_token_merges([x for x in tokenizer["model"]["merges"] if x.replace(" ", "") in ids])
     writer.add_bos_token_id(ids[settings["bos_token"]])
@@ -108,8 +110,8 @@ def write_llama(path: Path, sizes: Sizes, tensors: Tensors) -> None:
 
 
 def in_gguf(name: str) -> tuple[str, int]:
-    """The name of one of SmolLM2's parameters, and the heads whose rows are reordered, if any: llama.cpp's
-    RoPE pairs neighbouring rows, and transformers' one from each half of a head."""
+    """A parameter's name there, and its count of heads if their rows are in another order:
+    llama.cpp's RoPE pairs neighbouring rows, and transformers' the two halves of a head."""
     heads = {"q_proj": SMOLLM2.heads, "k_proj": SMOLLM2.key_heads}.get(name.split(".")[-2], 0)
     return str(_NAMES.get_name(name, try_suffixes=[".weight"])), heads
 

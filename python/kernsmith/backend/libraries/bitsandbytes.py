@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
 from kernsmith.backend.libraries import Decompositions, by_name
+from kernsmith.models.checkpoints.quantized.bitsandbytes import blockwise, nibbles
 
 _functional = import_module("bitsandbytes.functional")
 
@@ -28,7 +29,7 @@ def decompositions() -> Decompositions:
 def dequantize_blockwise(
     codes: Tensor, absmax: Tensor, levels: Tensor, block: int, dtype: torch.dtype
 ) -> Tensor:
-    return _scaled(levels[codes.flatten().int()], absmax, block).view(codes.shape).to(dtype)
+    return blockwise(codes, absmax, levels, block).view(codes.shape).to(dtype)
 
 
 def dequantize_4bit(
@@ -113,11 +114,5 @@ def _levels(kind: str) -> list[float]:
 
 
 def _codes(packed: Tensor, shape: Sequence[int]) -> Tensor:
-    """The bytes may be held in any dtype, and padded to a whole element of it."""
-    pairs = packed.reshape(-1).view(torch.uint8)
-    return torch.stack([pairs >> 4, pairs & 15], -1).flatten()[: math.prod(shape)].view(shape)
-
-
-def _scaled(values: Tensor, absmax: Tensor, block: int) -> Tensor:
-    """Blocks run on from row to row, and the last may be partial."""
-    return values * absmax.reshape(-1).repeat_interleave(block)[: values.shape[0]]
+    """The bytes may be padded to a whole element of the dtype that holds them."""
+    return nibbles(packed)[: math.prod(shape)].view(shape)

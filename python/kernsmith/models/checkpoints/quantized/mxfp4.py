@@ -1,0 +1,33 @@
+"""MXFP4 as gpt-oss stores it: blocks of 32 E2M1 codes, and an exponent for each."""
+
+import torch
+from torch import Tensor
+
+from kernsmith.models.checkpoints.fields import E2M1, fields
+from kernsmith.models.checkpoints.quantized.layer import BYTES, Layer, Settings
+from kernsmith.models.checkpoints.quantized.pieces import scale_values
+from kernsmith.models.checkpoints.weight import Code, Weight
+
+
+def e2m1(packed: Tensor) -> Tensor:
+    """Neighbours share a byte, the first in its low half."""
+    return torch.tensor(E2M1)[fields(packed, 4).flatten(-2).int()]
+
+
+def decode(blocks: Tensor, exponents: Tensor) -> Tensor:
+    return (e2m1(blocks) * scale_values(exponents)[..., None]).flatten(-2)
+
+
+def decode_experts(blocks: Tensor, exponents: Tensor) -> Tensor:
+    """transformers holds each expert's matrix as K x N."""
+    return decode(blocks, exponents).mT
+
+
+def read(layer: Layer, settings: Settings) -> Weight | None:
+    *experts, rows, columns = layer.shape
+    n, k, prefix = (columns, rows, "") if experts else (rows, columns, ".weight")
+    if not layer.has(f"{prefix}_blocks", f"{prefix}_scales"):
+        return None
+    layer.take("blocks", f"{prefix}_blocks", [*experts, n, k // 32, 16], BYTES)
+    layer.take("exponents", f"{prefix}_scales", [*experts, n, k // 32], BYTES)
+    return layer.weight(Code.of(decode_experts if experts else decode))
