@@ -85,9 +85,7 @@ def main() -> None:
     parser.add_argument("--budget", type=float, default=3, help="seconds to tune each kernel")
     arguments = parser.parse_args()
     keep_freed_memory()
-    if arguments.device == "cpu":
-        require_vectorised_inductor()
-    else:  # A default device slows every call down.
+    if arguments.device != "cpu":  # A default device slows every call down.
         torch.set_default_device(arguments.device)
 
     record = arguments.build / f"bench-{arguments.device}.json"
@@ -100,6 +98,8 @@ def main() -> None:
     chosen = [name for name in names if re.search(arguments.cases, name)]
     if not chosen:
         parser.error(f"no case's name matches '{arguments.cases}'")
+    if arguments.device == "cpu" and set(chosen) & set(beside_pytorch):
+        require_vectorised_inductor()
     with tempfile.TemporaryDirectory() as folder:
         for name in chosen:
             if name in cases:

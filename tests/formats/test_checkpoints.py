@@ -74,7 +74,9 @@ def write_model(folder, settings, maker):
         save_file(
             {name: tensors[name] for name in tensors if shards[name] == shard}, folder / shard
         )
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    (folder / "model.safetensors.index.json").write_text(
+        json.dumps({"metadata": {}, "weight_map": shards})
+    )
     whole = config.to_dict() | {"quantization_config": settings, "dtype": "float32"}
     (folder / "config.json").write_text(json.dumps(whole))
     return model
@@ -87,10 +89,10 @@ def write_model(folder, settings, maker):
 def test_a_model_gives_its_makers_logits(name, case, device, tmp_path, db):
     ids = torch.randint(96, (2, 5))
     expected = write_model(tmp_path, *case)(ids).logits
-    model = kernsmith.from_pretrained(tmp_path, simulate=device == "sim", db=db)
+    model = kernsmith.from_pretrained(tmp_path, device=device, db=db)
     error = (model(ids).logits - expected).norm() / expected.norm()
-    # The cache holds float16, and a rounded input may then fall on the other side of a step.
-    assert error < max(precision(name), 3e-2 if "inputs" in name else 2e-3)
+    # A rounded input may fall on the other side of a step.
+    assert error < (3e-3 if "inputs" in name else precision(name))
 
 
 def test_experts_in_mxfp4_are_transformers():

@@ -19,6 +19,7 @@ TOKENS = 512
 
 def in_float32(path: Path) -> Any:
     """transformers' model, with the weights that the gguf package finds in the file."""
+    hf.logging.disable_progress_bar()
     model = hf.AutoModelForCausalLM.from_pretrained(PRETRAINED, dtype=torch.float32)
     stored = {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
     for parameter, weight in model.named_parameters():

@@ -11,6 +11,7 @@ from transformers import PreTrainedConfig
 from kernsmith import _core
 from kernsmith.models.checkpoints.checkpoint import Shapes
 from kernsmith.models.checkpoints.mapping import MappedFiles
+from kernsmith.models.checkpoints.quantized import quantized_weights
 from kernsmith.models.checkpoints.weight import Weight
 
 # Where a model that also reads images keeps its language model.
@@ -36,7 +37,8 @@ class SafetensorsCheckpoint:
         return parameter
 
     def weights(self, shapes: Shapes) -> dict[str, Weight]:
-        weights = self._quantized(shapes)
+        settings = self._quantization
+        weights = quantized_weights(self._tensors, settings, shapes) if settings else {}
         for parameter in shapes.keys() - weights.keys():
             # A model that was saved with no head lacks the first part of each name.
             names = (parameter, parameter.partition(".")[2])
@@ -47,11 +49,6 @@ class SafetensorsCheckpoint:
             message = f"the model has no use for {len(unused)} tensor(s), such as {unused[0]!r}"
             warnings.warn(message, stacklevel=1)
         return weights
-
-    def _quantized(self, shapes: Shapes) -> dict[str, Weight]:
-        if not self._quantization:
-            return {}
-        raise ValueError(f"we cannot decode {self._quantization.get('quant_method')!r}")
 
     def _dense(self, name: str, shape: tuple[int, ...]) -> Weight:
         tensor = self._tensors[name]
