@@ -10,6 +10,7 @@
 
 #include "python/native/dlpack.h"
 #include "python/native/gil.h"
+#include "python/native/torch/exchange.h"
 #include "runtime/device/cuda_driver.h"
 
 namespace ks::python {
@@ -17,12 +18,29 @@ namespace {
 
 namespace nb = nanobind;
 
-bool is_plain_numpy(nb::handle array) {
-  static nb::handle plain;  // The GIL guards it.
-  if (!plain && std::string_view(nb::inst_name(array).c_str()) == "numpy.ndarray") {
-    plain = array.type();
+// The types that are read with no help from their `Library`. Their subclasses are not.
+enum class ArrayType : std::uint8_t { NumPy, Torch, Other };
+
+ArrayType type_of(nb::handle array) {
+  static nb::handle numpy;  // The GIL guards these.
+  static nb::handle torch;
+  const nb::handle type = array.type();
+  if (!type.is(numpy) && !type.is(torch)) {
+    const nb::str name = nb::type_name(type);
+    if (name.c_str() == std::string_view("numpy.ndarray")) numpy = type;
+    if (name.c_str() == std::string_view("torch.Tensor") &&
+        nb::hasattr(type, "__dlpack_c_exchange_api__"))
+      torch = type;
   }
-  return array.type().is(plain);
+  return type.is(numpy) ? ArrayType::NumPy : type.is(torch) ? ArrayType::Torch : ArrayType::Other;
+}
+
+void tell_autograd_of_write(nb::handle tensor) {
+  static nb::handle increment;  // The GIL guards it.
+  if (!increment)
+    increment = nb::object(nb::module_::import_("torch.autograd.graph").attr("increment_version"))
+                    .release();
+  call_python(increment, tensor);
 }
 
 std::optional<DType> dtype_named(std::string_view name) {
@@ -40,7 +58,10 @@ Memory allocate_on_host(std::size_t bytes) {
 
 Argument::Argument(const Port& port, nb::handle array, nb::handle library_for,
                    StreamNumber stream) {
-  if (is_plain_numpy(array) && try_import(array, port.is_written)) {
+  const ArrayType type = type_of(array);
+  if (type == ArrayType::Torch && try_view_torch(port, array, stream)) {
+    dtype_ = torch_view_.dtype;
+  } else if (type == ArrayType::NumPy && try_import(array, port.is_written)) {
     dtype_ = from_dlpack(array_.dtype());
   } else {
     try {
@@ -60,7 +81,7 @@ Argument::Argument(const Port& port, nb::handle array, nb::handle library_for,
   // Few libraries have a type for these pairs.
   if (dtype_ == DType::UInt8 && port.node && port.node->dtype == DType::Float4E2M1x2)
     dtype_ = port.node->dtype;
-  locate(port);
+  if (!torch_tensor_) locate(port);
 }
 
 Argument::Argument(const Port& port, const nb::list& values) : dtype_(port.node->dtype) {
@@ -80,6 +101,20 @@ Argument::Argument(const Port& port, const nb::list& values) : dtype_(port.node-
     }
     values_.set(k, scalar);
   }
+}
+
+bool Argument::try_view_torch(const Port& port, nb::handle tensor, StreamNumber stream) {
+  const std::optional<PlainTorchTensor> plain = view_plain_torch_tensor(tensor);
+  if (!plain) return false;
+  if (plain->gpu) {
+    const auto current = reinterpret_cast<std::uintptr_t>(current_torch_stream(*plain->gpu));
+    if (port.values || stream != current) return false;
+  }
+  if (port.is_written) tell_autograd_of_write(tensor);
+  torch_tensor_ = nb::borrow(tensor);
+  torch_view_ = plain->view;
+  gpu_ = plain->gpu;
+  return true;
 }
 
 bool Argument::try_import(nb::handle source, bool writable) {
@@ -119,6 +154,7 @@ void Argument::locate(const Port& port) {
 }
 
 TensorView Argument::view() const {
+  if (torch_tensor_) return {torch_view_.data, *dtype_, torch_view_.shape, torch_view_.strides};
   if (!array_.is_valid()) {
     return {const_cast<std::byte*>(values_.bytes.data()), *dtype_, values_.shape, value_strides_};
   }

@@ -28,11 +28,14 @@ class Argument {
   std::optional<int> gpu() const { return gpu_; }  // Nothing on the host.
 
  private:
+  bool try_view_torch(const Port& port, nanobind::handle tensor, StreamNumber stream);
   bool try_import(nanobind::handle source, bool writable);
   void import_exported(const Port& port, nanobind::handle exported);
   void locate(const Port& port);
 
   nanobind::ndarray<nanobind::ro> array_;
+  nanobind::object torch_tensor_;  // In its place, which saves making a capsule.
+  TensorView torch_view_;
   std::optional<DType> dtype_;
   std::optional<int> gpu_;
   HostTensor values_;

@@ -54,6 +54,11 @@ std::byte* first_element(const nb::dlpack::dltensor& tensor) {
   return static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
 }
 
+TensorView view_of(const nb::dlpack::dltensor& tensor, DType dtype) {
+  const auto rank = static_cast<std::size_t>(tensor.ndim);
+  return {first_element(tensor), dtype, {tensor.shape, rank}, {tensor.strides, rank}};
+}
+
 }  // namespace
 
 TensorView view_torch_tensor(nb::handle tensor) {
@@ -62,11 +67,23 @@ TensorView view_torch_tensor(nb::handle tensor) {
   if (exchange().api->view(tensor.ptr(), &seen) != 0) throw nb::python_error();
   const std::optional<DType> dtype = from_dlpack(seen.dtype);
   if (!dtype) throw nb::type_error("a generated kernel was given a dtype that Kernsmith lacks");
-  const auto rank = static_cast<std::size_t>(seen.ndim);
-  return {.data = first_element(seen),
-          .dtype = *dtype,
-          .shape = {seen.shape, rank},
-          .strides = {seen.strides, rank}};
+  return view_of(seen, *dtype);
+}
+
+std::optional<PlainTorchTensor> view_plain_torch_tensor(nb::handle tensor) {
+  if (nb::cast<bool>(tensor.attr("requires_grad")) || nb::cast<bool>(tensor.attr("is_neg")()))
+    return std::nullopt;
+  nb::dlpack::dltensor seen;
+  if (exchange().api->view(tensor.ptr(), &seen) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const std::optional<DType> dtype = from_dlpack(seen.dtype);
+  const bool is_cuda = seen.device.device_type == nb::device::cuda::value;
+  if (!seen.data || !dtype || (!is_cuda && seen.device.device_type != nb::device::cpu::value))
+    return std::nullopt;
+  return PlainTorchTensor{view_of(seen, *dtype),
+                          is_cuda ? std::optional(seen.device.device_id) : std::nullopt};
 }
 
 std::optional<PlacedFootprint> locate_torch_tensor(nb::handle object) {

@@ -15,6 +15,14 @@ namespace ks::python {
 
 TensorView view_torch_tensor(nanobind::handle tensor);
 
+struct PlainTorchTensor {
+  TensorView view;
+  std::optional<int> gpu;
+};
+
+// Nothing unless kernels may use its memory as it is, and autograd need not know.
+std::optional<PlainTorchTensor> view_plain_torch_tensor(nanobind::handle tensor);
+
 struct PlacedFootprint {
   std::uintptr_t address = 0;
   Footprint footprint;
