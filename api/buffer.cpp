@@ -5,7 +5,7 @@
 #include "kernsmith/kernsmith.h"
 #include "runtime/device/device.h"
 
-namespace kernsmith {
+namespace kernsmith::inline v2 {
 
 struct [[gnu::visibility("hidden")]] Buffer::State {
   State(const std::string& name, std::size_t bytes)
@@ -41,4 +41,4 @@ void Buffer::read(void* to, std::size_t bytes) const {
   state_->device->download(to, data(), bytes);
 }
 
-}  // namespace kernsmith
+}  // namespace kernsmith::inline v2

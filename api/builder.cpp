@@ -6,7 +6,7 @@
 
 #include "convert.h"
 
-namespace kernsmith {
+namespace kernsmith::inline v2 {
 namespace {
 
 std::string json_string(std::string_view text) {
@@ -104,4 +104,4 @@ std::string Builder::object(std::vector<Attribute> members, const std::vector<At
   return "{" + json + "}";
 }
 
-}  // namespace kernsmith
+}  // namespace kernsmith::inline v2

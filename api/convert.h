@@ -9,7 +9,7 @@
 #include "kernsmith/kernsmith.h"
 #include "runtime/program/dim_solver.h"
 
-namespace kernsmith {
+namespace kernsmith::inline v2 {
 
 static_assert(static_cast<std::size_t>(DType::Float4E2M1x2) + 1 == ks::kDTypes.size(),
               "the two DTypes must list the same types in the same order");
@@ -28,4 +28,4 @@ inline ks::DimValues resolve(const ks::Graph& graph, std::span<const DimValue> d
   return solver.solve_or_opt();
 }
 
-}  // namespace kernsmith
+}  // namespace kernsmith::inline v2

@@ -5,7 +5,7 @@
 #include "kernsmith/kernsmith.h"
 #include "runtime/support/fork.h"
 
-namespace kernsmith {
+namespace kernsmith::inline v2 {
 namespace {
 
 ks::ForkSafeMutex callback_mutex;
@@ -32,4 +32,4 @@ void set_log_callback(std::function<void(std::string_view)> callback) {
   ks::set_warning_handler(current_callback() ? call_back : ks::WarningHandler());
 }
 
-}  // namespace kernsmith
+}  // namespace kernsmith::inline v2

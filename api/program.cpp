@@ -5,7 +5,7 @@
 #include "runtime/bundle/export_folder.h"
 #include "runtime/program/footprint.h"
 
-namespace kernsmith {
+namespace kernsmith::inline v2 {
 namespace {
 
 // A call in the runtime's types. It keeps its memory, so that using it again allocates nothing.
@@ -179,4 +179,4 @@ Counters Program::counters() const {
           .tuned = counted.tuned};
 }
 
-}  // namespace kernsmith
+}  // namespace kernsmith::inline v2

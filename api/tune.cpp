@@ -4,7 +4,7 @@
 #include "convert.h"
 #include "kernsmith/kernsmith.h"
 
-namespace kernsmith {
+namespace kernsmith::inline v2 {
 
 std::vector<TunedKernel> tune(std::string_view descriptor, const TuneOptions& options) {
   const ks::TuneReport report = ks::tune(
@@ -23,4 +23,4 @@ std::vector<TunedKernel> tune(std::string_view descriptor, const TuneOptions& op
   return kernels;
 }
 
-}  // namespace kernsmith
+}  // namespace kernsmith::inline v2

@@ -169,6 +169,49 @@ TEST_P(CApi, SendsWarningsToTheCallback) {
   EXPECT_THAT(log, testing::Not(HasSubstr("second.db")));
 }
 
+TEST_P(CApi, BindsConstantsFromTheHostOrTheDevice) {
+  constexpr std::string_view kAdd = R"({"version": 1, "outputs": ["y"],
+    "inputs": [{"name": "w", "dtype": "int64", "shape": [2], "constant": true},
+               {"name": "x", "dtype": "int64", "shape": [2]}],
+    "ops": [{"out": "y", "op": "add", "in": ["x", "w"]}]})";
+  const auto compile_with = [&](std::span<const kernsmith_constant> constants) {
+    kernsmith_program_destroy(program);
+    const kernsmith_compile_options options{.struct_size = sizeof options,
+                                            .device = GetParam().c_str(),
+                                            .constants = constants.data(),
+                                            .constant_count = constants.size()};
+    return kernsmith_program_compile(kAdd.data(), kAdd.size(), &options, &program);
+  };
+  const auto run = [&] {
+    EXPECT_OK(kernsmith_program_run(program, &call));
+    return result();
+  };
+  input.shape = &two;
+  expect_bad_input(compile_with({}), "constant 'w' is missing");
+
+  std::array<std::int64_t, 2> values = {10, 20};
+  EXPECT_OK(compile_with({{{"w", {values.data(), KERNSMITH_INT64, 1, &two}}}}));
+  values = {30, 40};
+  EXPECT_THAT(run(), ElementsAre(11, 22));
+  kernsmith_program_info info{sizeof info};
+  EXPECT_OK(kernsmith_program_describe(program, &info));
+  EXPECT_THAT((std::array{info.input_count, info.constant_count}), ElementsAre(1, 1));
+  kernsmith_tensor_info constant{sizeof constant};
+  EXPECT_OK(kernsmith_program_constant(program, 0, &constant));
+  EXPECT_STREQ(constant.name, "w");
+  void* state = nullptr;
+  expect_bad_input(kernsmith_program_state(program, "w", &state), "no state 'w'");
+
+  // Only a constant that is said to last is read where it is, which breaking the promise shows.
+  Buffer w(GetParam(), sizeof values);
+  for (const int is_lasting : {0, 1}) {
+    w.write(values.data(), sizeof values);
+    EXPECT_OK(compile_with({{{"w", {w.data(), KERNSMITH_INT64, 1, &two}, 1, is_lasting}}}));
+    w.write(std::array<std::int64_t, 2>{}.data(), sizeof values);
+    EXPECT_THAT(run(), is_lasting ? ElementsAre(1, 2) : ElementsAre(31, 42));
+  }
+}
+
 TEST_P(CApi, DescribesABundleFromMemory) {
 #ifndef __x86_64__
   if (GetParam() == "cpu") GTEST_SKIP() << "the fixture's CPU code is for x86";

@@ -153,7 +153,7 @@ def test_only_the_api_is_exported(installed):
     c_symbols = {f"T {name}" for name in re.findall(r"(kernsmith_\w+)\(", header)}
     assert c_symbols <= set(symbols)
     others = set(symbols) - c_symbols - {""}
-    assert {re.sub(r"T kernsmith::(\w+).*", r"\1", symbol) for symbol in others} == CPP_NAMES
+    assert {re.sub(r"T kernsmith::v2::(\w+).*", r"\1", symbol) for symbol in others} == CPP_NAMES
     assert not any(re.search(r"\b(ks|fmt|nlohmann)::", symbol) for symbol in others)
     assert "[libkernsmith.so.0]" in run("readelf", "--dynamic", installed.library)
 

@@ -8,7 +8,7 @@
 
 namespace ks::test {
 
-// A real device, whose loads a test sees, and may answer in its place.
+// A real device, whose loads and allocations a test sees, and may answer in its place.
 class SpiedDevice final : public Device {
  public:
   using Load = std::function<std::shared_ptr<const Module>(Device& real, const Binary&)>;
@@ -20,9 +20,10 @@ class SpiedDevice final : public Device {
     return on_load_(*real_, binary);
   }
 
+  Memory allocate(std::size_t bytes) override { return on_allocate(*real_, bytes); }
+
   const DeviceInfo& info() const override { return real_->info(); }
   const Compiler& compiler() const override { return real_->compiler(); }
-  Memory allocate(std::size_t bytes) override { return real_->allocate(bytes); }
   void upload(void* to, const void* from, std::size_t bytes) override {
     real_->upload(to, from, bytes);
   }
@@ -42,6 +43,8 @@ class SpiedDevice final : public Device {
                            const TimingOptions& options) override {
     return real_->time(work, options);
   }
+
+  std::function<Memory(Device& real, std::size_t bytes)> on_allocate = &Device::allocate;
 
  private:
   std::shared_ptr<Device> real_;

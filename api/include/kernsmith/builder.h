@@ -13,7 +13,7 @@
 #include <type_traits>
 #include <vector>
 
-namespace kernsmith {
+namespace kernsmith::inline v2 {
 
 // What a descriptor may hold: null, a number, a dtype, a text, or a list of these. A text is a
 // tensor's name, a size such as "2*n + 1", or a word such as "tanh".
@@ -51,7 +51,8 @@ class KERNSMITH_API Builder {
   explicit Builder(const std::string& name = {});
 
   std::string dim(const std::string& name, std::int64_t min, std::int64_t opt, std::int64_t max);
-  // `dtype` may be a text such as "uint8x4". The attributes are "strides", "values" and "range".
+  // `dtype` may be a text such as "uint8x4". The attributes are "strides", "values", "range" and
+  // "constant".
   std::string input(const std::string& name, const Value& dtype, const Value& shape,
                     const std::vector<Attribute>& attributes = {});
 
@@ -79,4 +80,4 @@ class KERNSMITH_API Builder {
   std::vector<std::string> outputs_;
 };
 
-}  // namespace kernsmith
+}  // namespace kernsmith::inline v2

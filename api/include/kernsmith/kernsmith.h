@@ -16,7 +16,8 @@
 
 #define KERNSMITH_API __attribute__((visibility("default")))
 
-namespace kernsmith {
+// The inner name changes whenever a struct does, so that a stale binary fails to load.
+namespace kernsmith::inline v2 {
 
 KERNSMITH_API std::string_view version();
 
@@ -218,4 +219,4 @@ struct TunedKernel {
 KERNSMITH_API std::vector<TunedKernel> tune(std::string_view descriptor,
                                             const TuneOptions& options = {});
 
-}  // namespace kernsmith
+}  // namespace kernsmith::inline v2
