@@ -13,5 +13,7 @@ target_link_options(kernsmith PRIVATE LINKER:--version-script=${exports} LINKER:
 set_target_properties(kernsmith PROPERTIES
   LINK_DEPENDS ${exports} VERSION ${PROJECT_VERSION} SOVERSION 0)
 
-add_executable(example-dequantize ${PROJECT_SOURCE_DIR}/examples/dequantize.cpp)
-target_link_libraries(example-dequantize PRIVATE kernsmith::kernsmith)
+foreach(example dequantize generate)
+  add_executable(example-${example} ${PROJECT_SOURCE_DIR}/examples/${example}.cpp)
+  target_link_libraries(example-${example} PRIVATE kernsmith::kernsmith)
+endforeach()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from kernsmith._core import __version__
 from kernsmith._explain import explain
+from kernsmith._export import export
 from kernsmith._program import Program, Stats, compile, load, stats
 from kernsmith._tuning import TunedKernel, tune
 
@@ -19,6 +20,7 @@ __all__ = [
     "__version__",
     "compile",
     "explain",
+    "export",
     "load",
     "stats",
     "tune",

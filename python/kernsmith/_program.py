@@ -58,6 +58,12 @@ class Program:
     def outputs(self) -> tuple[str, ...]:
         return self._outputs
 
+    def input_layouts(
+        self, dims: Mapping[str, int] | None = None
+    ) -> dict[str, tuple[tuple[int, ...], str]]:
+        """Each input's shape and dtype at these dims. Those left out have their `opt` size."""
+        return self._native.input_layouts(dim_values(dims or {}))
+
     def __call__(
         self,
         /,

@@ -1,6 +1,7 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "python/native/arrays/array_program.h"
 #include "python/native/arrays/constants.h"
@@ -8,6 +9,7 @@
 #include "python/native/gil.h"
 #include "runtime/bundle/export_folder.h"
 #include "runtime/program/constant_source.h"
+#include "runtime/program/dim_solver.h"
 #include "runtime/program/process_counters.h"
 
 namespace ks::python {
@@ -102,6 +104,20 @@ nb::list input_names(const ArrayProgram& self, bool only_shape_tensors) {
   return names;
 }
 
+nb::dict input_layouts(const ArrayProgram& self, const std::map<std::string, std::int64_t>& given) {
+  const Graph& graph = self.program().graph();
+  DimSolver solver(graph.dims);
+  for (const auto& [name, value] : given) solver.set(name, value);
+  const DimValues dims = solver.solve_or_opt();
+  nb::dict layouts;
+  for (const Input& input : arguments_of(graph)) {
+    const Node& node = graph[input.node];
+    layouts[input.name.c_str()] = nb::make_tuple(nb::tuple(nb::cast(evaluate(node.shape, dims))),
+                                                 std::string(name_of(node.dtype)));
+  }
+  return layouts;
+}
+
 nb::list output_names(const ArrayProgram& self) {
   nb::list names;
   for (const Output& output : self.program().graph().outputs) names.append(output.name);
@@ -121,6 +137,7 @@ void bind_program(nb::module_& module) {
       .def_prop_ro("shape_tensors", [](Self self) { return input_names(self, true); })
       .def_prop_ro("outputs", output_names)
       .def_prop_ro("constants", constant_names)
+      .def("input_layouts", input_layouts)
       .def("constant_image", image_as_tuple)
       .def("state", state_arrays)
       .def("call", &ArrayProgram::call, "arrays"_a, "dims"_a.none(), "stream"_a.none(),

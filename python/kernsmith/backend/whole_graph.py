@@ -1,7 +1,7 @@
 """An ATen graph as one descriptor, or an error that lists each op that we cannot generate."""
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import torch
 from torch._ops import OpOverload
@@ -10,8 +10,9 @@ from torch.fx import Graph, Node
 from kernsmith.backend.attention import forget_unused_results
 from kernsmith.backend.decompositions import decompositions
 from kernsmith.backend.mutations import update_inputs_early
-from kernsmith.backend.nodes import is_item, is_tensor, traced, traced_tensors
+from kernsmith.backend.nodes import is_item, is_tensor, traced_tensors
 from kernsmith.backend.roles import Fallback, Role, Roles, assign_roles
+from kernsmith.backend.sizes import UntranslatableError
 from kernsmith.backend.translations import translate
 from kernsmith.backend.writer import Writer
 
@@ -31,35 +32,48 @@ def cannot_generate(ops: Iterable[Fallback]) -> NotImplementedError:
     return NotImplementedError("Kernsmith cannot generate these ops:" + "".join(lines))
 
 
+class NamedDim(NamedTuple):
+    size: torch.SymInt  # One symbol.
+    least: int
+
+
 def describe(
     graph: Graph,
-    inputs: Sequence[str],
-    outputs: Sequence[str],
+    inputs: Mapping[str, Node],
+    outputs: Mapping[str, Node],
     *,
-    constants: Container[str] = (),
-    dims: Mapping[str, torch.SymInt] | None = None,
+    constants: Container[str],
+    dims: Mapping[str, NamedDim],
+    non_negative: Iterable[torch.SymInt],
 ) -> dict[str, Any]:
     """Takes a functional graph, which it changes. `copy_` nodes at its end may update its inputs.
 
-    `inputs` names its placeholders, and `outputs` its results, which are tensors. Each tensor among
-    the first becomes a contiguous input, and each symbolic integer a dim. `dims` names others.
+    Each tensor among `inputs` becomes a contiguous input, in that order. `dims` has each symbol.
+    A call is refused if one of `non_negative` is negative.
     """
+    with graph.inserting_before(next(iter(graph.nodes))):
+        for name, dim in dims.items():
+            graph.placeholder(name).meta["val"] = dim.size
     roles = _assign_all(graph)
-    writer = Writer(translate, roles.sources)
-    placeholders = dict(zip(inputs, graph.find_nodes(op="placeholder"), strict=True))
-    for name, size in ({k: traced(x) for k, x in placeholders.items()} | dict(dims or {})).items():
-        if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol:
-            writer.dims.name(size, name)
-    for name, node in placeholders.items():
+    writer = Writer(translate, roles.sources, prefix="%")
+    for name, dim in dims.items():
+        writer.dims.name(dim.size, name, min=dim.least)
+    for name, node in inputs.items():
         if is_tensor(node):
             writer.declare(node, name, **({"constant": True} if name in constants else {}))
+    for size in non_negative:
+        try:
+            writer.op("empty", size=[size])
+        except UntranslatableError as reason:
+            raise NotImplementedError(
+                f"the trace's assumptions cannot be checked: {reason}"
+            ) from None
 
     named = len(writer.inputs)
     for node in graph.nodes:
         if roles.of[node] in (Role.COMPUTED, Role.VIEW, Role.CONSTANT):
             writer.add(node)
-    results: Any = graph.output_node().args[0]
-    for name, node in zip(outputs, results, strict=True):
+    for name, node in outputs.items():
         if not is_tensor(node):
             raise NotImplementedError(f"output {name!r} is no tensor")
         writer.ops.append({"out": name, "op": "alias", "in": [writer.add(node)]})
@@ -83,7 +97,7 @@ def _assign_all(graph: Graph) -> Roles:
 
 
 def _is_work(node: Node) -> bool:
-    """Arithmetic on sizes is none, and nor are checks of them, which a descriptor makes itself."""
+    """Arithmetic on sizes is none, and nor are checks of them."""
     if node.op != "call_function" or is_item(node):
         return False
     return bool(traced_tensors(node)) or getattr(node.target, "overloadpacket", None) in _READING

@@ -62,12 +62,14 @@ class Writer:
         *,
         inlined: Container[Node] = (),
         generated: Container[Node] = (),
+        prefix: str = "t",  # Of the names of ops' results.
     ) -> None:
         self.dims = Dims(sources)
         self.inputs: list[Node] = []
         self._translate = translate
         self._inlined = inlined
         self._generated = generated
+        self._prefix = prefix
         self._names: dict[Node, Names] = {}
         self._open: list[Node] = []  # Those being translated, innermost last.
         self.declared: list[dict[str, Any]] = []
@@ -108,7 +110,7 @@ class Writer:
         entry = {"op": name, **{key: self._argument(value) for key, value in named.items()}}
         if operands:
             entry["in"] = self._argument(operands)
-        names = [f"t{len(self.ops)}" + (f"_{i}" if i else "") for i in range(count)]
+        names = [f"{self._prefix}{len(self.ops)}" + (f"_{i}" if i else "") for i in range(count)]
         self.ops.append({"out": names if count != 1 else names[0], **entry})
         return names
 

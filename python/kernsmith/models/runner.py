@@ -14,7 +14,7 @@ from kernsmith.models.cache import CacheLayout
 from kernsmith.models.checkpoints.mapping import MappedFiles
 from kernsmith.models.checkpoints.weight import Weight
 from kernsmith.models.skeleton import context_of
-from kernsmith.models.trace import Recipe, Trace, Variant, cache_names, find_or_trace
+from kernsmith.models.trace import Recipe, Trace, Variant, find_or_trace
 
 # A longer prompt takes several calls, so that the memory between kernels stays small.
 _MOST_TOKENS = {"cpu": 512, "cuda": 4096}
@@ -47,11 +47,11 @@ class Runner:
     def __deepcopy__(self, memo: object) -> "Runner":
         return self
 
-    def describe(self) -> tuple[str, dict[str, Any], list[str]]:
-        """The program's descriptor, its constants, and the names of the inputs that it updates."""
-        layers = range(len(self._trace.cached) // 2)
-        updated = [name for layer in layers for name in cache_names(layer)]
-        return self._trace.descriptor, self._constants(self._trace), updated
+    def describe(self, uncached_inputs: Mapping[str, torch.dtype]) -> tuple[str, dict[str, Any]]:
+        """A descriptor and its constants: the program's, or with inputs those of a plain call."""
+        variant = Variant(uncached_inputs=tuple(uncached_inputs.items()))
+        trace = find_or_trace(self._recipe, self._weights, variant, self._options.db)
+        return trace.descriptor, self._constants(trace)
 
     def embed(self, ids: Tensor) -> Tensor:
         row = ids.reshape(1, -1)

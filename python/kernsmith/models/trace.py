@@ -32,6 +32,9 @@ class Variant(NamedTuple):
     takes_embeddings: bool = False
     gives_hidden_states: bool = False
     only_embeds: bool = False
+    uncached_inputs: tuple[
+        tuple[str, torch.dtype], ...
+    ] = ()  # If it has these alone, and no cache.
 
 
 class Trace(NamedTuple):

@@ -61,6 +61,12 @@ def _call(
     context = context_of(model.config)
     batch = recorder.dim("batch", 1, 1, _MOST_SEQUENCES)
     new = recorder.dim("new", 1, 1, context)
+    if variant.uncached_inputs:
+        given = {x: recorder.input(x, dtype, (batch, new)) for x, dtype in variant.uncached_inputs}
+        mask = given.pop("attention_mask", torch.ones(batch, new)).bool()
+        result = model(**given, attention_mask=mask, use_cache=False, return_dict=True)
+        return {"logits": result.logits}
+
     embed = model.get_input_embeddings()
     if variant.takes_embeddings:
         name, dtype, shape = "inputs_embeds", recipe.dtype, [batch, new, embed.weight.shape[1]]
