@@ -14,6 +14,8 @@ namespace {
 
 // Freeing waits for the whole device, and so stalls it and ends any thread's graph capture.
 constexpr std::size_t kMostRetired = 64;
+// But a model's weights must not lie beside those of one that is gone.
+constexpr std::size_t kLargeBlockBytes = 16 << 20;
 
 DeviceInfo describe(const CudaDriver& driver, int ordinal, std::string name) {
   int device = 0;
@@ -44,6 +46,7 @@ class CudaDevice final : public Device {
   const Compiler& compiler() const override { return *compiler_; }
 
   Memory allocate(std::size_t bytes) override {
+    if (bytes >= kLargeBlockBytes) free_retired_from(1);
     cu::Address block = 0;
     context_.call(driver_.allocate, &block, std::max<std::size_t>(bytes, 1));
     return {reinterpret_cast<std::byte*>(block), [context = context_](std::byte* memory) {
@@ -117,13 +120,15 @@ class CudaDevice final : public Device {
     retired_.push_back(std::move(resources));
   }
 
-  void free_retired() override {
-    std::vector<std::shared_ptr<const void>> freed;  // After the lock is gone.
-    const std::lock_guard lock(mutex_);
-    if (retired_.size() >= kMostRetired) freed.swap(retired_);
-  }
+  void free_retired() override { free_retired_from(kMostRetired); }
 
  private:
+  void free_retired_from(std::size_t count) {
+    std::vector<std::shared_ptr<const void>> freed;  // After the lock is gone.
+    const std::lock_guard lock(mutex_);
+    if (retired_.size() >= count) freed.swap(retired_);
+  }
+
   const CudaDriver& driver_;
   int ordinal_;
   CudaContext context_;

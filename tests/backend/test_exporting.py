@@ -106,7 +106,8 @@ def test_it_runs_with_no_pytorch_compiler_or_store(tied, tmp_path):
     script = f"""if True:
         import json, sys, kernsmith, numpy as np
         program = kernsmith.load({str(tied)!r}, "cpu")
-        print(json.dumps(program(np.array({IDS.tolist()}), np.array({GAIN.tolist()}, "f")).tolist()))
+        logits = program(np.array({IDS.tolist()}), np.array({GAIN.tolist()}, "f"))
+        print(json.dumps(logits.tolist()))
         assert "torch" not in sys.modules
     """
     bare = {**os.environ, "PATH": "", "CXX": "none", "KERNSMITH_DB": str(tmp_path / "none.db")}

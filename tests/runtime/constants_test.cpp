@@ -142,6 +142,23 @@ TEST_P(Repacking, LetsGoOfAMappedFileAtAnyAlignment) {
   }
 }
 
+TEST(Constants, OfADestroyedProgramGoBeforeTheNextLargeAllocation) {
+  const std::shared_ptr<Device> gpu = shared_device("sim");
+  Memory memory = gpu->allocate(4);
+  const std::weak_ptr weights = memory;
+  const std::string descriptor = from_script(R"(
+    w = input(dtype=int32, shape=[1], constant=true)
+    y = neg(w)
+    output(y))");
+  Program(descriptor, gpu, {},
+          ConstantValues{
+              {"w", memory.get(), DType::Int32, {1}, {}, ConstantValue::Place::Device, memory}});
+  memory.reset();
+  EXPECT_FALSE(weights.expired());
+  gpu->allocate(16 << 20);
+  EXPECT_TRUE(weights.expired());
+}
+
 TEST_P(Repacking, ReportsItsFault) {
   rows[5] = kRows;
   EXPECT_THAT(

@@ -19,7 +19,7 @@ from kernsmith.exporting.names import Namespace
 def dims_of(
     program: ExportedProgram, inputs: Mapping[str, Node], dynamic_shapes: Any, names: Namespace
 ) -> dict[str, NamedDim]:
-    """A `Dim` keeps its name, and any other is called after its first place: "x_0" for x's axis 0."""
+    """A `Dim` keeps its name, and any other takes its first place's: "x_0" for x's axis 0."""
     declared = {_root(x).__name__: _root(x) for x in tree_leaves(dynamic_shapes) if _is_named(x)}
     dims: dict[sympy.Symbol, tuple[str, NamedDim]] = {}
     for name, node in inputs.items():
@@ -34,7 +34,7 @@ def dims_of(
                     own, least = names.claim(given.__name__), given.min
                 else:
                     own = name if size is value else names.claim(_identifier(f"{name}_{axis}"))
-                    # A trace takes each size to be 2 or more, and PyTorch runs it on 1 all the same.
+                    # A trace takes a size to be 2 or more, and PyTorch runs it on 1 all the same.
                     least = int(program.range_constraints[symbol].lower)
                     least = 1 if least == 2 else least
                 whole = shapes.create_symintnode(symbol, hint=int(shapes.backed_var_to_val[symbol]))
