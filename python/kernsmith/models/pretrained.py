@@ -2,6 +2,7 @@
 
 import copy
 import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from kernsmith.models.checkpoints.weight import Weight
 from kernsmith.models.model import attach
 from kernsmith.models.runner import Runner
 from kernsmith.models.skeleton import build_skeleton
-from kernsmith.models.trace import Recipe
+from kernsmith.models.trace import Parameter, Recipe, Variant, find_parameters
 
 _DTYPES = {name: getattr(torch, name) for name in ("float32", "bfloat16", "float16")}
 
@@ -42,18 +43,24 @@ def from_pretrained(
         checkpoint = open_checkpoint(source, gguf_file)
         config = checkpoint.config
         recipe = Recipe(copy.deepcopy(config), _dtype(dtype, config.dtype, target), activations)
-        model = build_skeleton(config, recipe.dtype)
-        weights = _weights(model, checkpoint)
+        weights = _weights(find_parameters(config, chosen.db), checkpoint)
     except ValueError as error:
         place = os.path.join(source, gguf_file) if gguf_file else source
         if place in str(error):
             raise
         raise ValueError(f"{place}: {error}") from error
 
+    runner = Runner(recipe, weights, checkpoint.files, target, chosen)
+    # Importing and building the model take as long as making a program from a warm store, which
+    # needs no interpreter.
+    with ThreadPoolExecutor(1) as pool:
+        skeleton = pool.submit(build_skeleton, config, recipe.dtype)
+        runner.compiled(Variant())
+    model = skeleton.result()
     model.generation_config = generation_config_of(source) or model.generation_config
     model.generation_config.cache_implementation = None
     model.name_or_path = model.config.name_or_path = source
-    attach(model, Runner(recipe, weights, checkpoint.files, target, chosen))
+    attach(model, runner)
     return model
 
 
@@ -84,12 +91,11 @@ def _dtype(asked: torch.dtype | str | None, saved: torch.dtype | None, target: s
     return chosen
 
 
-def _weights(model: PreTrainedModel, checkpoint: Checkpoint) -> dict[str, Weight]:
-    parameters = model.state_dict(keep_vars=True)
-    found = checkpoint.weights({name: tuple(x.shape) for name, x in parameters.items()})
+def _weights(parameters: dict[str, Parameter], checkpoint: Checkpoint) -> dict[str, Weight]:
+    found = checkpoint.weights({name: each.shape for name, each in parameters.items()})
     # Of parameters that are tied, a checkpoint holds one.
-    tied = {id(parameters[name]): weight for name, weight in found.items() if name in parameters}
-    weights = {name: found.get(name) or tied.get(id(x)) for name, x in parameters.items()}
+    tied = {each.identity: found[name] for name, each in parameters.items() if name in found}
+    weights = {name: found.get(name) or tied.get(x.identity) for name, x in parameters.items()}
     if missing := [checkpoint.stored_name(name) for name, x in weights.items() if not x]:
         others = f", and so are {len(missing) - 1} more" if missing[1:] else ""
         raise ValueError(f"tensor {missing[0]!r} is missing{others}")

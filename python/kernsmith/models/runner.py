@@ -14,7 +14,7 @@ from kernsmith.models.cache import CacheLayout
 from kernsmith.models.checkpoints.mapping import MappedFiles
 from kernsmith.models.checkpoints.weight import Weight
 from kernsmith.models.skeleton import context_of
-from kernsmith.models.trace import Recipe, Trace, Variant, find_or_trace
+from kernsmith.models.trace import Recipe, Trace, Variant, find_trace
 
 # A longer prompt takes several calls, so that the memory between kernels stays small.
 _MOST_TOKENS = {"cpu": 512, "cuda": 4096}
@@ -38,8 +38,7 @@ class Runner:
         self._programs: dict[Variant, kernsmith.Program] = {}
         self._lock = threading.Lock()
 
-        self._trace = find_or_trace(recipe, weights, Variant(), options.db)
-        self.program = self._programs[Variant()] = self._compile(self._trace)
+        self._trace = find_trace(recipe, weights, Variant(), options.db)
         context = context_of(recipe.config)
         self._caches = CacheLayout(self._trace.cached, recipe.cache_dtype, self.device, context)
         self._most_tokens = _MOST_TOKENS[self.device.type] if self._trace.can_split else context
@@ -47,15 +46,20 @@ class Runner:
     def __deepcopy__(self, memo: object) -> "Runner":
         return self
 
+    @property
+    def program(self) -> kernsmith.Program:
+        """From tokens to logits."""
+        return self.compiled(Variant())
+
     def describe(self, uncached_inputs: Mapping[str, torch.dtype]) -> tuple[str, dict[str, Any]]:
         """A descriptor and its constants: the program's, or with inputs those of a plain call."""
         variant = Variant(uncached_inputs=tuple(uncached_inputs.items()))
-        trace = find_or_trace(self._recipe, self._weights, variant, self._options.db)
+        trace = find_trace(self._recipe, self._weights, variant, self._options.db)
         return trace.descriptor, self._constants(trace)
 
     def embed(self, ids: Tensor) -> Tensor:
         row = ids.reshape(1, -1)
-        program = self._program(Variant(only_embeds=True))
+        program = self.compiled(Variant(only_embeds=True))
         parts = [program(part) for part in row.split(context_of(self._recipe.config), 1)]
         return torch.cat(parts, 1).view(*ids.shape, -1)
 
@@ -84,7 +88,7 @@ class Runner:
                 f" for {past} past and {new} new tokens"
             )
 
-        program = self._program(variant)
+        program = self.compiled(variant)
         tensors = [tensor for layer in layers for tensor in layer.tensors]
         if new <= self._most_tokens:
             results = _as_list(program(tokens, positions, mask, *tensors, dims={"kept": kept}))
@@ -101,13 +105,17 @@ class Runner:
             layer.length = past + new
         return results
 
-    def _program(self, variant: Variant) -> kernsmith.Program:
+    def compiled(self, variant: Variant) -> kernsmith.Program:
         if variant not in self._programs:
             with self._lock:
                 if variant not in self._programs:
-                    trace = find_or_trace(self._recipe, self._weights, variant, self._options.db)
-                    self._programs[variant] = self._compile(trace)
+                    self._programs[variant] = self._compile(self._trace_of(variant))
         return self._programs[variant]
+
+    def _trace_of(self, variant: Variant) -> Trace:
+        if variant == Variant():
+            return self._trace
+        return find_trace(self._recipe, self._weights, variant, self._options.db)
 
     def _constants(self, trace: Trace) -> dict[str, Any]:
         stored = {name: x for each in self._weights.values() for name, x in each.stored.items()}

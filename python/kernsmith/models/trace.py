@@ -1,9 +1,10 @@
 """What tracing a model takes and gives, and how the store keeps that for the next process."""
 
+import copy
 import functools
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import transformers
 
 from kernsmith import _core
 from kernsmith.models.checkpoints.weight import Weight
+from kernsmith.models.skeleton import build_skeleton
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,11 @@ class Variant(NamedTuple):
     ] = ()  # If it has these alone, and no cache.
 
 
+class Parameter(NamedTuple):
+    shape: tuple[int, ...]
+    identity: int  # Equal for those that are tied.
+
+
 class Trace(NamedTuple):
     descriptor: str
     constants: list[str]
@@ -48,32 +55,39 @@ def cache_names(layer: int) -> tuple[str, str]:
     return f"keys.{layer}", f"values.{layer}"
 
 
-def find_or_trace(
-    recipe: Recipe, weights: Mapping[str, Weight], variant: Variant, db: str
-) -> Trace:
-    key = _key(recipe, weights, variant)
-    if text := _core.find_trace(db, key):
-        summary, _, descriptor = text.partition("\n")
-        return Trace(descriptor, *json.loads(summary))
+def find_parameters(config: transformers.PreTrainedConfig, db: str) -> dict[str, Parameter]:
+    def survey() -> str:
+        tensors = build_skeleton(copy.deepcopy(config), torch.float32).state_dict(keep_vars=True)
+        return json.dumps({name: (tuple(x.shape), id(x)) for name, x in tensors.items()})
 
-    from kernsmith.models.tracing import trace  # It is slow to import, and seldom needed.
-
-    made = trace(recipe, weights, variant)
-    _core.put_trace(db, key, f"{json.dumps(made[1:])}\n{made.descriptor}")
-    return made
+    found = json.loads(_kept(db, config, ["parameters"], survey))
+    return {name: Parameter(tuple(shape), identity) for name, (shape, identity) in found.items()}
 
 
-def _key(recipe: Recipe, weights: Mapping[str, Weight], variant: Variant) -> str:
-    config = {k: v for k, v in recipe.config.to_dict().items() if k != "_name_or_path"}
-    lines = [
-        f"{_core.__version__} {_our_code()} {torch.__version__} {transformers.__version__}",
-        f"{recipe.dtype} {recipe.activations} {variant}",
-        json.dumps(config, sort_keys=True, default=str),
-    ]
+def find_trace(recipe: Recipe, weights: Mapping[str, Weight], variant: Variant, db: str) -> Trace:
+    def make() -> str:
+        from kernsmith.models.tracing import trace  # It is slow to import, and seldom needed.
+
+        descriptor, *summary = trace(recipe, weights, variant)
+        return f"{json.dumps(summary)}\n{descriptor}"
+
+    lines = [f"{recipe.dtype} {recipe.activations} {variant}"]
     for parameter, x in weights.items():
         types = [(name, tensor.dtype, *tensor.shape) for name, tensor in x.stored.items()]
         lines.append(f"{parameter} {types} {x.decode} {x.prepare_input} {x.is_quantized}")
-    return "\n".join(lines)
+    summary, _, descriptor = _kept(db, recipe.config, lines, make).partition("\n")
+    return Trace(descriptor, *json.loads(summary))
+
+
+def _kept(
+    db: str, config: transformers.PreTrainedConfig, inputs: list[str], make: Callable[[], str]
+) -> str:
+    settings = {k: v for k, v in config.to_dict().items() if k != "_name_or_path"}
+    versions = f"{_core.__version__} {_our_code()} {torch.__version__} {transformers.__version__}"
+    key = "\n".join([versions, json.dumps(settings, sort_keys=True, default=str), *inputs])
+    if (text := _core.find_trace(db, key)) is None:
+        _core.put_trace(db, key, text := make())
+    return text
 
 
 @functools.cache
