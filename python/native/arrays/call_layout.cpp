@@ -27,7 +27,7 @@ void equate_shape(DimSolver& solver, const Port& port, const TensorView& view) {
   }
   for (std::size_t axis = 0; axis < node.shape.size(); ++axis) {
     solver.equate(node.shape[axis], view.shape[axis],
-                  fmt::format("axis {} of {}", axis, port.label));
+                  [&] { return fmt::format("axis {} of {}", axis, port.label); });
   }
 }
 
@@ -54,7 +54,7 @@ void equate_strides(DimSolver& solver, const Port& port, Sizes shape, Sizes stri
       solver.leave_free((*port.strides)[axis]);
     } else {
       solver.equate((*port.strides)[axis], strides[axis],
-                    fmt::format("the stride of axis {} of {}", axis, port.label));
+                    [&] { return fmt::format("the stride of axis {} of {}", axis, port.label); });
     }
   }
 }

@@ -20,9 +20,7 @@ Footprint footprint_of(const TensorView& view) {
   return footprint;
 }
 
-bool overlap(const TensorView& a, const TensorView& b) {
-  const Extent x = extent_of(a);
-  const Extent y = extent_of(b);
+bool overlap(const TensorView& a, const Extent& x, const TensorView& b, const Extent& y) {
   if (x.end <= y.begin || y.end <= x.begin) return false;
   return may_overlap(footprint_of(a), footprint_of(b), y.begin - x.begin);
 }
@@ -32,7 +30,7 @@ bool is_on_host(const LooseCall& call, std::size_t i) {
 }
 
 // Also refuses the overlaps that copies would hide from the program.
-bool needs_copy(const LooseCall& call, std::size_t i) {
+bool needs_copy(const LooseCall& call, std::span<const Extent> extents, std::size_t i) {
   const Port& port = call.ports[i];
   const TensorView& tensor = call.tensors[i];
   const bool is_aligned =
@@ -50,7 +48,7 @@ bool needs_copy(const LooseCall& call, std::size_t i) {
   for (std::size_t other = 0; other < call.ports.size(); ++other) {
     const Port& its = call.ports[other];
     if (other == i || is_on_host(call, other) != is_on_host(call, i)) continue;
-    if (!overlap(tensor, call.tensors[other])) continue;
+    if (!overlap(tensor, extents[i], call.tensors[other], extents[other])) continue;
     if (!port.is_output || its.is_written) {
       throw std::invalid_argument(
           fmt::format("{} is written, and must not overlap {}", port.label, its.label));
@@ -83,9 +81,11 @@ void run_exact(const Program& program, const LooseCall& loose,
 }  // namespace
 
 void run_fitted(const Program& program, Store* store, const LooseCall& call) {
+  std::vector<Extent> extents(call.tensors.size());
+  std::ranges::transform(call.tensors, extents.begin(), extent_of);
   std::vector<std::size_t> copied;
   for (std::size_t i = 0; i < call.tensors.size(); ++i) {
-    if (needs_copy(call, i)) copied.push_back(i);
+    if (needs_copy(call, extents, i)) copied.push_back(i);
   }
   if (copied.empty()) return run_exact(program, call, call.tensors);
 
