@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import gguf
 import numpy as np
 import pytest
+import tokenizers
 import torch
 import transformers
 from agreement import assert_close, assert_same_generation, assert_same_logits, on
@@ -220,6 +221,41 @@ IQ2 = np.zeros((64, 66), np.uint8), gguf.GGMLQuantizationType.IQ2_XXS
 def test_a_bad_file_is_named_with_its_fault(load, tmp_path, change, message):
     with pytest.raises(ValueError, match=f"bad.gguf: .*{message}"):
         load(write_gguf(tiny_model(), tmp_path / "bad.gguf", change=change))
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("general.architecture", "mamba"),
+        ("llama.block_count", 0),
+        ("llama.rope.dimension_count", 8),
+        ("llama.rope.scaling.type", "spiral"),
+        ("llama.rope.scaling.type", "yarn"),
+    ],
+)
+def test_metadata_that_we_cannot_follow_is_named(load, tmp_path, key, value):
+    with pytest.raises(ValueError, match=value if isinstance(value, str) else key):
+        load(write_gguf(tiny_model(), tmp_path / "bad.gguf", keys={key: value}))
+
+
+def test_the_end_of_a_turn_stops_it_and_unknown_metadata_warns(load, tmp_path):
+    keys = {"tokenizer.ggml.eot_token_id": 7, "llama.logit_scale": 2.0}
+    path = write_gguf(tiny_model(tie_word_embeddings=True), tmp_path / "m.gguf", keys=keys)
+    with pytest.warns(UserWarning, match=r"llama\.logit_scale"):
+        assert load(path).generation_config.eos_token_id == [2, 7]
+
+
+@pytest.mark.slow
+def test_a_pipeline_takes_it(ours, theirs):
+    words = tokenizers.models.WordLevel({str(i): i for i in range(VOCABULARY)}, "0")
+    tokenizer = transformers.TokenizersBackend(tokenizer_object=tokenizers.Tokenizer(words))
+    got, expected = (
+        transformers.pipeline("text-generation", model, tokenizer=tokenizer, device="cpu")(
+            "17", max_new_tokens=4, do_sample=False
+        )
+        for model in (ours, theirs)
+    )
+    assert got == expected
 
 
 def test_a_bad_folder_is_named_with_its_fault(load, tmp_path):

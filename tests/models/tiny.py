@@ -48,7 +48,9 @@ def padded(batch, length):
     return {"input_ids": prompt(batch, length) * mask, "attention_mask": mask}
 
 
-def write_gguf(model, path, kind_of=lambda name: "Q4_0", change=lambda tensors: None, **writing):
+def write_gguf(
+    model, path, kind_of=lambda name: "Q4_0", change=lambda tensors: None, keys=(), **writing
+):
     """Also rounds the model's matrices to what the file holds, as the `gguf` package reads it."""
     config = model.config
     architecture = _ARCHITECTURES.get(config.model_type, config.model_type)
@@ -72,6 +74,8 @@ def write_gguf(model, path, kind_of=lambda name: "Q4_0", change=lambda tensors: 
         tensors[name] = data, kind
 
     change(tensors)
+    for key, value in dict(keys).items():
+        writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
     for name, (data, kind) in tensors.items():
         writer.add_tensor(name, data, raw_dtype=kind)
     writer.write_header_to_file()

@@ -74,7 +74,13 @@ def config_of(
     }
     for key, name in GGUF_CONFIG_MAPPING["tokenizer"].items():
         settings[name] = metadata.get(f"tokenizer.{key}")
+    # A chat model ends its turn with these, and llama.cpp stops at them too.
+    ends = [metadata.get(f"tokenizer.ggml.{end}_token_id") for end in ("eos", "eot", "eom")]
+    if len(ends := [end for end in dict.fromkeys(ends) if end is not None]) > 1:
+        settings["eos_token_id"] = ends
     settings["rope_parameters"] = _rope(rope, settings, tensors)
+    if architecture != "phi3" and "partial_rotary_factor" in settings["rope_parameters"]:
+        raise ValueError(f"{prefix + 'rope.dimension_count'!r} is not the size of a head")
 
     model_type = _MODEL_TYPES[architecture]
     if architecture in ("llama", "phi3", "gemma2", "gemma3") and (
@@ -107,7 +113,7 @@ def _rope(keys: Keys, sizes: Mapping[str, Any], tensors: Mapping[str, Tensor]) -
     rope = {"rope_type": "default", "rope_theta": keys.pop("rope.freq_base", 10000.0)}
     if (turned := keys.pop("rope.dimension_count", sizes["head_dim"])) != sizes["head_dim"]:
         rope["partial_rotary_factor"] = turned / sizes["head_dim"]
-    kind = keys.pop("rope.scaling.type", "linear" if "rope.scaling.factor" in keys else "none")
+    kind = keys.pop("rope.scaling.type", "linear" if keys.get("rope.scaling.factor") else "none")
 
     always, short, long = (tensors.get(name) for name in ROPE_TENSORS)
     if always is not None:
@@ -128,6 +134,8 @@ def _rope(keys: Keys, sizes: Mapping[str, Any], tensors: Mapping[str, Tensor]) -
         raise ValueError(f"we have no RoPE with scaling of type {kind!r} and the tensors {found}")
     if kind == "none":
         return rope
+    if not keys.get("rope.scaling.factor"):
+        raise ValueError(f"its RoPE has {kind} scaling, but no factor")
     wanted = _YARN if kind == "yarn" else {"rope.scaling.factor": "factor"}
     return rope | {"rope_type": kind} | {v: keys.pop(k) for k, v in wanted.items() if k in keys}
 
@@ -142,5 +150,7 @@ def _gemma(
     if architecture == "gemma3":
         local = {"rope_type": "default", "rope_theta": rope.pop("rope.freq_base_swa", 10000.0)}
         full = settings["rope_parameters"]
+        if "sliding_window" not in settings:
+            more["layer_types"] = ["full_attention"] * settings["num_hidden_layers"]
         more["rope_parameters"] = {"sliding_attention": local, "full_attention": full}
     return more
