@@ -68,7 +68,8 @@ def find_trace(recipe: Recipe, weights: Mapping[str, Weight], variant: Variant, 
     def make() -> str:
         from kernsmith.models.tracing import trace  # It is slow to import, and seldom needed.
 
-        descriptor, *summary = trace(recipe, weights, variant)
+        with torch.device("cpu"):  # One descriptor serves all devices, whichever is the default.
+            descriptor, *summary = trace(recipe, weights, variant)
         return f"{json.dumps(summary)}\n{descriptor}"
 
     lines = [f"{recipe.dtype} {recipe.activations} {variant}"]
