@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/fusion/prologues.h"
 #include "codegen/ir/factors.h"
 
 namespace ks {
@@ -44,6 +45,7 @@ struct Cone {
   NodeId last_reduction = kNoNode;
   bool scheduled = false;  // Whether the node itself needs a schedule, and so cannot be inlined.
   bool follows_a_schedule = false;
+  bool can_be_an_epilogue = false;  // The same, but for scatters, which nothing joins.
 };
 
 bool needs_a_schedule(const Graph& graph, const Node& node, const Cone& operand) {
@@ -72,6 +74,8 @@ std::vector<Cone> measure_cones(const Graph& graph) {
     for (const NodeId operand : node.operands) {
       cone.cost += cones[operand].cost;
       cone.follows_a_schedule |= cones[operand].scheduled || cones[operand].follows_a_schedule;
+      cone.can_be_an_epilogue |= cones[operand].scheduled ? graph[operand].kind != NodeKind::Scatter
+                                                          : cones[operand].can_be_an_epilogue;
       cone.last_reduction = std::max(cone.last_reduction, cones[operand].last_reduction);
       for (const NodeId source : cones[operand].sources) {
         const bool known = std::count(cone.sources.begin(), cone.sources.end(), source) != 0;
@@ -105,6 +109,7 @@ class Placer {
       : graph_(graph),
         sizes_(graph.opt_dims()),
         cones_(measure_cones(graph)),
+        in_prologue_(find_prologues(graph)),
         demands_(graph.nodes.size()) {}
 
   std::vector<Placement> run() {
@@ -170,6 +175,9 @@ class Placer {
     if (repeats <= count / 4 || node.kind == NodeKind::View) return false;
     const Cone& cone = cones_[id];
     if (demand.in_decoder && !cone.follows_a_schedule) return false;
+    // Quantised activations reach memory as their codes, so that they can be multiplied as
+    // integers.
+    if (demand.in_decoder && cone.can_be_an_epilogue) return !is_decoded(graph_, id);
     if (node.kind == NodeKind::Reduce) return true;
     if (!shared && (count == 1 || repeats * cone.cost < kWorkOfALaunch)) return false;
     double traffic = 0;
@@ -184,7 +192,7 @@ class Placer {
   bool is_costly_factor(NodeId id) const {
     const Cone& cone = cones_[id];
     return graph_[id].kind != NodeKind::View &&
-           (cone.follows_a_schedule || (cone.cost >= kCostly && is_floating(graph_[id].dtype)));
+           (cone.can_be_an_epilogue || (cone.cost >= kCostly && is_floating(graph_[id].dtype)));
   }
 
   Placement place(NodeId id) {
@@ -195,10 +203,11 @@ class Placer {
     Demand demand;
     const bool shared = merge_demands(id, demand);
     const Inlined& so_far = inlined_[demand.root];
-    const bool anchored = cones_[id].scheduled || demand.depth > kMostDepth ||
-                          so_far.edges > kMostEdges || so_far.copies > kMostCopies ||
-                          is_costly_to_repeat(id, demand, shared) ||
-                          (demand.as_factor && is_costly_factor(id));
+    const bool anchored =
+        !in_prologue_[id] &&
+        (cones_[id].scheduled || demand.depth > kMostDepth || so_far.edges > kMostEdges ||
+         so_far.copies > kMostCopies || is_costly_to_repeat(id, demand, shared) ||
+         (demand.as_factor && is_costly_factor(id)));
     if (anchored) demand = new_root(id);
 
     const auto edges = static_cast<double>(node.operands.size());
@@ -207,6 +216,7 @@ class Placer {
     for (std::size_t i = 0; i < node.operands.size(); ++i) {
       demands_[node.operands[i]].push_back(pass_on(id, i, demand, anchored));
     }
+    if (in_prologue_[id]) return Placement::Prologue;
     return anchored ? Placement::Anchor : Placement::Inline;
   }
 
@@ -215,8 +225,9 @@ class Placer {
     const Node& node = graph_[id];
     const NodeId operand = node.operands[i];
     ++demand.depth;
-    demand.as_factor = is_product(node) ? !is_decoded(graph_, operand)
-                                        : demand.as_factor && node.kind == NodeKind::View && i == 0;
+    const bool shows_operand = in_prologue_[id] || (node.kind == NodeKind::View && i == 0);
+    demand.as_factor =
+        is_product(node) ? !is_decoded(graph_, operand) : demand.as_factor && shows_operand;
     if (is_product(node)) demand.in_decoder = node.kind == NodeKind::Matmul && !demand.as_factor;
     if (node.kind == NodeKind::Scatter && i == 0) return new_root(operand);
     if (node.kind == NodeKind::Map || (node.kind == NodeKind::View && i > 0)) return demand;
@@ -230,7 +241,7 @@ class Placer {
       return demand;
     }
     demand.elements *= elements(operand) / elements(id);
-    if (node.kind == NodeKind::Reduce && !anchored) {
+    if (node.kind == NodeKind::Reduce && !anchored && !in_prologue_[id]) {
       demand.copies *= static_cast<double>(unrolled_length(graph_, node));
     }
     return demand;
@@ -239,6 +250,7 @@ class Placer {
   const Graph& graph_;
   DimValues sizes_;
   std::vector<Cone> cones_;
+  std::vector<bool> in_prologue_;
   std::vector<std::vector<Demand>> demands_;
   std::vector<Inlined> inlined_;  // By root.
   int next_context_ = 0;

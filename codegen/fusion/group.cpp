@@ -6,14 +6,17 @@
 #include <numeric>
 
 #include "codegen/fusion/loop_order.h"
+#include "codegen/ir/cone.h"
 #include "codegen/ir/factors.h"
 
 namespace ks {
 namespace {
 
-// Beyond these, a kernel compiles slowly, spills, or overflows CUDA's 4 KB of parameters.
+// Beyond these, a kernel compiles slowly or spills.
 constexpr int kMostValues = 1024;
-constexpr std::size_t kMostBuffers = 256;
+constexpr std::size_t kMostRights = 4;
+// Where neighbouring columns lie together in memory, a shorter fold would read each twice.
+constexpr std::int64_t kShortestFoldAcross = 16;
 
 // The points that a task visits, and the axes that it reduces or scans.
 struct Space {
@@ -43,18 +46,21 @@ std::vector<int> axes_except(const Shape& shape, const std::vector<int>& exclude
   return axes;
 }
 
-// Sets `axes` of `index` so that they run through `shape` as `walk` runs through `domain`. Fails if
-// the two differ in length.
-bool follow(const Shape& domain, const std::vector<int>& walk, const Shape& shape,
+// Sets `axes` of `index` so that they run through `shape` as `position` runs through `from`. Fails
+// if the two differ in length.
+bool follow(const Index& position, const Shape& from, const Shape& shape,
             const std::vector<int>& axes, Index& index) {
-  const Shape from = sizes_along(domain, walk);
   const Shape to = sizes_along(shape, axes);
   if (element_count(from) != element_count(to)) return false;
-  Index position;
-  for (const int axis : walk) position.push_back(Expr::axis(axis, domain[axis]));
   const Index reshaped = reshape_index(position, from, to);
   for (std::size_t i = 0; i < axes.size(); ++i) index[axes[i]] = reshaped[i];
   return true;
+}
+
+// The same, as `walk` runs through `domain`.
+bool follow(const Shape& domain, const std::vector<int>& walk, const Shape& shape,
+            const std::vector<int>& axes, Index& index) {
+  return follow(sizes_along(axes_of(domain), walk), sizes_along(domain, walk), shape, axes, index);
 }
 
 // A scan's results exist only in a kernel's last pass.
@@ -71,6 +77,16 @@ bool reduces_a_scan(const ValueDag& values) {
   return false;
 }
 
+// Whether a product's right factor is stored across K.
+bool lies_across(const Kernel& kernel, const Graph& graph) {
+  const std::vector<bool> needed = cone_of(kernel, kernel.product.value().rights[0].factor);
+  return std::ranges::any_of(kernel.accesses(), [&](const Access& access) {
+    if (access.load == kNoValue || !needed[access.load]) return false;
+    const std::vector<double> strides = probe_strides(kernel, access.offset, graph.opt_dims());
+    return strides.end()[-2] > 0 && strides.end()[-2] < strides.back();
+  });
+}
+
 Lowering lowering_for(const Work& work, const Task& task) {
   Space space = space_of(work, task);
   return {work, std::move(space.shape), std::move(space.reduced)};
@@ -78,67 +94,161 @@ Lowering lowering_for(const Work& work, const Task& task) {
 
 }  // namespace
 
-Group::Group(const Work& work, const Task& first)
-    : work_(&work), tasks_{first}, lowering_(lowering_for(work, first)) {
+Group::Group(const Work& work, Lowering empty, std::int64_t fold)
+    : work_(&work), lowering_(std::move(empty)), fold_(fold) {}
+
+Group::Group(const Work& work, const Task& first) : Group(work, lowering_for(work, first), 0) {
   const Shape domain = lowering_.kernel().shape;
-  orders_.push_back(axes_except(domain, {}));
-  lowering_.add(first, axes_of(domain), false);
+  add_at(first, axes_of(domain), false, axes_except(domain, {}));
 }
 
 std::string Group::absorb(const Group& other) {
+  if (auto why = objection_to(other); !why.empty()) return why;
   const Task& task = other.tasks_[0];
-  if (work_->is_scatter(task)) return "a scatter starts once its target is complete";
-  if (work_->is_scatter(tasks_[0])) return "it reads what a scatter writes";
-  const Kernel& ours = lowering_.kernel();
-  const Kernel& theirs = other.lowering_.kernel();
-  if (theirs.product) return "a product starts once its factors are complete";
-  if (ours.product && !other.lowering_.reduced().empty()) return "it reduces a product's results";
-  if (ours.values.size() + theirs.values.size() > kMostValues ||
-      ours.buffers.size() + theirs.buffers.size() > kMostBuffers) {
-    return "one kernel would be too large";
-  }
+  if (other.contracts()) return absorb_product(task);
 
   // A first reduction brings its own domain, and the pointwise work moves into that.
   const bool takes_over = lowering_.reduced().empty() && !other.lowering_.reduced().empty();
-  Lowering attempt = takes_over ? lowering_for(*work_, task) : lowering_;
+  Group attempt = takes_over ? Group(*work_, lowering_for(*work_, task), 0) : *this;
   for (std::size_t i = 0; takes_over && i < tasks_.size(); ++i) {
-    if (auto why = lower_into(attempt, tasks_[i], orders_[i]); !why.empty()) return why;
+    if (auto why = attempt.add(tasks_[i], orders_[i]); !why.empty()) return why;
   }
-  std::vector<int> order = reading_order(other);
-  if (auto why = lower_into(attempt, task, order); !why.empty()) return why;
-  if (reduces_a_scan(attempt.kernel().values)) return "it combines the results of a scan";
-
-  lowering_ = std::move(attempt);
-  tasks_.push_back(task);
-  orders_.push_back(std::move(order));
+  const std::vector<int> order = reading_order(other);
+  if (auto why = attempt.add(task, order); !why.empty())
+    return absorb_folded(other, order) ? "" : why;
+  if (reduces_a_scan(attempt.lowering_.kernel().values)) return "it combines the results of a scan";
+  attempt.boundary = std::move(boundary);
+  *this = std::move(attempt);
   return {};
 }
 
-std::string Group::lower_into(Lowering& lowering, const Task& task,
-                              const std::vector<int>& order) const {
-  const Shape domain = lowering.kernel().shape;
-  const std::vector<int> kept = axes_except(domain, lowering.reduced());
+std::string Group::objection_to(const Group& other) const {
+  const Task& task = other.tasks_[0];
+  const auto writes = [&](int home) { return std::ranges::count(tasks_, home, &Task::home) != 0; };
+  if (work_->is_scatter(task) && (left() == kNoNode || work_->graph[task.node].op != Op::Copy ||
+                                  writes(work_->target_of(task)))) {
+    return "a scatter starts once its target is complete";
+  }
+  const auto feeds_task = [&](const Task& ours) {
+    return std::ranges::count(task.sources, ours.node) != 0;
+  };
+  const auto scatters_for_task = [&](const Task& ours) {
+    return work_->is_scatter(ours) && (!contracts() || feeds_task(ours));
+  };
+  if (std::ranges::any_of(tasks_, scatters_for_task)) return "it reads what a scatter writes";
+  if (other.contracts() &&
+      (left() == kNoNode || left() != other.left() || std::ranges::any_of(tasks_, feeds_task))) {
+    return "a product starts once its factors are complete";
+  }
+  if (contracts() && !other.contracts() && !other.lowering_.reduced().empty())
+    return "it reduces a product's results";
+  const Kernel& ours = lowering_.kernel();
+  const Kernel& theirs = other.lowering_.kernel();
+  const bool fits = ours.values.size() + theirs.values.size() <= kMostValues &&
+                    ours.buffers.size() + theirs.buffers.size() <= kMostBuffers;
+  return fits ? "" : "one kernel would be too large";
+}
+
+std::string Group::absorb_product(const Task& task) {
+  const Graph& graph = work_->graph;
+  const Contraction& product = lowering_.kernel().product.value();
+  if (fold_ != 0 || graph[task.node].shape != graph[tasks_[0].node].shape ||
+      narrowest_factor_type(graph, graph[task.node]) != product.narrowest ||
+      product.rights.size() == kMostRights) {
+    return "its right factor is unlike the other";
+  }
+  const Shape domain = lowering_.kernel().shape;
+  return add_at(task, axes_of(domain), false, axes_except(domain, {}));
+}
+
+bool Group::absorb_folded(const Group& other, const std::vector<int>& order) {
+  const std::optional<Contraction>& product = lowering_.kernel().product;
+  if (!product || product->rights.size() > 1) return false;
+  Shape domain = lowering_.kernel().shape;
+  Expr& columns = domain.end()[-2];
+  const std::int64_t distance = distance_read_by(other);
+  if (distance == 0 || !columns.is_constant() || columns.constant() % (2 * distance) != 0 ||
+      (distance % kShortestFoldAcross != 0 && lies_across(lowering_.kernel(), work_->graph))) {
+    return false;
+  }
+  columns = columns.constant() / 2;
+
+  Group folded(*work_, Lowering(*work_, std::move(domain), lowering_.reduced()), distance);
+  for (const int which : {0, 1}) folded.add_at(tasks_[0], folded.half(which), false, orders_[0]);
+  for (std::size_t i = 1; i < tasks_.size(); ++i) {
+    if (!folded.add(tasks_[i], orders_[i]).empty()) return false;
+  }
+  if (!folded.add(other.tasks_[0], order).empty()) return false;
+  folded.boundary = std::move(boundary);
+  *this = std::move(folded);
+  return true;
+}
+
+// Where in the unfolded domain each point of the folded one has its first or its second column.
+Index Group::half(int which) const {
+  Index index = axes_of(lowering_.kernel().shape);
+  Expr& column = index.end()[-2];
+  column = floor_div(column, fold_) * (2 * fold_) + mod(column, fold_) + which * fold_;
+  return index;
+}
+
+// How far from our first result the other task's first point reads another. A guess, which
+// lowering then proves.
+std::int64_t Group::distance_read_by(const Group& other) const {
+  std::int64_t least = 0;
+  for (const Access& access : other.lowering_.kernel().accesses()) {
+    if (std::ranges::count(tasks_, other.lowering_.homes()[access.buffer], &Task::home) == 0)
+      continue;
+    const std::int64_t distance = std::abs(access.offset.evaluate([](const Atom& variable) {
+      return variable.kind == AtomKind::Dim ? std::max<std::int64_t>(variable.range.min, 1) : 0;
+    }));
+    if (least == 0 || (distance != 0 && distance < least)) least = distance;
+  }
+  return least;
+}
+
+std::string Group::add(const Task& task, const std::vector<int>& order) {
+  const Shape domain = lowering_.kernel().shape;
+  const std::vector<int> reduced = lowering_.reduced();
+  const std::vector<int> kept = axes_except(domain, reduced);
   const Space space = space_of(*work_, task);
   Index index(space.shape.size());
-  bool once_per_reduction = false;
 
   if (!space.reduced.empty()) {
     if (!follow(domain, kept, space.shape, axes_except(space.shape, space.reduced), index) ||
-        !follow(domain, lowering.reduced(), space.shape, space.reduced, index) ||
+        !follow(domain, reduced, space.shape, space.reduced, index) ||
         flatten(index, space.shape) != flatten(axes_of(domain), domain)) {
       return "it reduces over other dimensions";
     }
-  } else if (lowering.kernel().product ||
-             !follow(domain, axes_except(domain, {}), space.shape, order, index)) {
-    once_per_reduction = true;
-    if (lowering.reduced().empty() || !follow(domain, kept, space.shape, order, index)) {
-      return "it has another number of elements";
-    }
+    return add_at(task, index, false, order);
   }
-  lowering.add(task, index, once_per_reduction);
-  if (lowering.conflict() == kNoNode) return {};
+  if (!contracts() && follow(domain, axes_except(domain, {}), space.shape, order, index))
+    return add_at(task, index, false, order);
+  if (!reduced.empty() && follow(domain, kept, space.shape, order, index))
+    return add_at(task, index, true, order);
+  if (fold_ == 0) return "it has another number of elements";
+  // The columns as digits, since the simplifier could not take half() apart again.
+  Shape from(domain.begin(), domain.end() - 2);
+  const Expr column = axes_of(domain).end()[-2];
+  from.insert(from.end(), {floor_div(domain.end()[-2], fold_), 2, fold_});
+  for (const int which : {0, 1}) {
+    Index position = axes_of(Shape(domain.begin(), domain.end() - 2));
+    position.insert(position.end(), {floor_div(column, fold_), which, mod(column, fold_)});
+    if (!follow(position, from, space.shape, order, index))
+      return "it has another number of elements";
+    if (auto why = add_at(task, index, true, order); !why.empty()) return why;
+  }
+  return {};
+}
+
+std::string Group::add_at(const Task& task, const Index& index, bool once_per_reduction,
+                          const std::vector<int>& order) {
+  lowering_.add(task, index, once_per_reduction);
+  tasks_.push_back(task);
+  orders_.push_back(order);
+  if (lowering_.conflict() == kNoNode) return {};
   return fmt::format("it needs {} at other positions than those just computed",
-                     describe(work_->graph, lowering.conflict()));
+                     describe(work_->graph, lowering_.conflict()));
 }
 
 // The order of the other task's axes in which it reads our results front to back, so that a permute

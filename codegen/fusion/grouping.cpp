@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "codegen/fusion/group.h"
 
@@ -14,7 +15,12 @@ class Grouper {
       : work_(work),
         sizes_(work.graph.opt_dims()),
         writer_(work.homes.size(), -1),
-        reader_(writer_) {}
+        reader_(writer_),
+        first_reader_(work.graph.nodes.size()) {
+    for (const Task& task : std::views::reverse(work.tasks)) {
+      for (const NodeId source : task.sources) first_reader_[source] = &task;
+    }
+  }
 
   void add(const Task& task) {
     Group alone(work_, task);
@@ -61,10 +67,7 @@ class Grouper {
   std::vector<int> producers_of(const Task& task) const {
     std::vector<int> groups;
     for (const NodeId source : task.sources) groups.push_back(writer_[work_.home_of[source]]);
-    if (work_.is_scatter(task)) {
-      const NodeId base = work_.graph[task.node].operands[0];
-      groups.push_back(writer_[work_.in_memory(base) ? work_.home_of[base] : task.home]);
-    }
+    if (work_.is_scatter(task)) groups.push_back(writer_[work_.target_of(task)]);
     std::erase(groups, -1);
     std::sort(groups.begin(), groups.end(), [&](int a, int b) { return earlier(b, a); });
     groups.erase(std::unique(groups.begin(), groups.end()), groups.end());
@@ -75,6 +78,7 @@ class Grouper {
   std::vector<int> candidates(const Task& task, const std::vector<int>& producers) const {
     std::vector<int> groups = producers;
     groups.resize(std::min(groups.size(), kMostCandidates));
+    if (work_.left_of(task) != kNoNode) return with_partners(task, std::move(groups));
     for (const NodeId source : task.sources) {
       const int sibling = reader_[work_.home_of[source]];
       if (sibling < 0 || std::count(groups.begin(), groups.end(), sibling) != 0) continue;
@@ -83,9 +87,23 @@ class Grouper {
       }
     }
     // Overwriting an input before its last reader would cost a copy.
-    const int updated = work_.homes[task.home].updates;
+    const int updated =
+        work_.is_scatter(task) ? work_.target_of(task) : work_.homes[task.home].updates;
     if (updated >= 0 && reader_[updated] >= 0) {
       std::erase_if(groups, [&](int group) { return earlier(group, reader_[updated]); });
+    }
+    return groups;
+  }
+
+  // A product joins another only if one epilogue needs both, as a gate does.
+  std::vector<int> with_partners(const Task& product, std::vector<int> groups) const {
+    const Task* const reader = first_reader_[product.node];
+    if (reader == nullptr || (reader->defines && work_.graph[reader->node].kind != NodeKind::Map))
+      return groups;
+    for (const NodeId source : reader->sources) {
+      const int group = writer_[work_.home_of[source]];
+      if (group >= 0 && slots_[group].group.left() == work_.left_of(product))
+        groups.push_back(group);
     }
     return groups;
   }
@@ -106,8 +124,9 @@ class Grouper {
   const Work& work_;
   DimValues sizes_;
   std::vector<Slot> slots_;
-  std::vector<int> writer_;  // By home: a slot, or -1.
-  std::vector<int> reader_;  // The latest.
+  std::vector<int> writer_;                // By home: a slot, or -1.
+  std::vector<int> reader_;                // The latest.
+  std::vector<const Task*> first_reader_;  // By node.
   int next_position_ = 0;
 };
 

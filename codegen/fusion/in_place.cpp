@@ -12,9 +12,9 @@ using Role = Buffer::Role;
 
 // Each of a product's results reads its factors again.
 bool is_in_a_factor(const Kernel& kernel, ValueId load) {
-  return kernel.product && std::ranges::any_of(kernel.product->factors, [&](const auto& factor) {
-           return static_cast<bool>(cone_of(kernel, factor)[load]);
-         });
+  return std::ranges::any_of(kernel.factors(), [&](const Factor* factor) {
+    return static_cast<bool>(cone_of(kernel, *factor)[load]);
+  });
 }
 
 // Whether each point of the group's kernel reads `home` only at the place that it alone writes.
@@ -24,7 +24,7 @@ bool reads_only_its_own(const Group& group, int home, const Write& store) {
   const bool degenerate =
       !lowering.reduced().empty() &&
       element_count(lowering.kernel().extents(lowering.reduced())).range().max <= 1;
-  const bool one_to_one = lowering.kernel().product || (!degenerate && !store.once_per_reduction);
+  const bool one_to_one = group.contracts() || (!degenerate && !store.once_per_reduction);
   const bool exclusive = one_to_one && store.op == Op::Copy && store.mask == kNoValue &&
                          !store.offset.uses(AtomKind::Indirect);
   const std::vector<Access> accesses = lowering.kernel().accesses();
@@ -60,7 +60,8 @@ class Sharing {
       for (std::size_t i = 0; i < group.tasks().size(); ++i) {
         const Task& task = group.tasks()[i];
         const int old = work_.is_scatter(task) ? base_of(task) : work_.homes[task.home].updates;
-        if (old < 0) continue;
+        // A folded group has each task twice.
+        if (old < 0 || (i > 0 && group.tasks()[i - 1].home == task.home)) continue;
         if (last_use_[old] <= position && may_share(task.home, old) &&
             reads_only_its_own(group, old, group.lowering().kernel().stores[i])) {
           share(task.home, old);

@@ -56,7 +56,7 @@ void Lowering::add(const Task& task, const Index& index, bool once_per_reduction
   } else if (node.kind == NodeKind::Matmul || node.kind == NodeKind::Attention) {
     place.resize(node.shape.size());
     store.once_per_reduction = true;
-    store.value = contract(node, index);
+    store.value = node.kind == NodeKind::Matmul ? contract(node, index) : attend(node, index);
   } else {
     store.value = compute(node, index, kNoValue);
   }
@@ -64,7 +64,8 @@ void Lowering::add(const Task& task, const Index& index, bool once_per_reduction
   zero_unit_axes(node.shape, place);
   store.buffer = buffer_for(task.home);
   store.offset = offset_of(place, work_->homes[task.home].buffer.strides);
-  if (task.defines) defined_[task.node] = {std::move(place), kNoValue, store.value};
+  if (task.defines)
+    defined_.emplace(task.node, Evaluation{std::move(place), kNoValue, store.value});
   kernel_.stores.push_back(std::move(store));
 }
 
@@ -87,11 +88,14 @@ ValueId Lowering::lower(NodeId id, Index index, ValueId mask) {
 
 ValueId Lowering::fetch(NodeId id, const Index& index, ValueId mask) {
   const Node& node = work_->graph[id];
-  if (const auto here = defined_.find(id); here != defined_.end()) {
-    if (flatten(index, node.shape) != flatten(here->second.index, node.shape)) conflict_ = id;
-    return here->second.value;
+  const auto [first, last] = defined_.equal_range(id);
+  if (first == last) return load(work_->home_of[id], index, mask);
+  for (auto here = first; here != last; ++here) {
+    if (flatten(index, node.shape) == flatten(here->second.index, node.shape))
+      return here->second.value;
   }
-  return load(work_->home_of[id], index, mask);
+  conflict_ = id;
+  return first->second.value;
 }
 
 ValueId Lowering::load(int home, const Index& index, ValueId mask) {
@@ -125,7 +129,9 @@ ValueId Lowering::compute(const Node& node, const Index& index, ValueId mask) {
     case NodeKind::Concat:
       return compute_concat(node, index, mask);
     case NodeKind::Reduce:
-      return unroll_reduction(node, index, mask);
+      return work_->placements[&node - work_->graph.nodes.data()] == Placement::Prologue
+                 ? reduce_in_prologue(node, index, mask)
+                 : unroll_reduction(node, index, mask);
     default:
       throw std::logic_error("this kind of node cannot be inlined");
   }
@@ -178,40 +184,53 @@ ValueId Lowering::unroll_reduction(const Node& node, const Index& index, ValueId
   return total;
 }
 
-ValueId Lowering::contract(const Node& node, const Index& index) {
-  ValueDag& values = kernel_.values;
-  Contraction product{.causal = node.value.bits() != 0};
-  const auto matrix = index.begin() + std::ssize(node.shape) - 2;
-  const Expr& row = matrix[0];
-  const Expr& column = matrix[1];
-  const Expr& depth = index.back();
-  const auto next = [&](const Expr& i, const Expr& j) {
-    const NodeId operand = node.operands[product.factors.size()];
-    product.factors.push_back(lower_factor(operand, {index.begin(), matrix}, i, j));
-    return values.convert(Op::Cast, product.factors.back().value, node.dtype);
-  };
-
-  ValueId term = next(row, depth);
-  if (node.kind == NodeKind::Matmul) {
-    term = values.map(Op::Mul, {term, next(column, depth)});
-    product.narrowest = narrowest_factor_type(work_->graph, node);
-  } else {
-    // Only its own skeleton can run attention, so the term just stands for what that computes.
-    const Expr& key = matrix[2];
-    next(key, depth);
-    term = next(key, column);
-    next(row, key);
-    next(0, 0);
-  }
-  product.total = values.combine(ValueKind::Reduce, Op::Add, term);
-  return kernel_.product.emplace(std::move(product)).total;
+ValueId Lowering::reduce_in_prologue(const Node& node, Index index, ValueId mask) {
+  index[node.axes[0]] = axes_of(kernel_.shape).back();
+  return kernel_.values.combine(ValueKind::Reduce, node.op,
+                                lower(node.operands[0], std::move(index), mask));
 }
 
-Contraction::Factor Lowering::lower_factor(NodeId id, Index batches, const Expr& row,
-                                           const Expr& column) {
+ValueId Lowering::contract(const Node& node, const Index& index) {
+  ValueDag& values = kernel_.values;
+  const Expr& depth = index.back();
+  Factor left = lower_factor(node, 0, index, index.end()[-3], depth);
+  const ValueId multiplicand = values.convert(Op::Cast, left.value, node.dtype);
+  Factor right = lower_factor(node, 1, index, index.end()[-2], depth);
+  const ValueId term =
+      values.map(Op::Mul, {multiplicand, values.convert(Op::Cast, right.value, node.dtype)});
+  const ValueId total = values.combine(ValueKind::Reduce, Op::Add, term);
+  if (!kernel_.product)
+    kernel_.product = {std::move(left), {}, narrowest_factor_type(work_->graph, node)};
+  kernel_.product->rights.push_back({std::move(right), total});
+  return total;
+}
+
+ValueId Lowering::attend(const Node& node, const Index& index) {
+  Attention attention{.causal = node.value.bits() != 0};
+  const auto next = [&](const Expr& i, const Expr& j) {
+    const auto k = static_cast<int>(attention.operands.size());
+    attention.operands.push_back(lower_factor(node, k, index, i, j));
+    return kernel_.values.convert(Op::Cast, attention.operands.back().value, node.dtype);
+  };
+  const Expr& query = index.end()[-4];
+  const Expr& key = index.end()[-2];
+  next(query, index.back());
+  next(key, index.back());
+  const ValueId term = next(key, index.end()[-3]);
+  next(query, key);
+  next(0, 0);
+  // Only its own schedules can run attention, so this sum just stands for what they compute.
+  attention.total = kernel_.values.combine(ValueKind::Reduce, Op::Add, term);
+  return kernel_.attention.emplace(std::move(attention)).total;
+}
+
+Factor Lowering::lower_factor(const Node& node, int k, Index index, const Expr& row,
+                              const Expr& column) {
+  const NodeId id = node.operands[k];
   auto next_check = static_cast<int>(kernel_.checks.size());
-  batches.insert(batches.end(), {row, column});
-  Contraction::Factor factor{lower(id, std::move(batches), kNoValue), is_decoded(work_->graph, id)};
+  index.resize(node.shape.size() - 2);
+  index.insert(index.end(), {row, column});
+  Factor factor{lower(id, std::move(index), kNoValue), is_decoded(work_->graph, id)};
   while (next_check < std::ssize(kernel_.checks)) factor.checks.push_back(next_check++);
   return factor;
 }

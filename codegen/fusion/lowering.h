@@ -47,12 +47,15 @@ class Lowering {
   ValueId lower(NodeId id, Index index, ValueId mask);
   ValueId fetch(NodeId id, const Index& index, ValueId mask);
   ValueId load(int home, const Index& index, ValueId mask);
+  ValueId reduce_in_prologue(const Node& node, Index index, ValueId mask);
   ValueId compute(const Node& node, const Index& index, ValueId mask);
   ValueId compute_map(const Node& node, const Index& index, ValueId mask);
   ValueId compute_concat(const Node& node, const Index& index, ValueId mask);
   ValueId unroll_reduction(const Node& node, const Index& index, ValueId mask);
   ValueId contract(const Node& node, const Index& index);
-  Contraction::Factor lower_factor(NodeId id, Index batches, const Expr& row, const Expr& column);
+  ValueId attend(const Node& node, const Index& index);
+  // Operand k of a product or of attention, at `index` along the batches.
+  Factor lower_factor(const Node& node, int k, Index index, const Expr& row, const Expr& column);
   // Where a view reads or a scatter writes, checked against the node's limits.
   Place locate(const Node& node, const Index& index, ValueId mask);
   void check(ValueId failed, const Node& node, std::string_view cause);
@@ -64,7 +67,7 @@ class Lowering {
   std::vector<int> homes_;
   std::vector<std::string> faults_;
   std::set<int> origins_;
-  std::map<NodeId, Evaluation> defined_;
+  std::multimap<NodeId, Evaluation> defined_;  // A folded product defines each twice.
   std::unordered_multimap<std::uint64_t, std::pair<NodeId, Evaluation>> lowered_;
   bool once_per_reduction_ = false;
   NodeId conflict_ = kNoNode;

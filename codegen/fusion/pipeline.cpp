@@ -1,14 +1,44 @@
 #include "codegen/fusion/pipeline.h"
 
 #include <algorithm>
+#include <map>
+#include <unordered_map>
 
 #include "codegen/fusion/in_place.h"
 #include "codegen/fusion/loop_order.h"
+#include "codegen/fusion/repacking.h"
+#include "codegen/fusion/siblings.h"
 #include "codegen/fusion/signature.h"
 #include "codegen/fusion/workspace.h"
 
 namespace ks {
 namespace {
+
+// Forgets the products whose results nothing needs.
+void drop_unused_sums(Kernel& kernel) {
+  if (!kernel.product && !kernel.attention) return;
+  const std::vector<ValueId> live = kernel.live_values();
+  const auto is_dead = [&](ValueId id) { return !std::ranges::binary_search(live, id); };
+  if (kernel.attention && is_dead(kernel.attention->total)) kernel.attention.reset();
+  if (!kernel.product) return;
+  std::erase_if(kernel.product->rights, [&](const auto& right) { return is_dead(right.total); });
+  if (kernel.product->rights.empty()) kernel.product.reset();
+}
+
+// Gives steps that do the same work one kernel, so that it is worked on once.
+void share_kernels(std::vector<Step>& steps) {
+  std::unordered_map<std::string, std::shared_ptr<const Kernel>> kernels;
+  std::map<std::shared_ptr<const Kernel>, const Step*> seen;
+  for (Step& step : steps) {
+    const auto [earlier, is_new] = seen.try_emplace(step.kernel, &step);
+    step.signature = is_new ? signature_of(*step.kernel) : earlier->second->signature;
+    step.kernel = is_new ? kernels
+                               .try_emplace(step.signature + "\n" + beyond_signature(*step.kernel),
+                                            step.kernel)
+                               .first->second
+                         : earlier->second->kernel;
+  }
+}
 
 // Turns groups into steps, last first, so that it knows which results are still wanted.
 class Assembler {
@@ -31,20 +61,25 @@ class Assembler {
       kernel->stores.push_back(lowering.kernel().stores[i]);
     }
     if (tasks.empty()) return;
-    if (kernel->product && !kernel->has(ValueKind::Reduce)) kernel->product.reset();
+    drop_unused_sums(*kernel);
 
     Step step{.faults = lowering.faults(),
               .origins = {lowering.origins().begin(), lowering.origins().end()},
               .boundary = group.boundary};
     bind(*kernel, lowering.homes(), tasks, step.bindings);
     choose_loop_order(*kernel, lowering.reduced(), work_.graph.opt_dims());
-    step.signature = signature_of(*kernel);
+    lefts_.push_back(kernel->product ? group.left() : kNoNode);
     step.kernel = std::move(kernel);
     pipeline_.steps.push_back(std::move(step));
   }
 
   Pipeline finish() {
-    std::reverse(pipeline_.steps.begin(), pipeline_.steps.end());
+    std::ranges::reverse(pipeline_.steps);
+    std::ranges::reverse(lefts_);
+    share_kernels(pipeline_.steps);
+    repack_constants(work_.graph, pipeline_);
+    pipeline_.steps = join_siblings(std::move(pipeline_.steps), lefts_);
+    share_kernels(pipeline_.steps);
     plan_workspace(pipeline_, work_.graph.opt_dims());
     return std::move(pipeline_);
   }
@@ -100,6 +135,7 @@ class Assembler {
   std::vector<int> buffer_of_;  // By home.
   std::vector<bool> wanted_;
   Pipeline pipeline_;
+  std::vector<NodeId> lefts_;  // By step.
 };
 
 }  // namespace

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 namespace ks {
+namespace {
 
-std::string signature_of(const Kernel& kernel) {
-  const std::vector<std::string> names = dim_names(kernel);
+std::string signature_of(const Kernel& kernel, const std::vector<std::string>& names) {
   std::string text =
       fmt::format("skeleton {} lines [{}] lanes [{}] over", static_cast<int>(kernel.skeleton),
                   fmt::join(kernel.line_axes, " "), fmt::join(kernel.lane_axes, " "));
@@ -47,11 +47,31 @@ std::string signature_of(const Kernel& kernel) {
   for (const Check& check : kernel.checks) {
     text += fmt::format("\ncheck {}{}", check.failed, check.once_per_reduction ? " once" : "");
   }
-  if (kernel.product) {
-    for (const Contraction::Factor& factor : kernel.product->factors) {
-      text += fmt::format("\nfactor {}{}", factor.value, factor.decoded ? " decoded" : "");
-    }
-    if (kernel.product->causal) text += "\ncausal";
+  for (const Factor* factor : kernel.factors()) {
+    text += fmt::format("\nfactor {}{}{}", factor->value, factor->decoded ? " decoded" : "",
+                        factor->packing ? " packed" : "");
+  }
+  if (kernel.attention && kernel.attention->causal) text += "\ncausal";
+  for (const Kernel& sibling : kernel.siblings) text += "\nbeside " + signature_of(sibling, names);
+  return text;
+}
+
+}  // namespace
+
+std::string signature_of(const Kernel& kernel) { return signature_of(kernel, dim_names(kernel)); }
+
+std::string beyond_signature(const Kernel& kernel) {
+  std::string text;
+  for (const Expr& dim : dim_variables(kernel)) text += dim.to_string() + " ";
+  for (const Kernel* member : kernel.members()) {
+    if (member->product) text += name_of(member->product->narrowest);
+  }
+  for (const KernelBuffer& buffer : kernel.buffers) {
+    text += fmt::format("\n{} {} {} {} ", name_of(buffer.dtype), buffer.size.to_string(),
+                        buffer.read, buffer.written);
+    if (!buffer.data) continue;
+    const std::vector<std::byte>& bytes = buffer.data->bytes;
+    text.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   }
   return text;
 }

@@ -28,9 +28,21 @@ struct Task {
 struct Work {
   explicit Work(const Graph& graph_to_run);
 
-  bool in_memory(NodeId id) const { return placements[id] != Placement::Inline; }
+  bool in_memory(NodeId id) const {
+    return placements[id] != Placement::Inline && placements[id] != Placement::Prologue;
+  }
+  // The left factor, if the task computes a matrix product.
+  NodeId left_of(const Task& task) const {
+    const Node& node = graph[task.node];
+    return task.defines && node.kind == NodeKind::Matmul ? node.operands[0] : kNoNode;
+  }
   bool is_scatter(const Task& task) const {
     return task.defines && graph[task.node].kind == NodeKind::Scatter;
+  }
+  // Where a scatter finds its target.
+  int target_of(const Task& scatter) const {
+    const NodeId base = graph[scatter.node].operands[0];
+    return in_memory(base) ? home_of[base] : scatter.home;
   }
 
   const Graph& graph;

@@ -12,7 +12,7 @@ std::vector<bool> cone_of(const ValueDag& values, const std::vector<ValueId>& ro
   return needed;
 }
 
-std::vector<bool> cone_of(const Kernel& kernel, const Contraction::Factor& factor) {
+std::vector<bool> cone_of(const Kernel& kernel, const Factor& factor) {
   std::vector<ValueId> roots{factor.value};
   for (const int check : factor.checks) roots.push_back(kernel.checks[check].failed);
   return cone_of(kernel.values, roots);

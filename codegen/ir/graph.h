@@ -97,7 +97,7 @@ struct Origin {
 struct Graph {
   std::string name;
   std::vector<Dim> dims;
-  std::vector<Input> inputs;
+  std::vector<Input> inputs;  // The constants come last.
   std::vector<Output> outputs;
   std::vector<Node> nodes;
   std::vector<Requirement> requirements;

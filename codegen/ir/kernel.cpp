@@ -7,6 +7,32 @@
 
 namespace ks {
 
+bool Contraction::is_packed() const {
+  return std::ranges::all_of(rights, [](const Right& r) { return r.factor.packing.has_value(); });
+}
+
+std::vector<const Kernel*> Kernel::members() const {
+  std::vector<const Kernel*> all{this};
+  for (const Kernel& sibling : siblings) all.push_back(&sibling);
+  return all;
+}
+
+std::vector<const Factor*> Kernel::factors() const {
+  std::vector<const Factor*> all;
+  if (product) {
+    all.push_back(&product->left);
+    for (const Contraction::Right& right : product->rights) all.push_back(&right.factor);
+  } else if (attention) {
+    for (const Factor& operand : attention->operands) all.push_back(&operand);
+  }
+  return all;
+}
+
+void Kernel::renumber_buffers(const std::vector<int>& new_ids) {
+  values.renumber_buffers(new_ids);
+  for (Write& store : stores) store.buffer = new_ids[store.buffer];
+}
+
 std::vector<ValueId> Kernel::live_values() const {
   std::vector<bool> needed(values.size());
   for (const Write& store : stores) {
@@ -19,8 +45,14 @@ std::vector<ValueId> Kernel::live_values() const {
     if (!needed[id]) continue;
     live.push_back(id);
     for (const ValueId operand : values[id].operands) needed[operand] = true;
-    if (!product || id != product->total) continue;
-    for (const Contraction::Factor& factor : product->factors) needed[factor.value] = true;
+    if (values[id].kind != ValueKind::Reduce) continue;
+    if (attention && id == attention->total) {
+      for (const Factor& operand : attention->operands) needed[operand.value] = true;
+    }
+    for (std::size_t i = 0; product && i < product->rights.size(); ++i) {
+      const auto& [right, total] = product->rights[i];
+      if (id == total) needed[product->left.value] = needed[right.value] = true;
+    }
   }
   std::reverse(live.begin(), live.end());
   return live;
@@ -73,10 +105,12 @@ std::vector<Expr> dim_variables(const Kernel& kernel) {
     collect(e);
     e.for_each_variable([&](const Atom& variable) { collect(variable.left); });
   };
-  for (const Expr& size : kernel.shape) collect(size);
   for (const KernelBuffer& buffer : kernel.buffers) collect(buffer.size);
-  for (const Write& store : kernel.stores) collect_with_extents(store.offset);
-  for (const ValueId id : kernel.live_values()) collect_with_extents(kernel.values[id].index);
+  for (const Kernel* member : kernel.members()) {
+    for (const Expr& size : member->shape) collect(size);
+    for (const Write& store : member->stores) collect_with_extents(store.offset);
+    for (const ValueId id : member->live_values()) collect_with_extents(member->values[id].index);
+  }
   std::vector<Expr> variables;
   for (const auto& [id, bounds] : dims) variables.push_back(Expr::dim(id, bounds));
   return variables;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codegen/ir/host_tensor.h"
+#include "codegen/ir/packing.h"
 #include "codegen/ir/shape.h"
 #include "codegen/ir/value_dag.h"
 
@@ -19,7 +20,11 @@ enum class Skeleton : std::uint8_t {
   Transpose,  // A map that reads some inputs along its line axes, through a tile.
   Row,        // Reduces the lane axes.
   Column,     // Reduces the line axes.
+  Repack,     // Lays a matrix out as packing.h says. Its first store has the codes.
 };
+
+// More would overflow CUDA's 4 KB of parameters.
+inline constexpr std::size_t kMostBuffers = 256;
 
 struct KernelBuffer {
   DType dtype = DType::Float32;
@@ -52,22 +57,35 @@ struct Access {
   ValueId load = kNoValue;
 };
 
-// What makes a kernel a matrix product: its one reduction sums the product of two factors along
-// its last axis, and all its stores happen once per reduction. Attention has a factor for each of
-// its operands instead, and its last two axes are the keys and their features.
+// An operand of a product, or of attention.
+struct Factor {
+  ValueId value = kNoValue;        // In the operand's own dtype.
+  bool decoded = false;            // See is_decoded().
+  std::vector<int> checks;         // Those that computing it makes.
+  std::optional<Packing> packing;  // How `value` is decoded, if it has been repacked.
+};
+
+// What makes a kernel a matrix product: along its last axis it sums the products of a left factor
+// with one or more right ones, and all its stores happen once per reduction. The left factor may
+// itself hold reductions along that axis, which are its prologue.
 struct Contraction {
-  struct Factor {
-    ValueId value = kNoValue;  // In the operand's own dtype.
-    bool decoded = false;      // See is_decoded().
-    std::vector<int> checks;   // Those that computing it makes.
+  struct Right {
+    Factor factor;
+    ValueId total = kNoValue;
   };
 
-  bool is_attention() const { return factors.size() > 2; }
+  bool is_packed() const;  // Whether every right factor is.
 
-  std::vector<Factor> factors;
+  Factor left;
+  std::vector<Right> rights;
+  DType narrowest = DType::Float32;  // See narrowest_factor_type().
+};
+
+// What makes a kernel attention. Its last two axes are the keys and their features.
+struct Attention {
+  std::vector<Factor> operands;  // In the order of AttentionOperand.
   ValueId total = kNoValue;
   bool causal = false;
-  DType narrowest = DType::Float32;  // Of a matrix product: see narrowest_factor_type().
 };
 
 // Fused work for any target. It holds no names, and so no user's text can reach generated source.
@@ -79,10 +97,19 @@ struct Kernel {
   std::vector<KernelBuffer> buffers;
   ValueDag values;
   std::vector<Write> stores;
-  std::vector<Check> checks;    // Check k reports fault k.
-  std::vector<ValueId> staged;  // Transpose: the loads that go through the tile.
-  // A product is a Row or Column kernel, for which there may be a better schedule.
+  std::vector<Check> checks;         // Check k reports fault k.
+  std::vector<ValueId> staged;       // Transpose: the loads that go through the tile.
+  std::vector<std::int64_t> groups;  // Repack: the elements of K that share each store's value.
+  // Either of these is a Row or Column kernel that has schedules of its own.
   std::optional<Contraction> product;
+  std::optional<Attention> attention;
+  // Products with the same left factor and other domains, which run beside this one. They have its
+  // buffers, and their faults follow its own.
+  std::vector<Kernel> siblings;
+
+  std::vector<const Kernel*> members() const;  // Itself, and then its siblings.
+  std::vector<const Factor*> factors() const;  // Of the product or the attention.
+  void renumber_buffers(const std::vector<int>& new_ids);
 
   Shape extents(const std::vector<int>& axes) const { return sizes_along(shape, axes); }
   // The values that the stores and checks need, in dependency order.
@@ -95,7 +122,7 @@ struct Kernel {
 
 std::vector<ValueId> operands_of(const Write& store);
 
-// The dims that the kernel depends on, by ascending id.
+// The dims that the kernel and its siblings depend on, by ascending id.
 std::vector<Expr> dim_variables(const Kernel& kernel);
 // What the kernel calls each dim, by id: n0, n1, ... for those that it uses.
 std::vector<std::string> dim_names(const Kernel& kernel);

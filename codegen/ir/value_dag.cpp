@@ -148,9 +148,18 @@ ValueId ValueDag::both(ValueId a, ValueId b) {
   return is_constant(result, 1) ? kNoValue : result;
 }
 
+void ValueDag::replace_with_load(ValueId id, int buffer, const Expr& offset) {
+  Value& value = values_[id];
+  value = {.kind = ValueKind::Load,
+           .dtype = value.dtype,
+           .index = offset,
+           .buffer = buffer,
+           .integers = value.integers};
+}
+
 void ValueDag::renumber_buffers(const std::vector<int>& new_ids) {
   for (Value& value : values_) {
-    if (value.kind == ValueKind::Load) value.buffer = new_ids[value.buffer];
+    if (value.kind == ValueKind::Load && value.buffer >= 0) value.buffer = new_ids[value.buffer];
   }
   by_hash_.clear();
 }

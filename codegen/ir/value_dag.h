@@ -63,6 +63,8 @@ class ValueDag {
   // The conjunction of two masks, where kNoValue is always true.
   ValueId both(ValueId a, ValueId b);
 
+  // Has every user of a value read it from memory, where another part of the kernel leaves it.
+  void replace_with_load(ValueId id, int buffer, const Expr& offset);
   // For when the kernel's arguments are final: each load's buffer b becomes new_ids[b].
   void renumber_buffers(const std::vector<int>& new_ids);
 

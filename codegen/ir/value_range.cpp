@@ -41,6 +41,9 @@ Bounds of_bit_op(Op op, DType dtype, Range a, Range b) {
   if (op == Op::And && (a.min >= 0 || b.min >= 0)) {
     return Range{0, a.min < 0 ? b.max : b.min < 0 ? a.max : std::min(a.max, b.max)};
   }
+  // An arithmetic shift, as it extends the sign of a field.
+  if (op == Op::ShiftRight && a.min < 0 && b.min >= 0 && b.min < 8 * std::int64_t{size_of(dtype)})
+    return Range{a.min >> b.min, std::max<std::int64_t>(a.max >> b.min, 0)};
   if (a.min < 0 || b.min < 0) return std::nullopt;
   if (op == Op::Or || op == Op::Xor) {
     const auto most = static_cast<std::uint64_t>(std::max(a.max, b.max));

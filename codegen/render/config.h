@@ -33,6 +33,7 @@ enum class ScheduleId : std::uint8_t {
   IntegerGemv,
   Attention,
   Decoding,
+  Packed,
 };
 
 // A parameter's value as people read and write it: a number, or a schedule's name.

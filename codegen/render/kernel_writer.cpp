@@ -63,19 +63,46 @@ std::string Code::text() const {
 }
 
 KernelWriter::KernelWriter(const Problem& problem, Variant variant)
-    : problem_(problem),
-      relies_on_alignment_(variant == Variant::Guarded && problem.target.is_cuda()),
+    : problem_(&problem),
+      variant_(variant),
       guards_(problem.sizes, variant == Variant::Guarded),
-      dim_names_(dim_names(problem.kernel)),
-      read_counts_(problem.kernel.buffers.size()) {
-  for (const KernelBuffer& buffer : kernel().buffers) alignments_.push_back(size_of(buffer.dtype));
+      dim_names_(dim_names(problem.kernel)) {
+  turn_to(problem);
+}
+
+void KernelWriter::turn_to(const Problem& problem) {
+  problem_ = &problem;
+  const std::vector<KernelBuffer>& buffers = kernel().buffers;
+  while (alignments_.size() < buffers.size())
+    alignments_.push_back(size_of(buffers[alignments_.size()].dtype));
+  read_counts_.resize(alignments_.size());
+}
+
+std::string KernelWriter::define_config(const Schedule& part) {
+  std::string name = fmt::format("Config{}", part_count_++);
+  write_config(part, name);
+  return name;
+}
+
+void KernelWriter::write_config(const Schedule& schedule, std::string_view name) {
+  const bool cuda = problem().target.is_cuda();
+  includes_.line(
+      fmt::format("#include \"{}/schedule/{}\"", cuda ? "cuda" : "cpu", schedule.header));
+  Code members;
+  const auto define = [&](std::string_view member, std::int64_t value) {
+    members.line(fmt::format("static constexpr int {} = {};", member, value));
+  };
+  define("kWidth", schedule.width);
+  for (const auto& [member, value] : schedule.constants) define(member, value);
+  if (cuda) define("kResidentBlocks", schedule.resident_blocks);
+  configs_.block(fmt::format("struct {} {{", name), members, "};\n");
 }
 
 std::string KernelWriter::new_name() { return fmt::format("v{}", names_++); }
 
 int KernelWriter::alignment(int buffer, const Expr& offset, std::int64_t count) {
   const int size = size_of(kernel().buffers[buffer].dtype);
-  if (!relies_on_alignment_) return size;
+  if (variant_ == Variant::General || !problem().target.is_cuda()) return size;
   const auto useful = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(count)));
   const auto bytes = static_cast<int>(
       size * guards_.multiple_of(offset, std::min<std::int64_t>(useful, kWidestAccess / size)));
@@ -100,7 +127,7 @@ std::string KernelWriter::outlet_for(const Write& store, std::string type) {
 }
 
 void KernelWriter::note_magnitude(const Expr& index) {
-  if (!problem_.target.is_cuda() || is_plainly_small(index)) return;
+  if (!problem().target.is_cuda() || is_plainly_small(index)) return;
   if (std::count(large_magnitudes_.begin(), large_magnitudes_.end(), index) == 0) {
     large_magnitudes_.push_back(index);
   }
@@ -140,7 +167,7 @@ std::string KernelWriter::print_atom(const Atom& atom, const Speller& variable) 
 
 // A GPU emulates 64-bit arithmetic, so it is worth guarding on sizes that do without.
 std::string_view KernelWriter::index_type() {
-  if (!problem_.target.is_cuda()) return "int64";
+  if (!problem().target.is_cuda()) return "int64";
   Guards narrow = guards_;
   for (const Expr& index : large_magnitudes_) {
     if (std::abs(static_cast<double>(index.constant())) > kMostInt32Index ||
@@ -155,7 +182,7 @@ std::string_view KernelWriter::index_type() {
 std::string KernelWriter::vector_type(std::int64_t width) const {
   const std::vector<Access> accesses = kernel().accesses();
   const auto rank = [&](const Access& access) {
-    return std::pair(read_counts_[access.buffer] > 0, kernel().footprint(access, problem_.sizes));
+    return std::pair(read_counts_[access.buffer] > 0, kernel().footprint(access, problem().sizes));
   };
   const int buffer =
       std::max_element(accesses.begin(), accesses.end(), [&](const Access& a, const Access& b) {
@@ -166,11 +193,10 @@ std::string KernelWriter::vector_type(std::int64_t width) const {
 }
 
 RenderedKernel KernelWriter::finish(Schedule schedule, const Code& body) {
-  Code config;
-  schedule.constants.emplace(schedule.constants.begin(), "kWidth", schedule.width);
-  for (const auto& [name, value] : schedule.constants) {
-    config.line(fmt::format("static constexpr int {} = {};", name, value));
-  }
+  write_config(schedule, "Config");
+  // No caller hears of the parts' own buffers.
+  alignments_.resize(kernel().buffers.size());
+  gathers_.erase(gathers_.lower_bound(static_cast<int>(alignments_.size())), gathers_.end());
 
   Code args;
   Code locals;
@@ -199,13 +225,13 @@ RenderedKernel KernelWriter::finish(Schedule schedule, const Code& body) {
   for (Launch& launch : schedule.launches)
     launch.arguments.insert(launch.arguments.begin(), memory.begin(), memory.end());
 
-  const std::string_view target = problem_.target.is_cuda() ? "cuda" : "cpu";
+  const std::string_view target = problem().target.is_cuda() ? "cuda" : "cpu";
   Code source;
   source.line(fmt::format("#define KS_INDEX {}", index_type()));
-  source.line(fmt::format("#include \"{}/schedule/{}\"", target, schedule.header));
+  source.append(includes_);
   if (uses_math_) source.line(fmt::format("#include \"{}/math.h\"", target));
   source.line("\n// The generated kernel.\nnamespace ks {\n");
-  source.block("struct Config {", config, "};\n");
+  source.append(configs_);
   source.block("struct Args {", args, "};\n");
   locals.append(body);
   source.block("KS_INLINE void program(const Args& args, Tasks tasks) {", locals, "}\n");

@@ -37,6 +37,12 @@ struct Schedule {
   std::vector<std::string_view> scalars;  // The names of what Launch::arguments holds so far.
   std::vector<Launch> launches;
   Expr scratch_bytes;
+  // CUDA: how many blocks must fit on a multiprocessor. Left to itself, as with 0, ptxas may spill
+  // a few registers to fit one more.
+  int resident_blocks = 0;
+  // Set if its first launch does nothing but lay the left factor out in scratch memory. Equal
+  // texts mean equal layouts.
+  std::string staged_form;
 };
 
 // What all the functors of one kernel share, and the frame around them.
@@ -44,9 +50,15 @@ class KernelWriter {
  public:
   KernelWriter(const Problem& problem, Variant variant);  // `problem` must outlive it.
 
-  const Problem& problem() const { return problem_; }
-  const Kernel& kernel() const { return problem_.kernel; }
+  const Problem& problem() const { return *problem_; }
+  const Kernel& kernel() const { return problem_->kernel; }
+  Variant variant() const { return variant_; }
   Guards& guards() { return guards_; }
+
+  // For a kernel with several parts: to one of them, whose buffers may go on after the whole
+  // kernel's, and at last back to that.
+  void turn_to(const Problem& problem);
+  std::string define_config(const Schedule& part);  // Returns its name.
 
   std::string new_name();
   void use_math() { uses_math_ = true; }
@@ -54,8 +66,8 @@ class KernelWriter {
   int alignment(int buffer, const Expr& offset, std::int64_t count);
   void note_read(int buffer, std::int64_t count);
   void note_gather(int buffer, const Expr& offset);  // Each lane is a load of its own.
-  // On CUDA, that functors read the buffer from a copy in shared memory, of whole 16-byte chunks.
-  void mark_staged(int buffer) { staged_.insert(buffer); }
+  // On CUDA, that functors read these from a copy in shared memory, of whole 16-byte chunks.
+  void set_staged(std::set<int> buffers) { staged_ = std::move(buffers); }
   bool is_staged(int buffer) const { return staged_.contains(buffer); }
   // On the CPU, the name of a local of that type, through which this store streams.
   std::string outlet_for(const Write& store, std::string type);
@@ -73,8 +85,13 @@ class KernelWriter {
   std::string_view index_type();
   std::string vector_type(std::int64_t width) const;
 
-  const Problem& problem_;
-  bool relies_on_alignment_;
+  void write_config(const Schedule& schedule, std::string_view name);
+
+  const Problem* problem_;
+  Variant variant_;
+  Code includes_;
+  Code configs_;
+  int part_count_ = 0;
   Guards guards_;
   std::vector<std::string> dim_names_;
   std::vector<int> alignments_;

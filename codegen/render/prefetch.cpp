@@ -12,8 +12,6 @@ namespace ks {
 namespace {
 
 constexpr std::int64_t kElementsAhead = 2048;
-// An operand with less of the traffic, such as a bias, is most likely in the cache.
-constexpr double kLeastShare = 1.0 / 32;
 
 std::optional<Window> window_of(const LaneFacts& facts, const Access& access) {
   const Pattern pattern = facts.pattern_of(access);
@@ -28,9 +26,10 @@ std::optional<Window> window_of(const LaneFacts& facts, const Access& access) {
 
 Lead lead_along_line(const Layout& layout) { return {kPacket, kElementsAhead / layout.width}; }
 
-Code prefetches(KernelWriter& writer, const LaneFacts& facts, Lead lead, bool streaming) {
+Code prefetches(KernelWriter& writer, const LaneFacts& facts, Lead lead, bool streaming,
+                double least_share) {
   const Problem& problem = writer.problem();
-  const double least_bytes = kLeastShare * static_cast<double>(bytes_moved(problem));
+  const double least_bytes = least_share * static_cast<double>(bytes_moved(problem));
   const auto ahead = [&](const Atom& variable) {
     const std::string name = loop_variable(variable);
     return variable.id == lead.loop ? fmt::format("({} + {})", name, lead.steps) : name;

@@ -17,7 +17,9 @@ struct Lead {
 Lead lead_along_line(const Layout& layout);
 
 // Statements that ask a CPU for the memory that the packet so far ahead of `at` will need. What is
-// streamed must not be asked for.
-Code prefetches(KernelWriter& writer, const LaneFacts& facts, Lead lead, bool streaming);
+// streamed must not be asked for. An operand with less than this share of the traffic, such as a
+// bias, is taken to be in the cache.
+Code prefetches(KernelWriter& writer, const LaneFacts& facts, Lead lead, bool streaming,
+                double least_share = 1.0 / 32);
 
 }  // namespace ks

@@ -93,6 +93,7 @@ void remark_on_matrix(const Graph& graph, const Pipeline& pipeline, const Step& 
 std::string tensor_name(const Graph& graph, const Buffer& buffer, NodeId node) {
   if (buffer.role == Buffer::Role::Input) return graph.inputs[buffer.index].name;
   if (buffer.role == Buffer::Role::Output) return graph.outputs[buffer.index].name;
+  if (buffer.role == Buffer::Role::Packed) return fmt::format("{} (packed)", buffer.index);
   const int origin = graph[node].origin;
   const std::string kind = buffer.role == Buffer::Role::Constant ? "constant" : "temporary";
   return origin < 0 ? kind : fmt::format("{} ({})", graph.origins[origin].out, kind);
@@ -103,26 +104,34 @@ std::string shape_text(const Problem& problem) {
   const auto in_batches = [&](const Expr& batches, const std::string& sizes) {
     return size(batches) == 1 ? sizes : fmt::format("{} batches of {}", size(batches), sizes);
   };
-  if (!problem.kernel.product) {
+  if (!problem.kernel.product && !problem.kernel.attention) {
     const std::vector<std::int64_t> sizes = evaluate(problem.kernel.shape, problem.sizes);
     return sizes.empty() ? "1" : fmt::format("{}", fmt::join(sizes, " x "));
   }
-  if (problem.kernel.product->is_attention()) {
+  if (problem.kernel.attention) {
     const AttentionShape shape(problem);
     return in_batches(shape.batches(),
                       fmt::format("{} queries, {} keys, {} features", size(shape.rows()),
                                   size(shape.keys()), shape.size(shape.feature_axis)));
   }
+  std::vector<std::int64_t> columns;
+  for (const Kernel* member : problem.kernel.members()) {
+    const ProductShape shape({*member, problem.target, problem.sizes});
+    columns.insert(columns.end(), member->product.value().rights.size(), size(shape.columns.count));
+  }
   const ProductShape shape(problem);
   return in_batches(shape.batches(), fmt::format("M={} N={} K={}", size(shape.rows.count),
-                                                 size(shape.columns.count), size(shape.depth)));
+                                                 fmt::join(columns, "+"), size(shape.depth)));
 }
 
 std::vector<std::string> remarks_on(const Graph& graph, const Pipeline& pipeline, const Step& step,
                                     const RenderedKernel& rendered, const Problem& problem) {
   std::vector<std::string> remarks;
-  if (problem.kernel.product && !problem.kernel.product->is_attention())
-    remark_on_matrix(graph, pipeline, step, rendered, problem, remarks);
+  for (const Kernel* member : problem.kernel.members()) {
+    if (!member->product || member->product->is_packed()) continue;
+    remark_on_matrix(graph, pipeline, step, rendered, {*member, problem.target, problem.sizes},
+                     remarks);
+  }
   for (const auto& [number, gather] : rendered.gathers) {
     const Binding& binding = step.bindings[number];
     remarks.push_back(fmt::format(

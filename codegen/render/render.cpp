@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "codegen/render/legality.h"
+#include "codegen/skeletons/products/parts.h"
 #include "codegen/skeletons/products/schedules.h"
 
 namespace ks {
@@ -17,7 +18,8 @@ constexpr std::size_t kAll = 64;
 std::vector<const SkeletonRules*> schedules_for(const Problem& problem, Variant variant,
                                                 std::size_t most) {
   const Kernel& kernel = problem.kernel;
-  if (kernel.product) return product_schedules(problem, variant, most);
+  if (kernel.product || kernel.attention) return product_schedules(problem, variant, most);
+  if (kernel.skeleton == Skeleton::Repack) return {&kRepackRules};
   if (kernel.skeleton == Skeleton::Map) return {&kMapRules};
   return {kernel.skeleton == Skeleton::Transpose ? &kTransposeRules : &kReductionRules};
 }
@@ -35,7 +37,7 @@ SearchSpace space_of(const Problem& problem, const SkeletonRules& rules) {
 // Winners from the first release name no schedule, and are known by their parameters.
 bool is_for(const SearchSpace& space, const Config& config) {
   const auto named = config.find(kSchedule);
-  if (space.back().name != kSchedule) return true;
+  if (space.empty() || space.back().name != kSchedule) return true;
   if (named != config.end()) return named->second == space.back().values[0];
   return config.size() + 1 == space.size() &&
          std::all_of(space.begin(), space.end() - 1,
@@ -97,11 +99,24 @@ std::string objection_by(const Problem& problem, const Match& found, const Confi
   return fmt::format("schedule must be one of {}", fmt::join(names, ", "));
 }
 
+// A kernel's config is for its first product. It serves the other parts too, wherever it is legal.
+Chosen choose_for_part(const Problem& part, const Config& config, Variant variant) {
+  if (variant == Variant::Guarded) {
+    const Match found = match(part, config);
+    if (found.rules != nullptr && objection_by(part, found, config).empty())
+      return {found.rules, config};
+  }
+  const SkeletonRules& rules = default_rules(part, variant);
+  return {&rules, default_of(part, rules, variant)};
+}
+
 RenderedKernel render_variant(const Problem& problem, const SkeletonRules& rules,
                               const Config& config, Variant variant) {
   KernelWriter writer(problem, variant);
   Code body;
-  Schedule schedule = rules.write(writer, config, body);
+  const auto choose = [&](const Problem& part) { return choose_for_part(part, config, variant); };
+  Schedule schedule = is_one_part(problem.kernel) ? rules.write(writer, config, body)
+                                                  : write_parts(writer, choose, body);
   RenderedKernel rendered = writer.finish(std::move(schedule), body);
   rendered.schedule = rules.id ? value_text(kSchedule, static_cast<int>(*rules.id))
                                : std::string(skeleton_name(problem.kernel));
@@ -111,7 +126,9 @@ RenderedKernel render_variant(const Problem& problem, const SkeletonRules& rules
 }  // namespace
 
 std::string_view skeleton_name(const Kernel& kernel) {
-  if (kernel.product) return kernel.product->is_attention() ? "attention" : "product";
+  if (kernel.product) return "product";
+  if (kernel.attention) return "attention";
+  if (kernel.skeleton == Skeleton::Repack) return "repack";
   if (kernel.skeleton == Skeleton::Map) return "map";
   if (kernel.skeleton == Skeleton::Transpose) return "transpose";
   if (kernel.has(ValueKind::Scan)) return "scan";
@@ -127,13 +144,15 @@ std::vector<int> dims_of(const Kernel& kernel) {
 std::int64_t bytes_moved(const Problem& problem) {
   const Kernel& kernel = problem.kernel;
   std::map<std::pair<int, bool>, double> by_buffer_and_direction;
-  for (const Access& access : kernel.accesses()) {
-    const KernelBuffer& buffer = kernel.buffers[access.buffer];
-    const double whole =
-        static_cast<double>(std::max<std::int64_t>(buffer.size.evaluate(problem.sizes), 0)) *
-        size_of(buffer.dtype);
-    double& bytes = by_buffer_and_direction[{access.buffer, access.load == kNoValue}];
-    bytes = std::min(bytes + kernel.footprint(access, problem.sizes), whole);
+  for (const Kernel* member : kernel.members()) {
+    for (const Access& access : member->accesses()) {
+      const KernelBuffer& buffer = kernel.buffers[access.buffer];
+      const double whole =
+          static_cast<double>(std::max<std::int64_t>(buffer.size.evaluate(problem.sizes), 0)) *
+          size_of(buffer.dtype);
+      double& bytes = by_buffer_and_direction[{access.buffer, access.load == kNoValue}];
+      bytes = std::min(bytes + member->footprint(access, problem.sizes), whole);
+    }
   }
   double total = 0;
   for (const auto& [key, bytes] : by_buffer_and_direction) total += bytes;

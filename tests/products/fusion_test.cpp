@@ -34,7 +34,7 @@ TEST(ProductFusion, NoFormatPutsItsMatrixInMemory) {
       ASSERT_EQ(pipeline.steps.size(), 1) << format;
       EXPECT_THAT(pipeline.slots, testing::IsEmpty()) << format;
       const Kernel& kernel = *pipeline.steps[0].kernel;
-      EXPECT_EQ(kernel.product.value().factors[1].decoded,
+      EXPECT_EQ(kernel.product.value().rights[0].factor.decoded,
                 format != "dense" && format != "transposed")
           << format;
       if (std::string_view(rows) != "1") continue;
@@ -95,7 +95,7 @@ TEST(ProductFusion, ActivationsAndResidualsFollowTheProduct) {
       wide = cast(total, dtype=float32)
       output(hidden, wide))"),
               ElementsAre("product"));
-  EXPECT_THAT(skeletons_of(kTokens + kBlock), ElementsAre("row", "product", "product", "product"));
+  EXPECT_THAT(skeletons_of(kTokens + kBlock), ElementsAre("product", "product"));
 }
 
 std::string attention(const std::string& queries, int features) {
@@ -145,6 +145,30 @@ TEST_P(Products, AttendToAnyCountOfKeys) {
   const Harness harness(from_script(attention("19", 16)), device());
   for (const int keys : {64, 0, 1, 2, 200})
     EXPECT_TRUE(harness.check({.dims = {{"s", keys}}})) << keys;
+}
+
+// Whole tiles of keys are hidden at both ends and in the middle, and one query sees nothing.
+TEST_P(Products, AttendOnlyToWhatTheMaskShows) {
+  for (const int queries : {2, 40}) {
+    const Harness harness(from_script(with(R"(
+        q = input(dtype=float32, shape=[1, 2, $0, 16])
+        k = input(dtype=float32, shape=[1, 1, 601, 16])
+        v = input(dtype=float32, shape=[1, 1, 601, 16])
+        mask = input(dtype=bool, shape=[$0, 601])
+        y = scaled_dot_product_attention(q, k, v, mask, enable_gqa=true)
+        output(y))",
+                                           {std::to_string(queries)})),
+                          device());
+    Trial trial{.inputs = harness.inputs_of({})};
+    for (const auto& [first, last] : {std::pair(0, 600), {130, 191}, {191, 192}, {600, 600}}) {
+      for (int i = 0; i < queries * 601; ++i) {
+        const int key = i % 601;
+        const bool shown = i >= 601 && key >= first && key <= last && (key < 200 || key > 400);
+        trial.inputs[3].set(i, Scalar::from_integer(DType::Bool, shown ? 1 : 0));
+      }
+      EXPECT_TRUE(harness.check(trial)) << queries << " queries, from " << first;
+    }
+  }
 }
 
 // 257 is not a bfloat16, and neither is any partial sum of 2048 ones past 256.

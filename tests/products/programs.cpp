@@ -192,6 +192,19 @@ std::string linear_layer(const std::string& format, const Layer& layer) {
                std::to_string(layer.depth / layer.group), std::to_string(layer.group), layer.rows});
 }
 
+std::string integer_layer(const std::string& format, const Layer& layer) {
+  std::string script = linear_layer(format, layer);
+  const std::size_t start = script.find("x = input");
+  return script.replace(start, script.find('\n', start) - start,
+                        with(R"(
+      bytes = input(dtype=int8, shape=[$1, '$2//32', 32])
+      sizes = input(dtype=$0, shape=[$1, '$2//32', 1])
+      whole = cast(bytes, dtype=$0)
+      blocks_of_x = mul(whole, sizes)
+      x = reshape(blocks_of_x, shape=[$1, $2]))",
+                             {layer.dtype, layer.rows, std::to_string(layer.depth)}));
+}
+
 std::string with(std::string text, const std::vector<std::string>& arguments) {
   for (std::size_t at = text.find('$'); at != std::string::npos; at = text.find('$', at)) {
     text.replace(at, 2, arguments.at(text[at + 1] - '0'));

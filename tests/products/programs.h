@@ -21,6 +21,9 @@ std::vector<std::string> weight_formats();
 // y = x @ w.T + bias, with `w` decoded from its format by plain tensor ops.
 std::string linear_layer(const std::string& format, const Layer& layer);
 
+// The same, with `x` made of int8 codes and a scale for every 32.
+std::string integer_layer(const std::string& format, const Layer& layer);
+
 // `text` with each `$0`, `$1`, ... replaced.
 std::string with(std::string text, const std::vector<std::string>& arguments);
 

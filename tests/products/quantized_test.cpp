@@ -221,20 +221,6 @@ std::string byte_product(const std::string& left, const std::string& right, int 
               {left, right, std::to_string(rows)});
 }
 
-// Activations in blocks of 32, times a format.
-std::string integer_layer(const std::string& format, const Layer& layer) {
-  std::string script = linear_layer(format, layer);
-  const std::size_t start = script.find("x = input");
-  return script.replace(start, script.find('\n', start) - start,
-                        with(R"(
-      bytes = input(dtype=int8, shape=[$1, '$2//32', 32])
-      sizes = input(dtype=$0, shape=[$1, '$2//32', 1])
-      whole = cast(bytes, dtype=$0)
-      blocks_of_x = mul(whole, sizes)
-      x = reshape(blocks_of_x, shape=[$1, $2]))",
-                             {layer.dtype, layer.rows, std::to_string(layer.depth)}));
-}
-
 // Sums of two products of the extremes do not fit in 16 bits.
 void expect_exact_bytes(const std::string& left, const std::string& right, int rows,
                         const std::string& device) {

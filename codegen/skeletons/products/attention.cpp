@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::int64_t kMostKeySplits = 64;
 constexpr std::int64_t kFewestKeysInASplit = 32;
+constexpr std::int64_t kKeysAhead = 64;
 // A cache of keys is short when it is first seen, and grows.
 constexpr std::int64_t kKeysOfAGrownCache = 1024;
 
@@ -18,18 +19,18 @@ constexpr std::int64_t kKeysOfAGrownCache = 1024;
 
 AttentionShape::AttentionShape(const Problem& problem)
     : kernel(problem.kernel),
-      operands(kernel.product.value()),
+      attention(kernel.attention.value()),
       feature_axis(static_cast<int>(kernel.shape.size()) - 1),
       key_axis(feature_axis - 1),
       output_axis(feature_axis - 2) {
   // Queries that share their keys, as a group of heads does, are more rows of one batch.
-  const std::vector<bool> keys = axes_used(kernel, operands.factors[kKey]);
-  const std::vector<bool> values = axes_used(kernel, operands.factors[kValue]);
+  const std::vector<bool> keys = axes_used(kernel, attention.operands[kKey]);
+  const std::vector<bool> values = axes_used(kernel, attention.operands[kValue]);
   for (int axis = 0; axis + 1 < output_axis; ++axis) {
-    (operands.causal || keys[axis] || values[axis] ? batch_axes : row_axes).push_back(axis);
+    (attention.causal || keys[axis] || values[axis] ? batch_axes : row_axes).push_back(axis);
   }
   row_axes.push_back(output_axis - 1);
-  const DType given = kernel.values[operands.factors[kKey].value].dtype;
+  const DType given = kernel.values[attention.operands[kKey].value].dtype;
   if (problem.target.is_cuda() && (given == DType::Float16 || problem.target.sm >= 80))
     element = given;
 }
@@ -38,7 +39,7 @@ Schedule write_attention(KernelWriter& writer, const AttentionShape& shape,
                          std::string_view function, AttentionWidths widths, const Config& config,
                          Code& body) {
   const Target& target = writer.problem().target;
-  const std::vector<Contraction::Factor>& factors = shape.operands.factors;
+  const std::vector<Factor>& factors = shape.attention.operands;
   ProductWriter product(writer, shape.kernel.values, body);
   const auto write_tiles = [&](std::string_view name, AttentionOperand operand,
                                const std::vector<int>& lines, int axis) {
@@ -46,7 +47,11 @@ Schedule write_attention(KernelWriter& writer, const AttentionShape& shape,
     const Layout layout = shape.layout(lines, axis, widths.operands);
     if (target.sm >= 80)
       return product.packets_or_addresses(name, value, layout, factors[operand].checks);
-    product.packets(name, value, layout, factors[operand].checks);
+    // A cache of keys comes from memory, and each is used only a few times.
+    const bool asks_ahead = function == "decoding" && operand != kQuery;
+    Code code = asks_ahead ? product.requests(value, layout, {kLine, kKeysAhead}) : Code();
+    code.append(product.statements({value}, layout, factors[operand].checks));
+    product.define(name, "auto at", code);
   };
   write_tiles("queries", kQuery, shape.row_axes, shape.feature_axis);
   write_tiles("keys", kKey, {shape.key_axis}, shape.feature_axis);
@@ -75,7 +80,7 @@ Schedule write_attention(KernelWriter& writer, const AttentionShape& shape,
                         {"kRaggedKeys", mod(shape.keys(), config.at("keys")) != 0},
                         {"kFeatures", shape.size(shape.feature_axis)},
                         {"kOutputs", shape.size(shape.output_axis)},
-                        {"kCausal", shape.operands.causal},
+                        {"kCausal", shape.attention.causal},
                         {"kSplits", splits}},
           .scratch_bytes = partials * size_of(DType::Float32)};
 }

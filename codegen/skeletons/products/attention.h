@@ -31,7 +31,7 @@ struct AttentionShape {
   }
 
   const Kernel& kernel;
-  const Contraction& operands;
+  const Attention& attention;
   int feature_axis, key_axis, output_axis;
   std::vector<int> batch_axes, row_axes;
   DType element = DType::Float32;  // In which the schedule holds its tiles.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "codegen/ir/value_range.h"
 #include "codegen/render/lane_facts.h"
 #include "codegen/skeletons/products/normal_form.h"
 #include "codegen/skeletons/products/repetition.h"
@@ -78,17 +77,6 @@ bool is_regular(const CodeTile& tile) {
     return kind == ValueKind::Map || fact.uniform || fact.is_constant() ||
            (kind == ValueKind::Load && fact.spread);
   });
-}
-
-// They are multiplied as bytes, so their zero point must come off in bytes.
-bool make_bytes(ValueDag& values, QuantizedFactor& factor) {
-  const std::optional<Range> range = values[factor.codes].integers;
-  if (!factor.zero_point || !factor.weight_is_level() || !range) return false;
-  const Range levels{range->min - *factor.zero_point, range->max - *factor.zero_point};
-  const DType byte = holds(DType::Int8, levels) ? DType::Int8 : DType::UInt8;
-  const ValueId codes = values.convert(Op::Cast, factor.codes, byte);
-  factor.codes = values.map(Op::Sub, {codes, values.integer(byte, *factor.zero_point)});
-  return holds(byte, levels);
 }
 
 // x86 multiplies unsigned bytes by signed ones.

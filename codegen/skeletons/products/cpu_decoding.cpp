@@ -35,8 +35,11 @@ Config default_of(const Problem& problem, Variant) {
       AttentionShape(problem).rows().evaluate(problem.sizes), 1, kMostVectors);
   Config config{{"rows", rows <= kMostRows ? rows : (rows + 1) / 2}, {"keys", 64}};
   choose_thread_parameters(problem, config);
-  config["splits"] = choose_key_splits(problem, config, 2 * std::int64_t{problem.target.processors},
-                                       kKeysWorthASplit);
+  // With only a few tasks each, threads should have equally many.
+  const std::int64_t threads = problem.target.processors;
+  const bool is_even = AttentionShape(problem).tiles(config).evaluate(problem.sizes) % threads == 0;
+  config["splits"] =
+      choose_key_splits(problem, config, (is_even ? 2 : 4) * threads, kKeysWorthASplit);
   return config;
 }
 

@@ -210,6 +210,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
                          ceil_div(min(shape.rows.count, config.at("rows")), panel);
   set_phases(schedule, {cpu_launch(threading, panels, panel_elements),
                         cpu_launch(threading, tiles, tile_work)});
+  schedule.staged_form = staged_form(shape, schedule, name_of(element));
   return schedule;
 }
 

@@ -79,6 +79,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
              {cpu_launch(config, blocks, shape.depth * vectors),
               cpu_launch(config, blocks * ceil_div(tile.columns, kLinesInATask / tile.column_slabs),
                          shape.depth * kLinesInATask)});
+  schedule.staged_form = staged_form(shape, schedule, schedule.staged_form);
   return schedule;
 }
 

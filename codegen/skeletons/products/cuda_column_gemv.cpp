@@ -31,17 +31,22 @@ SearchSpace space_of(const Problem& problem) {
           {"splits", powers_of_two(1, std::min(kMostSplits, matrix.shape.depth.range().max / 64))}};
 }
 
+// The groups that can be selected, and then the sums of each warp.
+std::int64_t shared_bytes(const Problem& problem, const Config& config) {
+  const ColumnMatrix matrix(problem);
+  const std::int64_t groups = matrix.selectable > 0 ? matrix.group_bytes() * config.at("width") : 0;
+  const std::int64_t sums = config.at("across") * config.at("team") / kWarp * config.at("width") *
+                            config.at("vectors") * size_of(accumulator_of(problem.kernel));
+  return (groups + sums + kWidestAccess) * config.at("across");
+}
+
 std::string objection(const Problem& problem, const Config& config) {
   const std::int64_t threads = config.at("across") * config.at("team");
   if (threads < kWarp || threads > kMostThreads) return "across x team must be 32 to 512 threads";
   const std::int64_t sums = config.at("width") * config.at("vectors");
   const std::int64_t bytes = sums * size_of(accumulator_of(problem.kernel));
   if (bytes > 4 * kMostSums) return "width x vectors needs more registers than a thread has";
-  const ColumnMatrix matrix(problem);
-  const std::int64_t groups = matrix.selectable > 0 ? matrix.group_bytes() * config.at("width") : 0;
-  return (threads / kWarp * bytes + groups) * config.at("across") +
-                     kWidestAccess * config.at("across") <=
-                 kMostSharedBytes
+  return shared_bytes(problem, config) <= kMostSharedBytes
              ? ""
              : "the sums and the groups do not fit in shared memory";
 }
@@ -94,6 +99,8 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
                    ceil_div(shape.rows.count, config.at("vectors")) *
                        ceil_div(shape.columns.count, width * config.at("across")),
                    block, config.at("splits"), schedule);
+  schedule.launches[0].shared_bytes = shared_bytes(writer.problem(), config);
+  schedule.resident_blocks = static_cast<int>(kMostThreads / block);
   return schedule;
 }
 

@@ -164,7 +164,6 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
                     .width = kResultWidth,
                     .constants = {{"kTail", mod(shape.columns.count, kResultWidth) != 0},
                                   {"kBlock", block},
-                                  {"kSharedBytes", shared_bytes(writer.problem(), config)},
                                   {"kRows", config.at("rows")},
                                   {"kColumns", config.at("columns")},
                                   {"kDepth", config.at("depth")},
@@ -182,6 +181,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   std::vector<Launch> launches{{shape.batches() * ceil_div(shape.rows.count, config.at("rows")) *
                                     ceil_div(shape.columns.count, config.at("columns")) * splits,
                                 block}};
+  launches[0].shared_bytes = shared_bytes(writer.problem(), config);
   if (splits > 1) {
     const Expr packets =
         shape.batches() * shape.rows.count * ceil_div(shape.columns.count, kResultWidth);

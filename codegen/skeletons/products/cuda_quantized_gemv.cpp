@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "codegen/render/functor_writer.h"
 #include "codegen/skeletons/parameters.h"
@@ -129,8 +130,9 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   Code copies;
   std::vector<Code> views(tile.slabs());
   std::int64_t place = 0;
+  std::set<int> staged;
   for (const StagedRun& run : stage.runs) {
-    writer.mark_staged(run.buffer);
+    staged.insert(run.buffer);
     writer.alignment(run.buffer, 0, kWidestAccess);
     const std::string first = fmt::format("[&](auto at) KS_LAMBDA {{ return Index({}); }}",
                                           writer.print(run.first, loop_variable));
@@ -138,16 +140,18 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
                             run.bytes_for(team), run.span_bytes, run.buffer,
                             writer.print(writer.kernel().buffers[run.buffer].size), first));
     for (const int slab : run.slabs) {
-      views[slab].line(
-          fmt::format("const auto* const b{0} = stage.template view<{1}>(args.b{0}, {2});",
-                      run.buffer, place, first));
+      views[slab].line(fmt::format("const auto* const b{0} = stage.template view<{1}, {3}>({2});",
+                                   run.buffer, place, first,
+                                   name_of(writer.kernel().buffers[run.buffer].dtype)));
     }
     place += run.bytes_for(team);
   }
+  writer.set_staged(staged);
   ProductWriter product(writer, tile.values, body);
   product.define("copies", "const auto& stage", copies);
   Schedule schedule = write_tile(writer, product, tile, [&](int slab) { return views[slab]; });
   product.call("quantized_gemv", tile_extents(tile));
+  writer.set_staged({});
 
   const auto block = static_cast<int>(config.at("lines") * team);
   schedule.constants.insert(schedule.constants.end(), {{"kBlock", block},
@@ -155,12 +159,13 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
                                                        {"kLines", config.at("lines")},
                                                        {"kTeam", team},
                                                        {"kLineBytes", stage.line_bytes(team)},
-                                                       {"kInputBytes", stage.input_bytes()},
-                                                       {"kSharedBytes", stage.bytes(config)}});
+                                                       {"kInputBytes", stage.input_bytes()}});
   set_phases(schedule,
              {{tile.shape.batches() * ceil_div(tile.shape.rows.count, config.at("vectors")) *
                    ceil_div(tile.columns, config.at("lines")),
                block}});
+  schedule.launches[0].shared_bytes = kReservedBytes + stage.bytes(config);
+  schedule.resident_blocks = ((config.at("vectors") > 1 ? 256 : 512) + block - 1) / block;
   return schedule;
 }
 

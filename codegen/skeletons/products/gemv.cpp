@@ -153,6 +153,7 @@ void plan_for_cpu(const Problem& problem, const ProductShape& shape, const Confi
   set_phases(schedule, {cpu_launch(config, blocks, shape.depth * vectors),
                         cpu_launch(config, blocks * ceil_div(shape.columns.count, kLinesInATask),
                                    shape.depth * kLinesInATask)});
+  schedule.staged_form = staged_form(shape, schedule);
 }
 
 void plan_for_cuda(KernelWriter& writer, const ProductShape& shape, const Config& config,
@@ -167,6 +168,13 @@ void plan_for_cuda(KernelWriter& writer, const ProductShape& shape, const Config
       writer, shape,
       ceil_div(shape.rows.count, config.at("vectors")) * ceil_div(shape.columns.count, lines),
       block, config.at("splits"), schedule);
+  // A team's neighbours in one warp read at least a cache line of 16-byte packets.
+  const std::int64_t team = config.at("team");
+  const std::int64_t neighbours = team < 8 ? team : block / team < 4 ? kWarp * team / block : 8;
+  schedule.launches[0].shared_bytes =
+      team / neighbours * lines * config.at("vectors") * size_of(shape.accumulator);
+  schedule.constants.emplace_back("kNeighbours", neighbours);
+  schedule.resident_blocks = config.at("vectors") > 4 ? 1 : 0;
 }
 
 Schedule write(KernelWriter& writer, const Config& config, Code& body) {

@@ -16,7 +16,6 @@ namespace ks {
 namespace {
 
 constexpr std::int64_t kShortestGroup = 4;  // A word's worth of codes.
-constexpr std::int64_t kLongestGroup = 1024;
 constexpr std::int64_t kMostLevels = 256;
 
 bool is_map(const Value& value, Op op) { return value.kind == ValueKind::Map && value.op == op; }
@@ -48,12 +47,6 @@ class Analysis {
     ValueId value;
     std::vector<ValueId> shared;
     bool wraps;  // Integer arithmetic uses one of those, and is slow on levels.
-  };
-
-  struct Reach {
-    std::int64_t group = kWholeDepth;  // The aligned runs of depth over which it is constant.
-    bool moves = false;                // Along any axis.
-    bool loads = false;                // From an address that moves.
   };
 
   // The fewest levels make the smallest table. Of as many, the deepest codes are the cheapest to
@@ -121,48 +114,13 @@ class Analysis {
     return substituted(values_, weight, fields, again);
   }
 
-  std::int64_t group_of(const Value& value) const {
-    bool uses_depth = false;
-    value.index.for_each_variable([&](const Atom& variable) {
-      uses_depth |= variable.kind == AtomKind::Axis && variable.id == shape_.depth_axis;
-    });
-    if (!uses_depth) return kWholeDepth;
-    std::int64_t group = 1;
-    for (Index axes = axes_of(shape_.kernel->shape); group < kLongestGroup; group *= 2) {
-      const std::int64_t next = 2 * group;
-      axes.back() = Expr::variable(AtomKind::Loop, 0, ceil_div(shape_.depth, next)) * next +
-                    Expr::variable(AtomKind::Lane, 0, next);
-      const Expr index = at_index(value.index, axes);
-      // A test needs only the sign.
-      if ((value.kind == ValueKind::Test ? floor_div(index, next) : index).uses(AtomKind::Lane))
-        break;
-    }
-    return group;
-  }
-
-  // A load's mask is left out: it is true wherever the load matters.
-  Reach reach(ValueId id) {
-    if (const auto known = reaches_.find(id); known != reaches_.end()) return known->second;
-    const Value& value = values_[id];
-    Reach result{group_of(value), value.index.uses(AtomKind::Axis)};
-    const bool is_load = value.kind == ValueKind::Load;
-    value.index.for_each_variable(
-        [&](const Atom& variable) { result.loads |= is_load && variable.kind == AtomKind::Axis; });
-    for (const ValueId operand : is_load ? indirect_values(value.index) : value.operands) {
-      const Reach below = reach(operand);
-      result = {std::min(result.group, below.group), result.moves || below.moves,
-                result.loads || below.loads};
-    }
-    return reaches_[id] = result;
-  }
-
-  bool varies(ValueId id) { return reach(id).group < kShortestGroup; }
+  bool varies(ValueId id) { return reach_(id).group < kShortestGroup; }
 
   // Codes differ from line to line. Shifts that are read from a tensor do not.
   bool is_data(ValueId id) {
     const std::vector<bool> used =
         axes_used(values_, cone_of(values_, {id}), shape_.depth_axis + 1);
-    return reach(id).loads && (has_one_line_ || std::count(used.begin(), used.end(), true) > 1);
+    return reach_(id).loads && (has_one_line_ || std::count(used.begin(), used.end(), true) > 1);
   }
 
   bool is_real(ValueId id) const {
@@ -258,7 +216,7 @@ class Analysis {
       for (const ValueId operand : values_[id].operands) {
         if (varies(operand)) {
           frontier.insert(operand);
-        } else if (reach(operand).moves) {
+        } else if (reach_(operand).moves) {
           shared.push_back(operand);
           wraps |= is_integer(values_[id].dtype) && values_[id].dtype != real_;
         }
@@ -293,7 +251,7 @@ class Analysis {
     factor_.weight = substituted(values_, weight, from, to);
     factor_.group = kWholeDepth;
     for (const ValueId id : factor_.scale_work())
-      factor_.group = std::min(factor_.group, reach(id).group);
+      factor_.group = std::min(factor_.group, reach_(id).group);
   }
 
   // `found` starts with the level, where the walk ends.
@@ -325,7 +283,7 @@ class Analysis {
   const DType real_;
   const bool has_one_line_;
   QuantizedFactor factor_;
-  std::map<ValueId, Reach> reaches_;
+  DepthReach reach_{values_, shape_};
   std::map<ValueId, ValueId> made_real_;
   std::set<ValueId> visited_;
 };
@@ -365,6 +323,16 @@ std::optional<QuantizedFactor> analyse_factor(ValueDag& values, const ProductSha
   root =
       normal_form(values, shape.kernel->buffers, values.convert(Op::Cast, root, shape.accumulator));
   return Analysis(values, shape, lines).of(root);
+}
+
+bool make_bytes(ValueDag& values, QuantizedFactor& factor) {
+  const std::optional<Range> range = values[factor.codes].integers;
+  if (!factor.zero_point || !factor.weight_is_level() || !range) return false;
+  const Range levels{range->min - *factor.zero_point, range->max - *factor.zero_point};
+  const DType byte = holds(DType::Int8, levels) ? DType::Int8 : DType::UInt8;
+  const ValueId codes = values.convert(Op::Cast, factor.codes, byte);
+  factor.codes = values.map(Op::Sub, {codes, values.integer(byte, *factor.zero_point)});
+  return holds(byte, levels);
 }
 
 std::optional<ValueId> weighted_sum(ValueDag& values, const QuantizedFactor& factor, ValueId dot,

@@ -3,12 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "codegen/skeletons/products/shape.h"
+#include "codegen/skeletons/products/depth_reach.h"
 
 namespace ks {
-
-// The group of a value that does not change along the depth.
-inline constexpr std::int64_t kWholeDepth = std::int64_t{1} << 40;
 
 // A factor as  scale * weight(level(code), parameters...).  Each element has a code of its own, of
 // at most a byte, and a group of neighbours along the depth shares the scale and the parameters.
@@ -39,6 +36,10 @@ struct QuantizedFactor {
 // the kernel's.
 std::optional<QuantizedFactor> analyse_factor(ValueDag& values, const ProductShape& shape,
                                               const FactorLines& lines);
+
+// Takes the zero point off the codes, for a factor that is multiplied as bytes. False if its
+// weights are more than their levels, or those do not fit.
+bool make_bytes(ValueDag& values, QuantizedFactor& factor);
 
 // The sum of weight * input over some elements, from the sums of code * input and of the inputs.
 // Nothing, if the weight is not linear in the code.

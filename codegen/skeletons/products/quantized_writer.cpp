@@ -33,24 +33,6 @@ ValueId contracted(ValueDag& values, ValueId id) {
   return remade;
 }
 
-// How codes become levels: by a table of so many entries or, with none, by a conversion.
-struct Levels {
-  std::int64_t entries = 0;
-  std::int64_t first = 0;  // The code of the first entry, or the zero point.
-};
-
-Levels choose_levels(const Target& target, const CodeTile& tile) {
-  const QuantizedFactor& matrix = tile.matrix;
-  const std::optional<Range> range = tile.values[matrix.code].integers;
-  if (tile.vectors || (!range && matrix.zero_point)) return {};
-  const std::int64_t first = range ? std::min<std::int64_t>(range->min, 0) : 0;
-  const Levels table{range ? range->max - first + 1 : 256, first};
-  // One permutation of AVX-512 does the work of a mask, a conversion and a subtraction.
-  const bool permutes = !target.is_cuda() && target.register_bytes == 64 && first == 0 &&
-                        table.entries <= kLevelsInTwoRegisters;
-  return matrix.zero_point && !permutes ? Levels{0, *matrix.zero_point} : table;
-}
-
 bool starts_run(const std::vector<CodePacket>& packets, std::size_t i) {
   return i == 0 || i == packets.size() || packets[i - 1].groups != packets[i].groups;
 }
@@ -121,7 +103,8 @@ void write_vectors(ProductWriter& product, const CodeTile& tile) {
   product.packets_or_none("vector_scales", tile.vectors->scale, shape.along(shape.rows, 1));
 }
 
-void write_levels_and_weight(ProductWriter& product, const CodeTile& tile, const Levels& levels) {
+void write_levels_and_weight(ProductWriter& product, const CodeTile& tile,
+                             const LevelTable& levels) {
   const QuantizedFactor& matrix = tile.matrix;
   const Layout layout = tile.shape.along(tile.shape.columns, tile.lanes);
   ValueDag& values = product.values();
@@ -140,6 +123,17 @@ void write_levels_and_weight(ProductWriter& product, const CodeTile& tile, const
 }
 
 }  // namespace
+
+LevelTable choose_levels(const Target& target, const std::optional<Range>& codes,
+                         std::optional<std::int64_t> zero_point) {
+  if (!codes && zero_point) return {};
+  const std::int64_t first = codes ? std::min<std::int64_t>(codes->min, 0) : 0;
+  const LevelTable table{codes ? codes->max - first + 1 : 256, first};
+  // One permutation of AVX-512 does the work of a mask, a conversion and a subtraction.
+  const bool permutes = !target.is_cuda() && target.register_bytes == 64 && first == 0 &&
+                        table.entries <= kLevelsInTwoRegisters;
+  return zero_point && !permutes ? LevelTable{0, *zero_point} : table;
+}
 
 std::vector<ValueId> group_values(ValueDag& values, const QuantizedFactor& factor, DType real) {
   std::vector<ValueId> group = factor.parameters;
@@ -174,7 +168,10 @@ void write_plain_factors(ProductWriter& product, const ProductShape& shape) {
 Schedule write_tile(KernelWriter& writer, ProductWriter& product, const CodeTile& tile,
                     const SlabPrologue& prologue) {
   const QuantizedFactor& matrix = tile.matrix;
-  const Levels levels = choose_levels(writer.problem().target, tile);
+  const LevelTable levels =
+      tile.vectors ? LevelTable{}
+                   : choose_levels(writer.problem().target, tile.values[matrix.code].integers,
+                                   matrix.zero_point);
   const std::vector<CodePacket> packets = tile.packets();
   std::vector<int> order;
   std::uint64_t runs = 0;
@@ -182,7 +179,8 @@ Schedule write_tile(KernelWriter& writer, ProductWriter& product, const CodeTile
     order.insert(order.end(), packets[i].positions.begin(), packets[i].positions.end());
     if (starts_run(packets, i)) runs |= std::uint64_t{1} << i;
   }
-  product.value("order", fmt::format("Order<{:#x}, {}>{{}}", runs, fmt::join(order, ", ")));
+  const std::string order_type = fmt::format("Order<{:#x}, {}>", runs, fmt::join(order, ", "));
+  product.value("order", order_type + "{}");
   write_vectors(product, tile);
   write_levels_and_weight(product, tile, levels);
 
@@ -217,7 +215,8 @@ Schedule write_tile(KernelWriter& writer, ProductWriter& product, const CodeTile
                         {"kLeastCode", range.min},
                         {"kMostCode", range.max},
                         {"kTable", levels.entries},
-                        {"kZero", levels.first}}};
+                        {"kZero", levels.first}},
+          .staged_form = writer.problem().target.is_cuda() ? "" : order_type};
 }
 
 Kernel step_scope(const CodeTile& tile) {

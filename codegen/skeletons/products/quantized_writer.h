@@ -8,6 +8,16 @@
 
 namespace ks {
 
+// How codes become levels: by a table of so many entries or, with none, by a conversion.
+struct LevelTable {
+  std::int64_t entries = 0;
+  std::int64_t first = 0;  // The code of the first entry, or the zero point.
+};
+
+// `codes` is their range, unless they are floats.
+LevelTable choose_levels(const Target& target, const std::optional<Range>& codes,
+                         std::optional<std::int64_t> zero_point);
+
 // The scale, or else 1, and the parameters: the members of the templates' Group.
 std::vector<ValueId> group_values(ValueDag& values, const QuantizedFactor& factor, DType real);
 

@@ -18,7 +18,8 @@ constexpr std::array<RowClass, 4> kRowClasses = {
 
 // The count that tells the classes apart. Nothing, if it is fixed.
 std::optional<Expr> varying_rows(const Problem& problem) {
-  if (problem.kernel.product.value().is_attention()) return std::nullopt;
+  // On the CPU one kernel for packed matrices serves every count.
+  if (problem.kernel.product.value().is_packed() && !problem.target.is_cuda()) return std::nullopt;
   const ProductShape shape(problem);
   // A dim's bounds say which side is the activations: weights have thousands of lines.
   const auto rank = [&](const FactorLines& lines) {

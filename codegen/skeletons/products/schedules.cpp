@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/skeletons/products/parts.h"
 #include "codegen/skeletons/products/shape.h"
 
 namespace ks {
@@ -10,7 +11,8 @@ namespace {
 // With so few results, all the parallel work is along the depth or the batches.
 bool has_few_results(const Problem& problem, Variant) {
   const ProductShape shape(problem);
-  return std::max(shape.rows.count.range().max, shape.columns.count.range().max) <= kMostVectors;
+  return is_one_part(problem.kernel) &&
+         std::max(shape.rows.count.range().max, shape.columns.count.range().max) <= kMostVectors;
 }
 
 // Dot products of bytes beat a gemm's floats, but not its matrix units or its pairs of integers.
@@ -30,9 +32,14 @@ std::vector<const SkeletonRules*> candidates_for(const Problem& problem) {
     return rules;
   }();
   const bool cuda = problem.target.is_cuda();
-  if (problem.kernel.product.value().is_attention()) {
+  if (problem.kernel.attention) {
     if (cuda) return {&kCudaAttentionRules};
     return {&kCpuDecodingRules, &kCpuAttentionRules};
+  }
+  if (problem.kernel.product.value().rights[0].factor.packing) {
+    if (!cuda) return {&kCpuPackedRules};
+    if (gemm_beats_bytes(problem)) return {&kCudaGemmRules, &kCudaPackedRules};
+    return {&kCudaPackedRules, &kCudaGemmRules};
   }
   const SkeletonRules* const integers = cuda ? &kCudaIntegerGemvRules : &kCpuIntegerGemvRules;
   std::vector<const SkeletonRules*> candidates = {

@@ -8,6 +8,8 @@
 
 namespace ks {
 
+extern const SkeletonRules kCpuPackedRules;
+extern const SkeletonRules kCudaPackedRules;
 extern const SkeletonRules kCpuIntegerGemvRules;
 extern const SkeletonRules kCpuQuantizedGemvRules;
 extern const SkeletonRules kCudaIntegerGemvRules;

@@ -61,7 +61,7 @@ void measure(const Problem& problem, FactorLines& lines) {
 
 }  // namespace
 
-std::vector<bool> axes_used(const Kernel& kernel, const Contraction::Factor& factor) {
+std::vector<bool> axes_used(const Kernel& kernel, const Factor& factor) {
   return axes_used(kernel.values, cone_of(kernel, factor), kernel.shape.size());
 }
 
@@ -77,10 +77,10 @@ std::vector<bool> axes_used(const ValueDag& values, const std::vector<bool>& nee
   return used;
 }
 
-ProductShape::ProductShape(const Problem& problem)
+ProductShape::ProductShape(const Problem& problem, std::size_t which)
     : kernel(&problem.kernel),
-      rows{kernel->product.value().factors[0]},
-      columns{kernel->product.value().factors[1]},
+      rows{kernel->product.value().left},
+      columns{kernel->product.value().rights[which].factor},
       depth_axis(static_cast<int>(kernel->shape.size()) - 1),
       depth(kernel->shape.back()),
       accumulator(accumulator_of(*kernel)) {

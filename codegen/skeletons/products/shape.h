@@ -12,12 +12,12 @@ namespace ks {
 inline constexpr std::int64_t kMostVectors = 8;
 
 inline DType accumulator_of(const Kernel& kernel) {
-  return kernel.values[kernel.product.value().total].dtype;
+  return kernel.values[kernel.product.value().rights[0].total].dtype;
 }
 
 // A factor as lines of the product's depth, in each batch.
 struct FactorLines {
-  Contraction::Factor factor;
+  Factor factor;
   std::vector<int> axes;  // The kernel's axes along which only this factor moves.
   Expr count;
   // Of its largest load: whether that runs along the depth, or else across the lines,
@@ -28,7 +28,7 @@ struct FactorLines {
 // A product's kernel as batches x rows x columns x depth. What a factor is broadcast over becomes
 // more lines of the other.
 struct ProductShape {
-  explicit ProductShape(const Problem& problem);
+  explicit ProductShape(const Problem& problem, std::size_t which = 0);  // Of the right factors.
 
   // Puts the rows on the side that a schedule may keep whole: the one with fewer lines, or the one
   // that is not decoded. Returns whether that exchanged them.
@@ -66,7 +66,7 @@ std::int64_t vector_count(const Problem& problem, const ProductShape& shape);
 int gemv_lanes(const Problem& problem);
 
 // Marks the kernel's axes along which a factor or its checks move.
-std::vector<bool> axes_used(const Kernel& kernel, const Contraction::Factor& factor);
+std::vector<bool> axes_used(const Kernel& kernel, const Factor& factor);
 // The same, for the values that are marked as needed.
 std::vector<bool> axes_used(const ValueDag& values, const std::vector<bool>& needed,
                             std::size_t axes);

@@ -19,7 +19,7 @@ ProductWriter::ProductWriter(KernelWriter& writer, ValueDag values, Code& body)
   scope_.values = std::move(values);
 }
 
-ValueId ProductWriter::factor(const Contraction::Factor& factor) {
+ValueId ProductWriter::factor(const Factor& factor) {
   return factor.decoded ? normal_form(scope_.values, scope_.buffers, factor.value) : factor.value;
 }
 
@@ -49,6 +49,12 @@ Code ProductWriter::statements(const std::vector<ValueId>& roots, const Layout& 
 Code ProductWriter::requests(ValueId value, const Layout& layout, Lead lead) {
   narrow_scope({value}, {});
   return prefetches(writer_, LaneFacts(scope_, layout), lead, true);
+}
+
+Code ProductWriter::all_requests(const std::vector<ValueId>& roots, const Layout& layout,
+                                 Lead lead) {
+  narrow_scope(roots, {});
+  return prefetches(writer_, LaneFacts(scope_, layout), lead, true, 0);
 }
 
 void ProductWriter::packets(std::string_view name, ValueId value, const Layout& layout,
@@ -118,7 +124,7 @@ void ProductWriter::packets_or_addresses(std::string_view name, ValueId value, c
   define(name, "auto at", functor.code());
 }
 
-void ProductWriter::results(const Layout& layout) {
+void ProductWriter::results(const Layout& layout, bool as_array) {
   const Kernel& kernel = writer_.kernel();
   scope_.stores = kernel.stores;
   scope_.checks = kernel.checks;
@@ -128,7 +134,11 @@ void ProductWriter::results(const Layout& layout) {
 
   const LaneFacts facts(scope_, layout);
   FunctorWriter functor(writer_, facts, false);
-  functor.define(kernel.product.value().total, "total", layout.width);
+  if (kernel.attention) functor.define(kernel.attention->total, "total", layout.width);
+  for (std::size_t i = 0; kernel.product && i < kernel.product->rights.size(); ++i) {
+    functor.define(kernel.product->rights[i].total,
+                   as_array ? fmt::format("total[{}]", i) : "total", layout.width);
+  }
   functor.write(effects);
   define("results", "auto at, const auto& total", functor.code());
 }
@@ -143,6 +153,13 @@ void ProductWriter::define(std::string_view name, std::string_view parameters,
 void ProductWriter::value(std::string_view name, std::string_view expression) {
   body_.line(fmt::format("const auto {} = {};", name, expression));
   names_.emplace_back(name);
+}
+
+void ProductWriter::bundle(std::string_view name, int count, std::string_view opening) {
+  const std::string call =
+      fmt::format("{}, {})", opening, fmt::join(names_.end() - count, names_.end(), ", "));
+  names_.resize(names_.size() - count);
+  value(name, call);
 }
 
 void ProductWriter::call(std::string_view schedule, const Shape& extents) {
@@ -172,6 +189,16 @@ void launch_in_splits(KernelWriter& writer, const ProductShape& shape, const Exp
     launches.push_back({ceil_div(results, block), block});
   }
   set_phases(schedule, std::move(launches));
+}
+
+std::string staged_form(const ProductShape& shape, const Schedule& schedule,
+                        std::string_view details) {
+  if (shape.rows.factor.value != shape.kernel->product.value().left.value) return {};
+  std::string form =
+      fmt::format("{} {} [{}] [{}] {}", schedule.header, schedule.width,
+                  fmt::join(shape.batch_axes, " "), fmt::join(shape.rows.axes, " "), details);
+  for (const auto& [name, value] : schedule.constants) form += fmt::format(" {}", value);
+  return form;
 }
 
 Parameter vector_counts(const Problem& problem) {

@@ -19,7 +19,7 @@ class ProductWriter {
 
   const Target& target() const { return writer_.problem().target; }
   ValueDag& values() { return scope_.values; }
-  ValueId factor(const Contraction::Factor& factor);  // In normal form, if it is decoded.
+  ValueId factor(const Factor& factor);  // In normal form, if it is decoded.
   ValueId cast(ValueId id, DType dtype) { return scope_.values.convert(Op::Cast, id, dtype); }
 
   // (at) -> a packet of `value`, with these checks made.
@@ -39,18 +39,22 @@ class ProductWriter {
   void function(std::string_view name, ValueId value,
                 const std::vector<std::pair<ValueId, std::string>>& arguments, const Layout& layout,
                 std::string_view parameters);
-  // (at, total): all that follows the sum.
-  void results(const Layout& layout);
+  // (at, total): all that follows the sum. As an array, it has one for each right factor.
+  void results(const Layout& layout, bool as_array = false);
 
   // For functors of other forms. The statements make these checks, and return `wrapper(roots...)`.
   Code statements(const std::vector<ValueId>& roots, const Layout& layout,
                   const std::vector<int>& checks, std::string_view wrapper = "");
   Code requests(ValueId value, const Layout& layout, Lead lead);  // For memory that it will need.
+  // The same, for every load however small.
+  Code all_requests(const std::vector<ValueId>& roots, const Layout& layout, Lead lead);
   // The statements of each phase of packets_in_phases().
   std::vector<Code> phased(ValueId value, const Layout& layout, const std::vector<int>& checks,
                            int loop, std::int64_t phases, std::int64_t lead);
   void define(std::string_view name, std::string_view parameters, const Code& statements);
   void value(std::string_view name, std::string_view expression);
+  // Passes the last `count` functors as one value, made by a call that starts with `opening`.
+  void bundle(std::string_view name, int count, std::string_view opening);
   void none() { names_.emplace_back("None{}"); }
 
   void call(std::string_view schedule, const Shape& extents);  // In the order of Extents.
@@ -70,6 +74,10 @@ void set_phases(Schedule& schedule, std::vector<Launch> launches);
 // On CUDA: `splits` blocks for each of a batch's `tiles`, and then a launch that adds their sums.
 void launch_in_splits(KernelWriter& writer, const ProductShape& shape, const Expr& tiles, int block,
                       std::int64_t splits, Schedule& schedule);
+
+// Schedule::staged_form, where `details` is all else that the layout depends on.
+std::string staged_form(const ProductShape& shape, const Schedule& schedule,
+                        std::string_view details = "");
 
 // How many rows a gemv may multiply at once.
 Parameter vector_counts(const Problem& problem);

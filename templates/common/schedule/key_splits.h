@@ -18,7 +18,36 @@ struct KeyRange {
       end = least(begin + share, keys);
     }
   }
+
+  // Leaves out the tiles at both ends that no query sees, as in a cache that is partly filled, a
+  // sliding window or padding. One tile is always left.
+  template <class IsSeen>
+  KS_INLINE void trim(const IsSeen& is_seen) {
+    constexpr int kKeys = Config::kKeys;
+    while (end - begin > kKeys) {
+      const Index last = begin + quotient(end - begin - 1, kKeys) * kKeys;
+      if (is_seen(last)) break;
+      end = last;
+    }
+    while (end - begin > kKeys && !is_seen(begin)) begin += kKeys;
+  }
 };
+
+// Whether the biases let a tile of queries from `top` see any of a tile of keys from `first`. It
+// looks at every `stride`-th packet from `rank`.
+template <class Config, int Width, class Biases>
+KS_INLINE bool sees_any(const Biases& biases, const Extents& extents, Index batch, Index top,
+                        Index first, int rank, int stride) {
+  constexpr int kPackets = Config::kKeys / Width;
+  const int count = int(least(extents.rows - top, Config::kRows)) * kPackets;
+  for (int i = rank; i < count; i += stride) {
+    const auto at = packet_at<Width, Config::kRaggedKeys>(
+        batch, top + i / kPackets, quotient(first, Width) + i % kPackets, extents.depth);
+    if (at.count > 0 && any(within(at, ne(biases(at), extreme<float32, Width, false>()))))
+      return true;
+  }
+  return false;
+}
 
 // For each split and query, scratch memory holds the weighted sum of the values, and then in one
 // more packet the greatest score, against which the weights were taken, and their total.

@@ -48,8 +48,40 @@ KS_INLINE Packet<Width, true> lanes_at(const At& at) {
   return {at.line, at.segment, at.packet};
 }
 
-// Passes on totals that are `excess` times too large. One that is not finite may have overflowed
+template <class Rows, class Columns>
+KS_INLINE float32 plain_sum(Index batch, Index row, Index column, Index depth, const Rows& rows,
+                            const Columns& columns) {
+  float64 sum = 0;
+  KS_NO_UNROLL
+  for (Index k = 0; k < depth; ++k)
+    sum += float64(lane(rows(Packet<1, true>{row, batch, k}), 0)) *
+           lane(columns(Packet<1, true>{column, batch, k}), 0);
+  return float32(sum);
+}
+
+// Totals from ones that are `excess` times too large. One that is not finite may have overflowed
 // where the product as it was written does not, so that is computed instead.
+template <class At, int N, class Rows, class Columns>
+KS_INLINE Vec<float32, N> checked_totals(const At& at, const Vec<float32, N>& total, float32 excess,
+                                         Index depth, const Rows& rows, const Columns& columns) {
+  auto sums = mul(total, splat<float32, N>(1 / excess));
+  const auto zero = sub(sums, sums);
+  if (__builtin_expect(any(within(at, ne(zero, zero))), 0)) {
+    // Each lane in turn, so that no register is indexed.
+    KS_NO_UNROLL
+    for (int i = 0; i < at.count; ++i) {
+      const auto is_wanted = bitwise_and(eq(iota<int32, N>(0), splat<int32, N>(i)), ne(zero, zero));
+      if (!any(is_wanted)) continue;
+      const Index column = at.packet * At::kWidth + i;
+      sums = where(is_wanted,
+                   splat<float32, N>(plain_sum(at.segment, at.line, column, depth, rows, columns)),
+                   sums);
+    }
+  }
+  return sums;
+}
+
+// Passes float totals on through checked_totals().
 template <class Rows, class Columns, class Results>
 struct CheckedResults {
   float32 excess;
@@ -63,32 +95,8 @@ struct CheckedResults {
     if constexpr (!kIsFloat<T> || kIsSame<Rows, None>) {
       results(at, total);
     } else {
-      auto sums = mul(total, splat<T, N>(1 / excess));
-      const auto zero = sub(sums, sums);
-      if (__builtin_expect(any(within(at, ne(zero, zero))), 0)) {
-        // Each lane in turn, so that no register is indexed.
-        KS_NO_UNROLL
-        for (int i = 0; i < at.count; ++i) {
-          const auto is_wanted =
-              bitwise_and(eq(iota<int32, N>(0), splat<int32, N>(i)), ne(zero, zero));
-          if (any(is_wanted))
-            sums = where(is_wanted,
-                         splat<T, N>(plain_sum(at.segment, at.line, at.packet * At::kWidth + i)),
-                         sums);
-        }
-      }
-      results(at, sums);
+      results(at, checked_totals(at, total, excess, depth, rows, columns));
     }
-  }
-
- private:
-  KS_INLINE float32 plain_sum(Index batch, Index row, Index column) const {
-    float64 sum = 0;
-    KS_NO_UNROLL
-    for (Index k = 0; k < depth; ++k)
-      sum += float64(lane(rows(Packet<1, true>{row, batch, k}), 0)) *
-             lane(columns(Packet<1, true>{column, batch, k}), 0);
-    return float32(sum);
   }
 };
 

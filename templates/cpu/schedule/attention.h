@@ -20,6 +20,9 @@ class Attention {
   static constexpr int kKeyPitch = (kFeatures + kLanes - 1) / kLanes * kLanes;
   static constexpr int kValuePitch = (kOutputs + 47) / 48 * 48;  // Lanes and lines both divide it.
 
+  // What the biases do to a panel of queries and a tile of keys.
+  enum class Mask { kNothing, kAdds, kHides };
+
   // A panel of queries, and the softmax over the keys so far.
   struct Progress {
     Line queries[kKeyPitch];
@@ -46,15 +49,21 @@ class Attention {
     alignas(64) float32 value_tile[kKeys][kValuePitch];
     for (Index begin = 0; begin < seen_by(top + rows); begin += kKeys) {
       const int count = int(least(seen_by(top + rows) - begin, kKeys));
-      for (int i = 0; i < (count + kLines - 1) / kLines * kLines; ++i) {
-        const Index key = begin + least(i, count - 1);
-        copy_line<kFeatures, kKeyPitch>(keys, batch, key, key_tile[i]);
-        copy_line<kOutputs, kValuePitch>(values, batch, key, value_tile[i]);
-      }
+      bool is_copied = false;
       for (int p = 0; p < panels; ++p) {
         const Index first = top + p * kPanel;
         const int seen = int(least(seen_by(first + kPanel) - begin, count));
-        if (seen > 0) attend(batch, first, begin, seen, key_tile[0], value_tile[0], progress[p]);
+        Line added[kIsSame<Biases, None> ? 1 : kKeys];
+        const Mask mask = seen > 0 ? read_biases(batch, first, begin, seen, added) : Mask::kHides;
+        if (mask == Mask::kHides) continue;
+        for (int i = 0; !is_copied && i < (count + kLines - 1) / kLines * kLines; ++i) {
+          const Index key = begin + least(i, count - 1);
+          copy_line<kFeatures, kKeyPitch>(keys, batch, key, key_tile[i]);
+          copy_line<kOutputs, kValuePitch>(values, batch, key, value_tile[i]);
+        }
+        is_copied = true;
+        attend(first, begin, seen, key_tile[0], value_tile[0],
+               mask == Mask::kAdds ? added : nullptr, progress[p]);
       }
     }
     for (int p = 0; p < panels; ++p) finish(batch, top + p * kPanel, progress[p], results);
@@ -90,30 +99,45 @@ class Attention {
     }
   }
 
-  // For the queries from `first`, and `count` keys from `begin`.
-  KS_INLINE void attend(Index batch, Index first, Index begin, int count, const float32* key_tile,
-                        const float32* value_tile, Progress& progress) const {
+  // For the queries from `first`, and `count` keys from `begin`. Most tiles of a mask are all zeros
+  // or all hidden, and only the others are turned to lie as the scores do.
+  KS_INLINE Mask read_biases(Index batch, Index first, Index begin, int count, Line* added) const {
+    if constexpr (kIsSame<Biases, None>) {
+      return Mask::kNothing;
+    } else {
+      Sums tile[kPanel][kKeys / kLanes];
+      Vec<uint32, kLanes> shown{}, set{};
+      for (int row = 0; row < kPanel; ++row) {
+        for (int i = 0; i * kLanes < count; ++i) {
+          const auto at =
+              packet_at<kLanes, Config::kRaggedKeys>(batch, least(first + row, extents.rows - 1),
+                                                     quotient(begin, kLanes) + i, extents.depth);
+          const auto bits = bitcast<uint32>(tile[row][i] = padded(biases, at));
+          shown = bitwise_or(shown, bitwise_xor(bits, bitcast<uint32>(never())));
+          set = bitwise_or(set, bits);
+        }
+      }
+      if (!any(ne(shown, decltype(shown){}))) return Mask::kHides;
+      if (!any(ne(set, decltype(set){}))) return Mask::kNothing;
+      for (int i = 0; i * kLanes < count; ++i)
+        Panels::fill(elements(added + i * kLanes), [&](int row) KS_LAMBDA { return tile[row][i]; });
+      return Mask::kAdds;
+    }
+  }
+
+  KS_INLINE void attend(Index first, Index begin, int count, const float32* key_tile,
+                        const float32* value_tile, const Line* added, Progress& progress) const {
     Line scores[kKeys];
     for (int i = 0; i < count; i += kLines) {
       Panels::template multiply<kKeyPitch, 1>(elements(progress.queries), key_tile + i * kKeyPitch,
                                               kFeatures, true, scores + i);
-    }
-    Line added[kIsSame<Biases, None> ? 1 : kKeys];
-    if constexpr (!kIsSame<Biases, None>) {
-      for (int i = 0; i < count; i += kLanes) {
-        Panels::fill(elements(added + i), [&](int row) KS_LAMBDA {
-          const Index query = least(first + row, extents.rows - 1);
-          return padded(biases, packet_at<kLanes, Config::kRaggedKeys>(
-                                    batch, query, quotient(begin + i, kLanes), extents.depth));
-        });
-      }
     }
     for (int r = 0; r < kRegisters; ++r) {
       const int unmasked = Config::kCausal ? int(least(first + r * kLanes - begin, kKeys)) : kKeys;
       Sums greatest = progress.greatest[r];
       for (int i = 0; i < count; ++i) {
         Sums score = mul(scores[i][r], all(scale));
-        if constexpr (!kIsSame<Biases, None>) score = add(score, added[i][r]);
+        if (!kIsSame<Biases, None> && added != nullptr) score = add(score, added[i][r]);
         if (i > unmasked)
           score =
               where(lt(iota<int32, kLanes>(0), splat<int32, kLanes>(i - unmasked)), never(), score);

@@ -154,7 +154,13 @@ KS_INLINE void decoding(Tasks tasks, Phase phase, const Extents& extents, const 
     const Index batch = quotient(tile, tiles), top = residue(tile, tiles) * Config::kRows;
     const Index seen = Config::kCausal ? least(extents.depth, top + Config::kRows) : extents.depth;
     Work work{extents, keys, values, biases, lane(scale(Packet<1, true>{}), 0), batch, top};
-    work.attend(queries, KeyRange<Config>(split, seen));
+    KeyRange<Config> range(split, seen);
+    if constexpr (!kIsSame<Biases, None>) {
+      range.trim([&](Index first) KS_LAMBDA {
+        return sees_any<Config, kLanes>(biases, extents, batch, top, first, 0, 1);
+      });
+    }
+    work.attend(queries, range);
 
     for (int r = 0; r < least(extents.rows - top, Config::kRows); ++r) {
       const float32 total = lane(reduce_lanes(work.totals[r], Sum{}), 0);

@@ -162,8 +162,14 @@ KS_INLINE void attention(Tasks tasks, Phase phase, const Extents& extents,
   const Index batch = quotient(tasks.block / Config::kSplits, tiles);
   const Index top = (tiles - 1 - residue(tasks.block / Config::kSplits, tiles)) * Config::kRows;
   const int own = tasks.thread / kWarp * 16;
-  const KeyRange<Config> range(
+  KeyRange<Config> range(
       split, Config::kCausal ? least(extents.depth, top + Config::kRows) : extents.depth);
+  if constexpr (!kIsSame<Biases, None>) {
+    range.trim([&](Index first) KS_LAMBDA {
+      return __syncthreads_or(
+          sees_any<Config, 2>(biases, extents, batch, top, first, tasks.thread, kBlock));
+    });
+  }
   QueryLoader query_loader(query_packets, shared, batch, extents.rows, kFeatures);
   KeyLoader key_loader(key_packets, key_tile, batch, extents.depth, kFeatures);
   ValueLoader value_loader(value_packets, value_tile, batch, kOutputs, extents.depth);

@@ -42,7 +42,8 @@ KS_INLINE void column_gemv(Tasks tasks, Phase phase, const Extents& extents, con
 
   constexpr bool kSelects = Config::kSelectable > 0;
   using Held = decltype(group_at(groups, columns_at(0)));
-  __shared__ __align__(16) Held held[kSelects ? Config::kSelectable : 1][kAcross];
+  using HeldGroups = Held[kSelects ? Config::kSelectable : 1][kAcross];
+  auto& held = shared_as<HeldGroups>();
   if constexpr (kSelects) {
     for (int number = tasks.thread / kAcross; has_columns && number < Config::kSelectable;
          number += kTeam)
@@ -83,7 +84,8 @@ KS_INLINE void column_gemv(Tasks tasks, Phase phase, const Extents& extents, con
     add_column_step<Config>(at, length, levels, weight, group, input, totals);
   }
 
-  __shared__ T parts[kWarps][kVectors][kWidth][kAcross];
+  auto* const parts = reinterpret_cast<T(*)[kVectors][kWidth][kAcross]>(
+      shared_memory + (kSelects ? sizeof(HeldGroups) : 0));
   KS_UNROLL
   for (int v = 0; v < kVectors; ++v) {
     KS_UNROLL
@@ -110,8 +112,3 @@ KS_INLINE void column_gemv(Tasks tasks, Phase phase, const Extents& extents, con
 }
 
 }  // namespace ks
-
-// ptxas would spill a few registers to fit one more block, unless told how many are enough.
-#undef KS_ENTRY_POINT
-#define KS_ENTRY_POINT(Config, Args, program) \
-  KS_BOUNDED_ENTRY_POINT(Config, Args, program, 512 / Config::kBlock)

@@ -54,7 +54,7 @@ KS_INLINE void gemm(Tasks tasks, Phase phase, const Extents& extents, const Rows
   if constexpr (Config::kSplits > 1) {
     if (phase.number > 0) return outlet.add_splits(tasks);
   }
-  __shared__ __align__(128) char shared[Config::kSharedBytes];
+  char* const shared = shared_memory;
   const BlockTile<Config> tile(tasks, extents);
   RowLoader rows(row_packets, shared, tile.batch, extents.rows, extents.depth);
   ColumnLoader columns(column_packets, shared + RowTile::kBytes, tile.batch, extents.columns,

@@ -71,8 +71,7 @@ KS_INLINE void gemv(Tasks tasks, Phase phase, const Extents& extents, const Vect
   using T = typename Work::T;
   constexpr int kLines = Config::kLines, kVectors = Config::kVectors, kTeam = Config::kTeam;
   constexpr int kTeams = Config::kBlock / kTeam;
-  // A team's neighbours in one warp read at least a cache line of 16-byte packets.
-  constexpr int kNeighbours = kTeam < 8 ? kTeam : kTeams < 4 ? kWarp / kTeams : 8;
+  constexpr int kNeighbours = Config::kNeighbours;
   constexpr int kParts = kTeam / kNeighbours, kResults = kTeams * kLines * kVectors;
 
   const Outlet<Config, T, 1, false, Results> outlet{extents, phase.scratch, results};
@@ -98,7 +97,7 @@ KS_INLINE void gemv(Tasks tasks, Phase phase, const Extents& extents, const Vect
   work.template add_packets<kTeam * Config::kSplits>(split * kTeam + part * kNeighbours +
                                                      neighbour);
 
-  __shared__ T parts[kParts][kResults];
+  auto& parts = shared_as<T[kParts][kResults]>();
   KS_UNROLL
   for (int i = 0; i < kLines * kVectors; ++i) {
     auto total = work.totals[i % kLines][i / kLines];
@@ -120,8 +119,3 @@ KS_INLINE void gemv(Tasks tasks, Phase phase, const Extents& extents, const Vect
 }
 
 }  // namespace ks
-
-// With many sums, ptxas would spill a few to fit one more block, unless told that one is enough.
-#undef KS_ENTRY_POINT
-#define KS_ENTRY_POINT(Config, Args, program) \
-  KS_BOUNDED_ENTRY_POINT(Config, Args, program, Config::kVectors > 4 ? 1 : 0)

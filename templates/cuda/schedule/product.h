@@ -60,11 +60,3 @@ class Outlet {
 };
 
 }  // namespace ks
-
-// As KS_ENTRY_POINT, with the blocks that must fit on a multiprocessor, where 0 leaves that to
-// ptxas.
-#define KS_BOUNDED_ENTRY_POINT(Config, Args, program, blocks)          \
-  extern "C" __global__ void __launch_bounds__(Config::kBlock, blocks) \
-      kernsmith_kernel(const Args args) {                              \
-    program(args, Tasks{blockIdx.x, threadIdx.x});                     \
-  }

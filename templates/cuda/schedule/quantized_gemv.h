@@ -43,7 +43,7 @@ struct StagedLines {
 
   // In place of `buffer`, for this thread's line.
   template <int Place, class T, class F>
-  KS_INLINE const T* view(const T*, const F& first) const {
+  KS_INLINE const T* view(const F& first) const {
     const int line = threadIdx.x % Config::kLines;
     const Index from = first(in_line(start, line)) & -Index(kChunkBytes / sizeof(T));
     return reinterpret_cast<const T*>(shared + line * Config::kLineBytes + Place) - from;
@@ -147,8 +147,8 @@ KS_INLINE void quantized_gemv(Tasks tasks, Phase, const Extents& extents, const 
   using Staged = StagedStep<Config, T, Input, Positions, !kIsSame<Scales, None>>;
   using Sink = LineSums<Config, T, Staged, Weight>;
 
-  __shared__ __align__(128) char shared[Config::kSharedBytes];
-  __shared__ float32 table[Config::kTable > 0 ? Config::kTable : 1];
+  auto& table = shared_as<float32[256]>();
+  char* const shared = shared_memory + sizeof(table);
   if constexpr (Config::kTable > 0) {
     for (int i = tasks.thread; i < Config::kTable; i += Config::kBlock)
       table[i] = lane(level(Packet<1, true>{}, code_of_entry<Config, Code>(i)), 0);
@@ -227,10 +227,3 @@ KS_INLINE void quantized_gemv(Tasks tasks, Phase, const Extents& extents, const 
 }
 
 }  // namespace ks
-
-// ptxas would spill a few registers to fit one more block, unless told how many are enough.
-#undef KS_ENTRY_POINT
-#define KS_ENTRY_POINT(Config, Args, program) \
-  KS_BOUNDED_ENTRY_POINT(                     \
-      Config, Args, program,                  \
-      ((Config::kVectors > 1 ? 256 : 512) + Config::kBlock - 1) / Config::kBlock)

@@ -1,0 +1,43 @@
+#pragma once
+
+// The layout in which a constant, quantised matrix is kept. It is the same for every target.
+//
+// The matrix is cut into panels of 16 columns, and a panel into chunks of 32 elements of K. A
+// chunk of b-bit codes is b rows of 16 words, with a word of each column in each row. So a vector
+// has a lane for each column, and no sum ever crosses lanes.
+//
+// The bits of a code are split into planes of 8, 4, 2 or 1, widest first. The plane of width w that
+// starts at bit s has rows s to s + w. Byte j of a word holds 8 / w fields, for the elements
+// 4 * quad + j of as many consecutive quads, so that one shift and one mask give four codes that
+// are ready for an integer dot product.
+//
+// What a group of elements shares lies in buffers of its own, as [panel][group][column].
+
+#include <cstdint>
+#include <optional>
+
+#include "codegen/ir/value_dag.h"
+
+namespace ks {
+
+inline constexpr int kPanelColumns = 16;
+inline constexpr int kChunkDepth = 32;
+
+// A packed factor as  scale * (slope * level(code) + offset).
+struct Packing {
+  ValueId words = kNoValue;  // A load from the buffer of codes.
+  int bits = 0;
+
+  ValueId code = kNoValue;   // An argument, which is a uint8 or a float8,
+  ValueId level = kNoValue;  // and what it stands for.
+  // Set if the level is just the code less this. Otherwise it needs a table.
+  std::optional<std::int64_t> zero_point;
+
+  // Any of these may be absent.
+  ValueId scale = kNoValue;
+  ValueId slope = kNoValue;
+  ValueId offset = kNoValue;
+  int group = kChunkDepth;  // The elements of a chunk that share them.
+};
+
+}  // namespace ks
