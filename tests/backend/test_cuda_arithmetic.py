@@ -29,7 +29,7 @@ def as_on_cuda(db, monkeypatch):
             fakes = [torch.empty(x.shape, dtype=x.dtype, device="cuda:0") for x in tensors]
             module = make_fx(function, decompositions(), "fake")(*fakes)
         options = Options(tune="frozen", fallback=False, db=str(db))
-        return [x.numpy() for x in compile_aten_graph(module, options, None).forward(tensors)]
+        return [x.numpy() for x in compile_aten_graph(module, options, None).host.forward(tensors)]
 
     return run
 

@@ -109,7 +109,7 @@ def test_attention_stays_whole(cpu):
     def attend(q, k, v):
         return F.scaled_dot_product_attention(q * 2, k, v, is_causal=True).relu()
 
-    arguments = torch.randn(3, 2, 2, 5, 8).unbind()
+    arguments = torch.randn(3, 2, 2, 5, 8, dtype=torch.float64).unbind()
     cpu.check(attend, *arguments, fallback=True)
     (handed,) = cpu.explain(attend, *arguments, fallback=True).fallbacks
     assert "attention" in handed.op

@@ -3,6 +3,7 @@
 import copy
 import re
 
+import kernsmith
 import pytest
 import torch
 import transformers as hf
@@ -126,6 +127,25 @@ def test_llama_prefill_and_cached_decoding(backend, cache):
         logits.append([candidate(piece, cache=past).logits for piece in pieces])
     assert_close(*logits, rtol=1e-4, atol=1e-4)
     assert_only_library_ops(explanation)
+
+
+@pytest.mark.slow
+def test_generate_stays_compiled_through_many_kinds_of_call(cpu):
+    config = hf.LlamaConfig(vocab_size=VOCABULARY, **ENCODER | {"num_hidden_layers": 1})
+    model = hf.LlamaForCausalLM(config).eval()
+    eagers = copy.deepcopy(model)
+    model.forward = torch.compile(
+        model.forward, backend="kernsmith", options=cpu.options | {"fallback": True}
+    )
+    launches = []
+    model.register_forward_hook(lambda *_: launches.append(kernsmith.stats()["launches"]))
+    for batch, length in (1, 4), (1, 11), (1, 1), (2, 11), (3, 11):
+        mask = torch.ones(batch, length, dtype=torch.int64)
+        mask[1:, :3] = 0
+        prompt = torch.randint(3, VOCABULARY, (batch, length))
+        settings = {"attention_mask": mask, "max_new_tokens": 4, "min_new_tokens": 4}
+        assert_close(*(each.generate(prompt, **settings) for each in (model, eagers)))
+    assert len(set(launches)) == len(launches) == 20
 
 
 @pytest.mark.slow

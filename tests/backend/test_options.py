@@ -9,6 +9,7 @@ from contextlib import closing
 import kernsmith
 import pytest
 import torch
+from kernsmith.backend.options import read_options
 
 
 def scaled_softmax(x):
@@ -49,7 +50,7 @@ def test_explain_lists_kernels_and_fallbacks(backend):
         return (x.relu() @ weight).softmax(-1)
 
     for _ in range(10):  # More than Dynamo's limit on recompiles.
-        seen = backend.explain(block, torch.randn(4, 8), torch.randn(8, 8), fallback=True)
+        seen = backend.explain(block, torch.randn(9, 8), torch.randn(8, 9), fallback=True)
     assert [kernel.skeleton for kernel in seen.kernels] == ["map", "row"]
     assert [fallback.op for fallback in seen.fallbacks] == ["aten.mm.default"]
     assert "relu" in str(seen)
@@ -63,12 +64,43 @@ def test_equal_layers_compile_once(backend, tmp_path):
         return x
 
     before = kernsmith.stats()
-    backend.check(tower, torch.randn(4, 8), torch.randn(8, 8), fallback=True, db=tmp_path / "db")
+    backend.check(tower, torch.randn(9, 9), torch.randn(9, 9), fallback=True, db=tmp_path / "db")
     after = kernsmith.stats()
     assert (after["compiles"] - before["compiles"], after["launches"] - before["launches"]) == (
         1,
         5,
     )
+
+
+def tower_of_nine(x, weight):
+    for _ in range(9):
+        x = (x @ weight).tanh()
+    return x
+
+
+def test_reduce_overhead_makes_a_call_one_program(backend):
+    arguments = torch.randn(9, 9), torch.randn(9, 9) / 3
+    assert read_options("reduce-overhead", None).reduce_overhead
+    seen = backend.explain(tower_of_nine, *arguments, fallback=True, reduce_overhead=True)
+    assert (len(seen.kernels), seen.fallbacks) == (9, [])
+    compiled = backend.compile(tower_of_nine, fallback=True, reduce_overhead=True)
+    # From the second call on, CUDA replays a graph. No result is overwritten by a later call.
+    inputs = [torch.randn(9, 9) for _ in range(4)]
+    results = [compiled(x, arguments[1]) for x in inputs]
+    torch.testing.assert_close(results, [tower_of_nine(x, arguments[1]) for x in inputs])
+
+
+@pytest.mark.parametrize(("limit", "compiled_kinds"), [({}, 10), ({"recompile_limit": 3}, 3)])
+def test_dynamos_limit_on_recompiles_is_raised_unless_it_was_set(cpu, limit, compiled_kinds):
+    def function(x, kind):
+        return x + len(kind[0])
+
+    compiled = torch.compile(function, backend="kernsmith", options=cpu.options)
+    before = kernsmith.stats()["launches"]
+    with torch._dynamo.config.patch(limit):
+        for kind in "abcdefghij":
+            compiled(torch.ones(4), kind)
+    assert kernsmith.stats()["launches"] - before == compiled_kinds
 
 
 def test_tuning_now_leaves_a_winner_that_later_programs_use(backend, tmp_path):
@@ -145,7 +177,7 @@ def test_explain_lists_a_backward_pass_once(cpu):
     def step(x, weight):
         (x @ weight).tanh().sum().backward()
 
-    seen = cpu.explain(step, torch.randn(4, 8), torch.randn(8, 8).requires_grad_(), fallback=True)
+    seen = cpu.explain(step, torch.randn(9, 9), torch.randn(9, 9).requires_grad_(), fallback=True)
     assert [fallback.op for fallback in seen.fallbacks].count("aten.mm.default") == 2
 
 

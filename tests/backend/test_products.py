@@ -140,13 +140,43 @@ def sequences(queries, **more):
     return [torch.randn(2, *sizes, 16, **more) for sizes in ((4, queries), (2, 21), (2, 21))]
 
 
-def test_dense_work_stays_with_the_library_until_it_is_measured(cpu):
+@pytest.mark.skipif("AVX" not in torch.backends.cpu.get_cpu_capability(), reason="not measured")
+@pytest.mark.parametrize(("queries", "handed"), [(1, []), (9, ["aten.mm.default"])])
+def test_on_the_cpu_attention_and_few_rows_are_ours_by_default(cpu, queries, handed):
     def function(query, key, value, weight):
         return attend(query, key, value) @ weight.half().float()
 
-    seen = cpu.explain(function, *sequences(9), torch.randn(64, 8), fallback=True)
-    assert ["attention" in each.op for each in seen.fallbacks] == [True, False]
-    assert all("until ours is measured" in each.reason for each in seen.fallbacks)
+    assert run_watched(cpu, function, *sequences(queries), torch.randn(64, 16))[1] == handed
+
+
+def repeat_heads(x, times=2):
+    batch, heads, *rest = x.shape
+    return x[:, :, None].expand(batch, heads, times, *rest).reshape(batch, heads * times, *rest)
+
+
+@pytest.mark.parametrize("dynamic", [False, pytest.param(None, marks=pytest.mark.slow)])
+def test_attention_reads_repeated_heads_and_a_grown_cache_in_place(backend, dynamic):
+    def decode(query, keys, values, new, mask):
+        keys, values = torch.cat([keys, new], 2), torch.cat([values, -new], 2)
+        heads = repeat_heads(keys), values.repeat_interleave(2, 1)
+        return F.scaled_dot_product_attention(query, *heads, mask), keys, values
+
+    compiled = backend.compile(decode, dynamic)
+    for past in (21,) if dynamic is False else (21, 22, 23):
+        cache = [torch.randn(2, 2, length, 16) for length in (past, past, 1)]
+        arguments = torch.randn(2, 4, 1, 16), *cache, torch.rand(2, 4, 1, past + 1) < 0.8
+        backend.check(decode, *arguments, compiled=compiled, close=LOOSE)
+    *copies, last = backend.explain(decode, *arguments).kernels
+    assert "4 batches of 2 queries" in last.shape
+    assert {kernel.shape for kernel in copies} == {f"2 x 2 x {past + 1} x 16"}
+
+
+@pytest.mark.slow
+def test_heads_that_are_repeated_in_another_order_are_not_taken_for_groups(cpu):
+    def tiled(query, key, value):
+        return F.scaled_dot_product_attention(query, key.repeat(1, 2, 1, 1), repeat_heads(value))
+
+    cpu.check(tiled, *sequences(1), close=LOOSE)
 
 
 @pytest.mark.parametrize("queries", [1, pytest.param(21, marks=pytest.mark.slow)])
@@ -183,7 +213,7 @@ def choices(db):
     [(False, 0.5, True), (False, 1.0, False), (True, 1.0, True), (True, 2.0, False)],
 )
 def test_only_a_clear_win_changes_sides(cpu, monkeypatch, tmp_path, is_low_bit, our_seconds, ours):
-    function, arguments = dense, (torch.randn(2, 8), torch.randn(8, 8))
+    function, arguments = dense, (torch.randn(9, 8), torch.randn(8, 9))
     if is_low_bit:
         function, arguments = layer(int4), operands(2)
     monkeypatch.setattr(products, "race", lambda *_: [[our_seconds] * 15, [1.0] * 15])

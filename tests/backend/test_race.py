@@ -75,7 +75,7 @@ def test_a_verdict_under_other_rules_does_not_bind(cpu, monkeypatch, tmp_path, u
         monkeypatch.setattr(products, "RULES", rules)
         monkeypatch.setattr(products, "race", lambda *_, t=our_seconds: [[t] * 15, [1.0] * 15])
         options = {"fallback": True, "tune": "now", "db": tmp_path / "db"}
-        seen = cpu.explain(torch.mm, torch.randn(2, 8), torch.randn(8, 8), **options)
+        seen = cpu.explain(torch.mm, torch.randn(9, 8), torch.randn(8, 9), **options)
         assert (seen.fallbacks == []) == ours
 
 
@@ -83,5 +83,5 @@ def test_a_kernel_that_could_not_be_tuned_gets_no_verdict(cpu, monkeypatch, tmp_
     monkeypatch.setattr(kernsmith, "tune", lambda *_, **__: [kernsmith.TunedKernel(error="full")])
     options = {"fallback": True, "tune": "now", "db": tmp_path / "db"}
     with pytest.warns(RuntimeWarning, match="cannot tune now.*full"):
-        seen = cpu.explain(torch.mm, torch.randn(2, 8), torch.randn(8, 8), **options)
+        seen = cpu.explain(torch.mm, torch.randn(9, 8), torch.randn(8, 9), **options)
     assert "until ours is measured" in seen.fallbacks[0].reason

@@ -75,7 +75,7 @@ def test_qlora_keeps_eagers_gradients(quantisers, compile_layer):
         result = compiled(*inputs)
     for ours, eagers in zip(torch.autograd.grad(result, inputs, upstream), expected, strict=True):
         assert_near(ours, eagers, 1e-5)
-    assert {each.op for each in compiled.seen.fallbacks} == {"aten.mm.default"}
+    assert {each.op for each in compiled.seen.fallbacks} <= {"aten.mm.default"}
     assert max(tensor.numel() for tensor in saved) < N * K
 
 

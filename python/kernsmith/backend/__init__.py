@@ -11,6 +11,7 @@ from torch._guards import TracingContext
 from torch.fx import GraphModule
 from torch.utils._python_dispatch import _disable_current_modes
 
+from kernsmith.backend import saved
 from kernsmith.backend.aliases import return_views_of_inputs
 from kernsmith.backend.decompositions import decompositions
 from kernsmith.backend.explanation import Explanation, refusal
@@ -26,6 +27,10 @@ from kernsmith.backend.training import split_passes, with_plain_gradients
 from kernsmith.backend.weight_sizes import fix_sizes_of_weights
 
 __all__ = ["compile_graph", "explain"]
+
+# Dynamo runs a function eagerly after 8 kinds of call. One model's `generate` has more: one token
+# or several, one sequence or several, with a cache or none, with padding or none.
+_KINDS_OF_CALL = 64
 
 # Dynamo may be watching when a backward pass is compiled or run.
 _untraced: Callable[[Function], Function] = torch.compiler.disable
@@ -43,7 +48,13 @@ def compile_graph(
     chosen = read_options(mode, options)
     if not chosen.fallback and (breaks := breaks_beside(module)):
         raise refusal([], breaks)
-    return compile_with(module, inputs, options=chosen)
+    # As the default, it gives way to any limit that the program sets, and holds on all threads.
+    limit = torch._dynamo.config._config["recompile_limit"]  # type: ignore[attr-defined]
+    limit.default = max(limit.default, _KINDS_OF_CALL)
+    if not saved.is_to_be_saved():
+        return compile_with(module, inputs, options=chosen)
+    with saved.without_autograd_cache():
+        return compile_with(module, inputs, options=chosen, is_saved=True)
 
 
 def explain(
@@ -75,6 +86,7 @@ def compile_with(
     *,
     options: Options,
     explanation: Explanation | None = None,
+    is_saved: bool = False,
 ) -> Function:
     if uses_streams(module.graph):
         compile_piece = functools.partial(compile_with, options=options, explanation=explanation)
@@ -90,16 +102,21 @@ def compile_with(
         # We overwrite no saved tensor, so a later call may ask for `retain_graph`.
         traced.bw_donated_idxs = []
         updates = Updates(inputs, [entry.mutates_data for entry in traced.input_info])
+        if is_saved:
+            saved.refuse_unless_saveable(gm.graph, traced, inputs, is_inference=is_inference)
         if updates.has_fixed_offsets:
             return _boxed(gm.forward)  # It will never run.
         fix_sizes_of_weights(gm.graph)
         return_views_of_inputs(gm.graph, traced)
-        host = compile_aten_graph(gm, options, explanation)
-        direct = direct_call(host, traced, inputs) if is_inference else None
-        return _boxed(host.forward)
+        graph = compile_aten_graph(gm, options, explanation)
+        if is_saved:
+            direct = saved.SavedGraph(graph, options, updates.written)
+        elif is_inference:
+            direct = direct_call(graph.host, traced, inputs)
+        return _boxed(graph.host.forward)
 
     def compile_backward(gm: GraphModule, example_inputs: Sequence[Any]) -> Any:
-        backward = compile_aten_graph(gm, options, explanation).forward
+        backward = compile_aten_graph(gm, options, explanation).host.forward
         return _boxed(_untraced(with_plain_gradients(gm.graph, backward)))
 
     # Dynamo's own `aot_autograd` does the same, but imports most of Inductor.

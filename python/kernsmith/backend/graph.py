@@ -2,6 +2,8 @@
 
 import operator
 import time
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule
@@ -11,18 +13,25 @@ from kernsmith.backend.attention import forget_unused_results
 from kernsmith.backend.explanation import Explanation, Kernel, refusal
 from kernsmith.backend.mutations import update_inputs_early
 from kernsmith.backend.options import Options
-from kernsmith.backend.partition import partition
+from kernsmith.backend.partition import Partition, partition
 from kernsmith.backend.products import hand_products_over, join_low_bit_layers
 from kernsmith.backend.regions import build_regions, link, tune_regions
 from kernsmith.backend.roles import Roles, assign_roles
+from kernsmith.backend.shared_heads import share_repeated_heads
 
 _SHARE_FOR_PRODUCTS = 0.6  # Of the budget.
 
 
+@dataclass
+class CompiledGraph:
+    host: GraphModule  # Its `forward` takes the graph's inputs as a list, and empties it.
+    parts: Partition
+    constants: dict[str, Any]
+
+
 def compile_aten_graph(
     module: GraphModule, options: Options, explanation: Explanation | None
-) -> GraphModule:
-    """The result's `forward` takes the graph's inputs as a list, and empties it."""
+) -> CompiledGraph:
     deadline = time.monotonic() + options.budget
     with SharedWorker():
         roles = divide_work(module.graph, options)
@@ -35,7 +44,8 @@ def compile_aten_graph(
         explanation.kernels += [Kernel(*k) for call in parts.calls for k in built[call].kernels()]
 
     names = (constant.target for constant in parts.host.find_nodes(op="get_attr"))
-    return link(parts, built, {name: operator.attrgetter(name)(module) for name in names})
+    constants = {name: operator.attrgetter(name)(module) for name in names}
+    return CompiledGraph(link(parts, built, constants), parts, constants)
 
 
 def divide_work(graph: Graph, options: Options) -> Roles:
@@ -52,4 +62,5 @@ def divide_work(graph: Graph, options: Options) -> Roles:
         hand_products_over(roles, low_bit, options, _SHARE_FOR_PRODUCTS * options.budget)
     elif fallbacks := roles.fallbacks():
         raise refusal(fallbacks, [])
+    share_repeated_heads(graph, roles)
     return roles

@@ -54,6 +54,9 @@ else:
             """Of the device's last level."""
 
         def is_ours(self) -> bool | None: ...
+        def is_ours_by_default(self, descriptor: str, reduce_overhead: bool, /) -> bool:
+            """For a descriptor of one dense product or attention, until a race says otherwise."""
+
         def settle(
             self,
             label: str,

@@ -27,10 +27,10 @@ class Updates:
             tensors = list(_unwrapped(traced))
             updated = [True] * len(tensors)
             self.has_fixed_offsets = _share_storage(tensors)
-        self._written = [index for index, is_updated in enumerate(updated) if is_updated]
+        self.written = [index for index, is_updated in enumerate(updated) if is_updated]
 
     def guard(self, compiled: Function, eager: Function) -> Function:
-        written, has_wrappers = self._written, self._has_wrappers
+        written, has_wrappers = self.written, self._has_wrappers
 
         def guarded(*arguments: Any) -> Any:
             tensors = list(_unwrapped(arguments)) if has_wrappers else arguments

@@ -46,11 +46,15 @@ def _is_low_bit(product: Node, producers: set[Node], roles: Roles) -> bool:
     tensors = (tensor for node in nodes for tensor in traced_tensors(node))
     if all(tensor.is_floating_point() and tensor.itemsize > 1 for tensor in tensors):
         return False  # Most products are spared the question.
+    return _has_low_bit_product(_descriptor_of(product, producers, roles))
+
+
+def _descriptor_of(product: Node, producers: set[Node], roles: Roles) -> str:
     writer = Writer(translate, roles.sources)
     for node in sorted(producers):
         writer.add(node)
     names = writer.add(product)
-    return _has_low_bit_product(writer.text([names] if isinstance(names, str) else names))
+    return writer.text([names] if isinstance(names, str) else names)
 
 
 _has_low_bit_product = functools.lru_cache(maxsize=256)(native.has_low_bit_product)
@@ -83,16 +87,19 @@ class _Choice:
     def __init__(
         self, work: Surroundings, is_low_bit: bool, roles: Roles, options: Options
     ) -> None:
-        self._work, self._is_low_bit, self._roles, self._options = work, is_low_bit, roles, options
+        self._work, self._roles, self._options = work, roles, options
         self._device = device_name(device_of(work.product), options)
         # These decide which of its kernels the library runs.
         library = f"{torch.__version__} {torch.backends.cuda.matmul.fp32_precision}"
         key = f"{RULES}\n{library}\n{work.signature}"
         self._row = native.Choice(key, self._device, options.db)
         self.stored = self._row.is_ours()
+        self._by_default = is_low_bit or self._row.is_ours_by_default(
+            _descriptor_of(work.product, set(), roles), options.reduce_overhead
+        )
 
     def is_ours(self) -> bool:
-        return self._is_low_bit if self.stored is None else self.stored
+        return self._by_default if self.stored is None else self.stored
 
     def can_race(self) -> bool:
         """The simulator's times are no match for a clock's, nor are one size's for another's."""
@@ -104,4 +111,4 @@ class _Choice:
         if times := race(self._work, sources, self._options, seconds, cache_bytes):
             moved = sum(map(bytes_of, self._work.inputs))
             label = str(self._work.product.target)
-            self.stored = self._row.settle(label, moved, self._is_low_bit, *times)
+            self.stored = self._row.settle(label, moved, self._by_default, *times)

@@ -16,6 +16,7 @@ from kernsmith.backend.partition import Partition, partition
 from kernsmith.backend.regions import build_regions, link, tune_region
 from kernsmith.backend.roles import assign_roles
 from kernsmith.backend.samples import index_limits, sample
+from kernsmith.backend.shared_heads import share_repeated_heads
 from kernsmith.backend.sizes import Sources
 from kernsmith.backend.surroundings import Surroundings
 
@@ -59,6 +60,7 @@ def _split(work: Surroundings, *, ours: bool) -> Partition:
     roles = assign_roles(graph)
     if not ours:
         roles.hand_over(product, "")
+    share_repeated_heads(graph, roles)
     return partition(graph, roles)
 
 

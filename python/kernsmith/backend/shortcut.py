@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch._functorch._aot_autograd.schemas import OutputType, ViewAndMutationMeta
-from torch.fx import GraphModule
+from torch.fx import Graph, GraphModule
 
 from kernsmith.backend.overlap import Function
 
@@ -21,19 +21,29 @@ def direct_call(
     # PyTorch's ops need autocast and gradients switched off, and ours heed neither.
     if any(node.op == "call_function" and node.target is not operator.getitem for node in nodes):
         return None
-    if len(host.graph.find_nodes(op="placeholder")) != len(inputs):
+    if work_of_wrapper(host.graph, traced, inputs):
         return None
-    if (
-        any(type(value) not in _PLAIN for value in inputs)
-        or traced.grad_enabled_mutation is not None
-    ):
+    if any(x.mutates_data for x in traced.input_info):
         return None
-    if any(x.mutates_data or x.mutates_metadata for x in traced.input_info):
-        return None
-    if any(x.output_type is not OutputType.non_alias or x.dynamic_dims for x in traced.output_info):
+    if any(x.dynamic_dims for x in traced.output_info):
         return None
     forward = host.forward
     return _only_region(host) or (lambda *arguments: forward(list(arguments)))
+
+
+def work_of_wrapper(graph: Graph, traced: ViewAndMutationMeta, inputs: Sequence[Any]) -> str | None:
+    """What an inference graph leaves to the wrapper, beyond switching modes and marking tensors."""
+    if any(type(value) not in _PLAIN for value in inputs):
+        return "takes a subclass of Tensor"
+    if len(graph.find_nodes(op="placeholder")) != len(inputs):
+        return "has effects, or updates inputs that share memory"
+    if traced.grad_enabled_mutation is not None:
+        return "switches gradients on or off"
+    if traced.num_mutated_inp_runtime_indices:
+        return "changes an input's shape, strides or history"
+    if any(x.output_type is not OutputType.non_alias for x in traced.output_info):
+        return "returns a view of an input or of another result"
+    return None
 
 
 def _only_region(host: GraphModule) -> Function | None:

@@ -20,6 +20,7 @@
 #include "python/native/torch/exchange.h"
 #include "python/native/torch/region.h"
 #include "tuner/library_choice.h"
+#include "tuner/library_default.h"
 
 namespace nb = nanobind;
 
@@ -184,6 +185,11 @@ void bind_torch(nb::module_& module) {
       .def(
           "is_ours", [](ChoiceRow& row) { return is_ours(*row.store, row.device, row.work); },
           nb::call_guard<ReleasedGil>())
+      .def("is_ours_by_default",
+           [](const ChoiceRow& row, std::string_view descriptor, bool reduce_overhead) {
+             return is_ours_by_default(parse_descriptor(descriptor), row.device.target,
+                                       reduce_overhead ? Goal::LowOverhead : Goal::Speed);
+           })
       .def("settle", settle_row, nb::call_guard<ReleasedGil>());
   const nb::class_<Compiled> compiled(torch, "Compiled");
   torch.def("compile_together", compile_regions);
