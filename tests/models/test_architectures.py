@@ -3,10 +3,13 @@
 import copy
 import json
 
+import gguf
+import numpy as np
 import pytest
 import torch
 import transformers
 from agreement import assert_close, assert_same_generation, assert_same_logits, on
+from kernsmith.models.checkpoints.ggml import DECODERS
 from kernsmith.models.tracing.weights import quantize_to_int8
 from safetensors.torch import save_file
 from tiny import padded, prompt, tiny_model, write_gguf
@@ -68,6 +71,32 @@ def test_each_tensor_has_its_own_type(load, device, tmp_path):
     theirs = tiny_model(num_hidden_layers=4)
     path = write_gguf(theirs, tmp_path / "m.gguf", lambda name: kinds.get(name[:-7], "Q4_0"))
     assert_same_model(load(path, device=device), theirs)
+
+
+@pytest.mark.parametrize("kind", DECODERS)
+def test_each_type_as_the_embedding_and_the_head(load, tmp_path, kind):
+    """The `gguf` package cannot write most, so these are random blocks of a fitting size."""
+    theirs = tiny_model(hidden_size=256, num_hidden_layers=1, tie_word_embeddings=True)
+    kind, table = gguf.GGMLQuantizationType[kind], theirs.lm_head.weight
+    count, size = gguf.GGML_QUANT_SIZES[kind]
+    blocks = np.random.default_rng(0).integers(256, size=(20000, size), dtype=np.uint8)
+    with np.errstate(all="ignore"):
+        largest = np.abs(gguf.dequantize(blocks, kind)).max(1)
+    data = np.resize(blocks[(largest > 0.05) & (largest < 1)], (len(table), 256 // count * size))
+
+    def change(tensors):
+        tensors["token_embd.weight"] = data, kind
+        table.copy_(torch.tensor(gguf.dequantize(data, kind)))
+
+    ours = load(write_gguf(theirs, tmp_path / "m.gguf", change=change))
+    assert_same_logits(ours, theirs, input_ids=prompt(1, 1))
+
+
+def test_tuning_at_load(load, tmp_path):
+    theirs = tiny_model(num_hidden_layers=1, tie_word_embeddings=True)
+    ours = load(write_gguf(theirs, tmp_path / "m.gguf"), tune="now", budget="10s")
+    assert_same_logits(ours, theirs, input_ids=prompt(1, 1))
+    assert ours.kernsmith.program.stats()["tuned"] > 0
 
 
 def test_rope_that_stretches_with_the_length(load, device, tmp_path):
