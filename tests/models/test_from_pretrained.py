@@ -274,6 +274,12 @@ def test_a_bad_folder_is_named_with_its_fault(load, tmp_path):
         load(tmp_path)
 
 
+def test_experts_are_refused(load, tmp_path):
+    tiny_model("mixtral").save_pretrained(tmp_path)
+    with pytest.raises(NotImplementedError, match="experts"):
+        load(tmp_path)
+
+
 def test_a_file_that_is_cut_short_or_absent(load, path, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"short\.gguf"):
         load(tmp_path / "short.gguf")

@@ -23,7 +23,8 @@ def attach(model: PreTrainedModel, runner: Runner) -> None:
             vars(part).update(refusals)
     model.get_input_embeddings().forward = lambda ids: runner.embed(_indices(runner, "ids", ids))
     model.kernsmith = runner
-    model.__class__ = _compiled(type(model))
+    kind: type = type(model)
+    model.__class__ = _compiled(kind)
 
 
 @functools.cache
@@ -89,7 +90,7 @@ class _Compiled:
             output_hidden_states = config.output_hidden_states
         variant = Variant(input_ids is None, bool(output_hidden_states))
         is_count = isinstance(logits_to_keep, int) and logits_to_keep >= 0
-        kept = min(logits_to_keep, new) if is_count and logits_to_keep else new
+        kept = min(int(logits_to_keep), new) if is_count and logits_to_keep else new
         logits, *states = runner.run(variant, tokens, position_ids, attention_mask, cache, kept)
         if not is_count:
             logits = slice_logits_to_keep(logits, logits_to_keep)

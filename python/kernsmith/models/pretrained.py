@@ -84,7 +84,7 @@ def _dtype(asked: torch.dtype | str | None, saved: torch.dtype | None, target: s
         if not target.startswith("cuda"):
             return torch.float32
         # Some models' activations overflow float16, and a GGUF file does not say which.
-        return saved if saved in _DTYPES.values() else torch.bfloat16
+        return saved if saved and saved in _DTYPES.values() else torch.bfloat16
     if (name := str(asked).removeprefix("torch.")) not in _DTYPES:
         raise ValueError(f"dtype is {asked!r}, not one of {', '.join(_DTYPES)}")
     chosen: torch.dtype = _DTYPES[name]
@@ -92,6 +92,8 @@ def _dtype(asked: torch.dtype | str | None, saved: torch.dtype | None, target: s
 
 
 def _weights(parameters: dict[str, Parameter], checkpoint: Checkpoint) -> dict[str, Weight]:
+    if stacked := [name for name, each in parameters.items() if len(each.shape) > 2]:
+        raise NotImplementedError(f"experts and convolutions, as in {stacked[0]!r}, do not load")
     found = checkpoint.weights({name: each.shape for name, each in parameters.items()})
     # Of parameters that are tied, a checkpoint holds one.
     tied = {each.identity: found[name] for name, each in parameters.items() if name in found}

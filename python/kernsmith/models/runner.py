@@ -60,7 +60,7 @@ class Runner:
     def embed(self, ids: Tensor) -> Tensor:
         row = ids.reshape(1, -1)
         program = self.compiled(Variant(only_embeds=True))
-        parts = [program(part) for part in row.split(context_of(self._recipe.config), 1)]
+        parts = [program(part) for part in torch.split(row, context_of(self._recipe.config), 1)]
         return torch.cat(parts, 1).view(*ids.shape, -1)
 
     def run(

@@ -16,7 +16,9 @@ def build_skeleton(config: PreTrainedConfig, dtype: torch.dtype) -> PreTrainedMo
 
 def context_of(config: PreTrainedConfig) -> int:
     """The most tokens in a sequence."""
-    stated: int = config.max_position_embeddings
+    stated: int | None = getattr(config, "max_position_embeddings", None)
+    if stated is None:
+        raise NotImplementedError(f"a {config.model_type} config has no max_position_embeddings")
     rope: dict[str, Any] = getattr(config, "rope_parameters", None) or {}
     if rope.get("rope_type") not in _STRETCHING:
         return stated

@@ -91,7 +91,7 @@ class GgufCheckpoint:
 
 
 def _pairs_to_halves(rows: Tensor, *, features: int, decode: Code | None) -> Tensor:
-    """RoPE turns neighbouring features in llama.cpp, and those half a head apart in transformers."""
+    """RoPE pairs neighbouring features in llama.cpp, and the halves of a head in transformers."""
     values = decode(rows) if decode else rows
     return values.reshape(len(rows) // features, features // 2, 2, -1).transpose(1, 2)
 

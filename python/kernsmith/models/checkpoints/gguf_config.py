@@ -66,7 +66,7 @@ def config_of(
         raise ValueError("tensor 'token_embd.weight' is missing")
 
     rope = {key: keys.pop(key) for key in list(keys) if key.startswith("rope.")}
-    settings = _sizes(keys) | {
+    settings: dict[str, Any] = _sizes(keys) | {
         "vocab_size": shapes["token_embd.weight"][0],
         "tie_word_embeddings": "output.weight" not in shapes,
         "attention_bias": "blk.0.attn_output.bias" in shapes,

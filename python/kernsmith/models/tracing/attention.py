@@ -96,7 +96,7 @@ def _attention(
 def _capped(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float, cap: float
 ) -> Tensor:
-    grouped = query.unflatten(1, (key.shape[1], -1))
+    grouped = torch.unflatten(query, 1, (key.shape[1], -1))
     scores = (grouped @ key[:, :, None].mT).float() * (scale / cap)
     # A query that sees no key, as padding does not, must still give finite values.
     scores = torch.where(mask[:, :, None], scores.tanh() * cap, torch.finfo(torch.float32).min)

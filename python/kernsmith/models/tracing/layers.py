@@ -5,7 +5,7 @@ Layers are alike if all that they hold and are given is, and their code never lo
 
 import contextlib
 import functools
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -77,7 +77,7 @@ class _Survey:
     tensors: list[Tensor]
     inputs: list[str]
 
-    def kind(self, value: Any) -> Hashable:
+    def kind(self, value: Any) -> Any:
         if isinstance(value, FakeTensor):
             self.tensors.append(value)
             return FakeTensor

@@ -168,6 +168,8 @@ class Recorder(TorchDispatchMode):
         kwargs = kwargs or {}
         if op.namespace == "prim":
             return op(*args, **kwargs)
+        if op._schema.is_mutable and not isinstance(args[0], FakeTensor):
+            self._refused.append(Fallback(str(op), "it changes a buffer of the model"))
         args, kwargs = tree_map_only(Tensor, self._fake, (args, kwargs))
         if op in _UNCHANGED or (op is aten.slice.Tensor and str(args[2:]) == _FROM_END_TO_END):
             return args[0]
@@ -176,7 +178,8 @@ class Recorder(TorchDispatchMode):
             and (result := self._decomposed(op, args, kwargs)) is not NotImplemented
         ):
             return result
-        result = _RESULTS.get(op, op)(*args, **kwargs)
+        run: Callable[..., Any] = _RESULTS.get(op, op)
+        result = run(*args, **kwargs)
         if any(isinstance(x, Tensor) for x in tree_leaves(result)):
             self._record(op, args, kwargs, result)
         return result

@@ -6,6 +6,7 @@ from its own positions what a model that had just been loaded would.
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,8 +21,8 @@ def make_rope_stateless(model: torch.nn.Module) -> bool:
     """Whether some token's result depends on the last position in its call."""
     depends = False
     for module in model.modules():
-        kinds: Any = getattr(module, "rope_type", None)
-        if kinds is None:
+        kinds: Any = getattr(module, "rope_type", "")
+        if not re.search("dynamic|longrope", str(kinds)):
             continue
         kinds = kinds if isinstance(kinds, dict) else {None: kinds}
         rules = {layers: _rule(module.config, kind, layers) for layers, kind in kinds.items()}

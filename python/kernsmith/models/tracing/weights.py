@@ -19,7 +19,7 @@ _BLOCK = 32
 
 def quantize_to_int8(x: Tensor) -> Tensor:
     """A block with a value that is not finite gets a scale that is not, and so do its products."""
-    blocks = x.float().unflatten(-1, (-1, _BLOCK))
+    blocks = torch.unflatten(x.float(), -1, (-1, _BLOCK))
     scale = blocks.abs().amax(-1, keepdim=True) / 127
     divisor = scale.clamp_min(torch.finfo(torch.float32).tiny)  # For a block of zeros.
     codes = (blocks / divisor).round().clamp(-127, 127).to(torch.int8)
