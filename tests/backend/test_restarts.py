@@ -9,6 +9,7 @@ import pytest
 import torch
 
 
+@torch._dynamo.config.patch(enable_aot_compile=True)
 def saved_and_loaded(backend, function, arguments, path):
     compiled = backend.compile(function, dynamic=None, fallback=True).aot_compile((arguments, {}))
     compiled.save_compiled_function(path)
