@@ -28,12 +28,16 @@ Program through_a_bundle(const std::string& descriptor, const std::string& devic
 void expect_the_reference(const Program& program, const Graph& graph, const DimValues& dims,
                           std::int64_t offset) {
   std::vector<HostTensor> inputs = reference::generate_inputs(graph, dims);
-  const std::vector<NodeId> wanted = {graph.outputs[0].node};
+  std::vector<NodeId> wanted;
+  for (const Output& output : graph.outputs) wanted.push_back(output.node);
   const auto expected =
       reference::interpret(graph, dims, reference::bind_inputs(graph, inputs), wanted);
-  EXPECT_EQ(reference::mismatch(run_staged(program, inputs, dims, offset)[0], expected[0]),
-            std::nullopt)
-      << testing::PrintToString(dims) << " at offset " << offset;
+  const auto got =
+      run_staged(program, std::span(inputs).first(arguments_of(graph).size()), dims, offset);
+  for (std::size_t k = 0; k < got.size(); ++k) {
+    EXPECT_EQ(reference::mismatch(got[k], expected[k]), std::nullopt)
+        << testing::PrintToString(dims) << " at offset " << offset;
+  }
 }
 
 KERNSMITH_DEVICE_SUITE(Bundles);
@@ -89,15 +93,20 @@ TEST_P(Bundles, OfVersion1RunOnMisalignedTensors) {
   expect_the_reference(program, parse_descriptor(bundle.descriptor), {64, 32, 16}, 1);
 }
 
-TEST_P(Bundles, OfVersion2RunEachClassOfRows) {
+TEST_P(Bundles, OfVersion2RepackAndRunEachClassOfRows) {
 #ifndef __x86_64__
   if (device() == "cpu") GTEST_SKIP() << "the fixture's CPU code is for x86";
 #endif
   const Bundle bundle = read_bundle(FIXTURES "/version2.ksb");
-  const Program program = load_bundle(bundle, shared_device(device()));
-  EXPECT_FALSE(program.report({2})[0].binary->code == program.report({12})[0].binary->code);
-  for (const std::int64_t rows : {2, 12})
-    expect_the_reference(program, parse_descriptor(bundle.descriptor), {rows}, 0);
+  const Graph graph = parse_descriptor(bundle.descriptor);
+  EXPECT_FALSE(bundle.pipeline.repacking.empty());
+  for (const std::int64_t rows : {2, 12}) {
+    const std::vector<HostTensor> inputs = reference::generate_inputs(graph, {rows});
+    const Program program =
+        load_bundle(bundle, shared_device(device()), constants_among(graph, inputs));
+    EXPECT_FALSE(program.report({2})[0].binary->code == program.report({12})[0].binary->code);
+    expect_the_reference(program, graph, {rows}, 0);
+  }
 }
 
 TEST(BundleCode, IsChosenBestFirst) {

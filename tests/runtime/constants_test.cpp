@@ -150,9 +150,12 @@ TEST(Constants, OfADestroyedProgramGoBeforeTheNextLargeAllocation) {
     w = input(dtype=int32, shape=[1], constant=true)
     y = neg(w)
     output(y))");
-  Program(descriptor, gpu, {},
-          ConstantValues{
-              {"w", memory.get(), DType::Int32, {1}, {}, ConstantValue::Place::Device, memory}});
+  {
+    const Program program(
+        descriptor, gpu, {},
+        ConstantValues{
+            {"w", memory.get(), DType::Int32, {1}, {}, ConstantValue::Place::Device, memory}});
+  }
   memory.reset();
   EXPECT_FALSE(weights.expired());
   gpu->allocate(16 << 20);
