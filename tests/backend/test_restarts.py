@@ -31,6 +31,7 @@ def test_a_saved_function_keeps_its_updates_fallbacks_and_varying_sizes(backend,
     backend.check(step, torch.randn(7, 4), total, compiled=loaded)
     assert kernsmith.stats()["launches"] > before["launches"]
 
+    x = torch.randn(5, 4)
     loaded(x, total)
     assert total._version > 0
     with pytest.raises(RuntimeError, match="overlaps another"):

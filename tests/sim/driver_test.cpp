@@ -251,6 +251,31 @@ TEST_F(SimDriver, AGraphReplaysWhatWasCaptured) {
   EXPECT_EQ(value(), 3);
 }
 
+TEST_F(SimDriver, ABuiltGraphKeepsOnlyItsDependenciesAndUpdatesOnlyLaterLaunches) {
+  int digit = 0;
+  void* arguments[] = {&counter, &digit};
+  CuKernelNode append{.function = client.compile("KERNEL(int* x, int d) { *x = *x * 10 + d; }"),
+                      .arguments = arguments};
+  CuHandle executable = nullptr;
+  CuHandle nodes[4] = {};
+  check(cuGraphCreate(&graph, 0));
+  for (digit = 1; digit <= 3; ++digit)
+    check(cuGraphAddKernelNode_v2(&nodes[digit - 1], graph, nodes, digit == 3 ? 2 : 0, &append));
+  check(cuGraphInstantiateWithFlags(&executable, graph, 0));
+  check(cuGraphLaunch(executable, new_stream(kNonBlocking)));
+  check(cuGraphExecKernelNodeSetParams_v2(executable, nodes[0], &append));
+  check(cuGraphLaunch(executable, nullptr));
+  EXPECT_EQ(value(), 213'243);
+
+  check(cuGraphAddKernelNode_v2(&nodes[3], graph, nullptr, 0, &append));
+  EXPECT_EQ(cuGraphExecKernelNodeSetParams_v2(executable, nodes[3], &append), InvalidValue);
+  append.block[0] = 2048;
+  EXPECT_EQ(cuGraphExecKernelNodeSetParams_v2(executable, nodes[0], &append), InvalidValue);
+  append.block[0] = 1;
+  check(cuGraphDestroy(graph));
+  EXPECT_EQ(cuGraphExecKernelNodeSetParams_v2(executable, nodes[0], &append), InvalidValue);
+}
+
 TEST_F(SimDriver, WhatCannotBeCapturedInvalidatesTheCapture) {
   CuHandle stream = new_stream(kBlocking);
   CuHandle earlier = recorded_event(new_stream());

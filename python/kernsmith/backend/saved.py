@@ -88,8 +88,8 @@ class _GraphPickler(pickle.Pickler):
             return _op_named, (str(value),)
         if not isinstance(value, Graph):
             return NotImplemented
-        results = {node: _Result(position) for position, node in enumerate(value.nodes)}
-        steps = [(x.op, x.target, *map_arg((x.args, x.kwargs), results.get)) for x in value.nodes]
+        result_of: Any = {node: _Result(position) for position, node in enumerate(value.nodes)}.get
+        steps = [(x.op, x.target, *map_arg((x.args, x.kwargs), result_of)) for x in value.nodes]
         return _graph_of, (steps,)
 
 

@@ -7,6 +7,17 @@
 using CuHandle = void*;
 using CuPointer = uint64_t;
 
+struct CuKernelNode {
+  CuHandle function;
+  unsigned grid[3] = {1, 1, 1};
+  unsigned block[3] = {1, 1, 1};
+  unsigned shared = 0;
+  void** arguments = nullptr;
+  void** extra = nullptr;
+  CuHandle kernel = nullptr;
+  CuHandle context = nullptr;
+};
+
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 int cuInit(unsigned flags);
@@ -53,6 +64,12 @@ int cuStreamWaitEvent(CuHandle stream, CuHandle event, unsigned flags);
 int cuStreamBeginCapture_v2(CuHandle stream, int mode);
 int cuStreamEndCapture(CuHandle stream, CuHandle* graph);
 int cuStreamIsCapturing(CuHandle stream, int* status);
+int cuGraphCreate(CuHandle* graph, unsigned flags);
+int cuGraphDestroy(CuHandle graph);
+int cuGraphAddKernelNode_v2(CuHandle* node, CuHandle graph, const CuHandle* dependencies,
+                            size_t count, const CuKernelNode* parameters);
+int cuGraphExecKernelNodeSetParams_v2(CuHandle executable, CuHandle node,
+                                      const CuKernelNode* parameters);
 int cuGraphInstantiateWithFlags(CuHandle* executable, CuHandle graph, uint64_t flags);
 int cuGraphLaunch(CuHandle executable, CuHandle stream);
 int cuEventCreate(CuHandle* event, unsigned flags);
