@@ -2,16 +2,17 @@
 
 // The layout in which a constant, quantised matrix is kept. It is the same for every target.
 //
-// The matrix is cut into panels of 16 columns, and a panel into chunks of 32 elements of K. A
-// chunk of b-bit codes is b rows of 16 words, with a word of each column in each row. So a vector
-// has a lane for each column, and no sum ever crosses lanes.
+// The matrix is cut into panels of 32 columns, and a panel into chunks of 32 elements of K. Each
+// buffer is [panel][chunk or group][column], so that a vector has a lane for each column and no
+// sum ever crosses lanes.
+//
+// A column's chunk of b-bit codes is b words. Word i of every chunk lies in stream i, which is such
+// an array: a core reads several streams a quarter faster than one.
 //
 // The bits of a code are split into planes of 8, 4, 2 or 1, widest first. The plane of width w that
-// starts at bit s has rows s to s + w. Byte j of a word holds 8 / w fields, for the elements
+// starts at bit s has words s to s + w. Byte j of a word holds 8 / w fields, for the elements
 // 4 * quad + j of as many consecutive quads, so that one shift and one mask give four codes that
 // are ready for an integer dot product.
-//
-// What a group of elements shares lies in buffers of its own, as [panel][group][column].
 
 #include <cstdint>
 #include <optional>
@@ -20,8 +21,14 @@
 
 namespace ks {
 
-inline constexpr int kPanelColumns = 16;
+inline constexpr int kPanelColumns = 32;
 inline constexpr int kChunkDepth = 32;
+
+// The words from one stream to the next. A gap keeps them out of each other's cache sets.
+constexpr std::int64_t stream_pitch(std::int64_t columns, std::int64_t depth) {
+  const std::int64_t panels = (columns + kPanelColumns - 1) / kPanelColumns;
+  return (panels * (depth / kChunkDepth) | 3) * kPanelColumns;
+}
 
 // A packed factor as  scale * (slope * level(code) + offset).
 struct Packing {

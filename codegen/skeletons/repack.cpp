@@ -39,12 +39,13 @@ Schedule write_repack(KernelWriter& writer, const Config&, Code& body) {
   const std::int64_t depth = kernel.shape.back().constant();
   const std::int64_t panels = (columns - 1) / kPanelColumns + 1;
   const std::int64_t chunks = panels * kPanelColumns * (depth / kChunkDepth);
+  const std::int64_t pitch = stream_pitch(columns, depth);
   const Expr& words = kernel.buffers[codes.buffer].size;
   writer.note_magnitude(words);
 
   Code puts;
-  puts.line(fmt::format("chunk.template put_codes<{}>(b{}, codes);", words.constant() / chunks,
-                        codes.buffer));
+  puts.line(fmt::format("chunk.template put_codes<{}>(b{}, {}, codes);", words.constant() / pitch,
+                        codes.buffer, pitch));
   for (std::size_t i = 1; i < kernel.stores.size(); ++i) {
     const std::string name = fmt::format("shared{}", i);
     functors.packets(name, kernel.stores[i].value, along_depth(1));

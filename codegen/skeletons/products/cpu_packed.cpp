@@ -3,7 +3,7 @@
 //
 //   vectors   rows whose sums stay in registers
 //   rows      in a block, which stays in the second cache
-//   prefetch  how many bytes ahead it asks for the codes
+//   prefetch  how many bytes ahead it asks for each stream of codes
 
 #include <fmt/core.h>
 
@@ -18,7 +18,7 @@ namespace {
 
 constexpr std::int64_t kRowsInEveryTile = 48;  // Every count of vectors divides it.
 constexpr std::int64_t kCachedRowBytes = 384 << 10;
-constexpr std::int64_t kMostGroupsInAStretch = 64;
+constexpr std::int64_t kMostGroupsInAStretch = 32;
 constexpr std::int64_t kRowsInASmallTile = 4;
 
 // As the templates' StagedChunk.
@@ -28,9 +28,9 @@ std::int64_t staged_row_bytes(const PackedProduct& packed) {
 }
 
 SearchSpace space_of(const Problem& problem) {
-  SearchSpace space{{"vectors", {8, 12, 16, 24}},
+  SearchSpace space{{"vectors", {4, 6, 8, 12}},
                     {"rows", powers_of_two(kRowsInEveryTile, 8 * kRowsInEveryTile)},
-                    {"prefetch", {0, 1024, 2048, 4096}}};
+                    {"prefetch", {0, 512, 1024, 2048}}};
   add_tile_and_threads(problem, space);
   return space;
 }
@@ -39,9 +39,9 @@ std::string objection(const Problem&, const Config&) { return {}; }
 
 Config default_of(const Problem& problem, Variant) {
   const std::int64_t cached = kCachedRowBytes / staged_row_bytes(PackedProduct(problem));
-  return {{"vectors", register_count(problem) == 32 ? 16 : 12},
+  return {{"vectors", register_count(problem) == 32 ? 12 : kRowsInASmallTile},
           {"rows", powers_of_two(kRowsInEveryTile, std::min(cached, 8 * kRowsInEveryTile)).back()},
-          {"prefetch", 2048},
+          {"prefetch", 1024},
           {"tile", 1 << 14},
           {"threads", problem.target.processors}};
 }
@@ -67,9 +67,11 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
                                      packed.rows ? packing.zero_point.value() : 0);
   const Expr work =
       depth * kPanelColumns * std::ssize(packed.product.rights) * ceil_div(rows, kRowsInASmallTile);
-  set_phases(schedule,
-             {cpu_launch(config, rows, depth),
-              cpu_launch(config, ceil_div(rows, config.at("rows")) * packed.panels(), work)});
+  set_phases(schedule, {cpu_launch(config, rows, depth),
+                        cpu_launch(config,
+                                   ceil_div(rows, config.at("rows")) *
+                                       ceil_div(packed.shape.columns.count, kPanelColumns),
+                                   work)});
   return schedule;
 }
 

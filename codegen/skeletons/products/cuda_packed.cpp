@@ -1,5 +1,5 @@
-// A few rows times packed matrices, on CUDA. A block takes a panel of each, and four neighbouring
-// threads a chunk of it. Its own parameters:
+// A few rows times packed matrices, on CUDA. A block takes half a panel of each, and four
+// neighbouring threads a chunk of it. Its own parameters:
 //
 //   vectors  that a thread multiplies at once
 //   block    threads, which share out the chunks
@@ -14,7 +14,8 @@ namespace ks {
 namespace {
 
 constexpr int kColumnsOfAThread = 4;
-constexpr std::int64_t kThreadsInAChunk = kPanelColumns / kColumnsOfAThread;
+constexpr int kColumnsOfABlock = kPanelColumns / 2;
+constexpr std::int64_t kThreadsInAChunk = kColumnsOfABlock / kColumnsOfAThread;
 
 bool applies(const Problem& problem, Variant variant) {
   return are_few(ProductShape(problem).rows.count, problem, variant) || PackedProduct(problem).rows;
@@ -52,8 +53,9 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   schedule.constants.insert(schedule.constants.end(), {{"kBlock", block}, {"kVectors", vectors}});
   schedule.resident_blocks = 1;
   // For each matrix, a table and the sums of each warp.
-  const std::int64_t floats = 256 + block / kWarp * vectors * kPanelColumns;
-  set_phases(schedule, {{.tasks = ceil_div(rows, vectors) * packed.panels(),
+  const std::int64_t floats = 256 + block / kWarp * vectors * kColumnsOfABlock;
+  set_phases(schedule, {{.tasks = ceil_div(rows, vectors) *
+                                  ceil_div(packed.shape.columns.count, kColumnsOfABlock),
                          .threads = block,
                          .shared_bytes = 4 * floats * std::ssize(packed.product.rights)}});
   return schedule;

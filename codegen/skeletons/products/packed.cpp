@@ -33,8 +33,10 @@ void write_matrix(ProductWriter& functors, const PackedProduct& packed, std::siz
   functors.define(named("groups"), "auto at", statements);
 
   functors.packets(named("plain_columns"), factor.value, shape.along(shape.columns, 1));
-  functors.bundle(named("matrix"), 3,
-                  fmt::format("packed_matrix(b{}", functors.values()[packing.words].buffer));
+  functors.bundle(
+      named("matrix"), 3,
+      fmt::format("packed_matrix(b{}, {}", functors.values()[packing.words].buffer,
+                  stream_pitch(shape.columns.count.constant(), shape.depth.constant())));
 }
 
 }  // namespace
@@ -87,7 +89,7 @@ Schedule PackedProduct::write(KernelWriter& writer, Code& body, int group_lanes,
   functors.value("format", format(0, cuda ? group_lanes : gemv_lanes(problem)) + "{}");
   const Factor& left = shape.rows.factor;
   const ValueId plain = functors.cast(left.value, DType::Float32);
-  const int width = rows ? (cuda ? 16 : kChunkDepth) : cuda ? 4 : kPanelColumns;
+  const int width = rows ? (cuda ? 16 : kChunkDepth) : cuda ? 4 : 16;
   functors.packets("rows", rows ? rows->codes : plain, shape.along(shape.rows, width), left.checks);
   functors.packets_or_none("row_scales", rows ? rows->scale : kNoValue, shape.along(shape.rows, 1));
   functors.packets("plain_rows", plain, shape.along(shape.rows, 1));

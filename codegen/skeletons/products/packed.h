@@ -22,7 +22,6 @@ struct PackedProduct {
   std::string format(std::size_t which, int lanes) const;
   // Whether one kernel can have all the right factors.
   bool has_one_format() const;
-  Expr panels() const { return ceil_div(shape.columns.count, kPanelColumns); }
   int group() const;  // The elements of K that share the scales of both factors.
 
   const Problem& problem;

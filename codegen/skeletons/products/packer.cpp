@@ -21,7 +21,7 @@ bool is_a_constant_matrix(const ProductShape& shape, const std::vector<bool>& is
   const FactorLines& columns = shape.columns;
   if (!columns.factor.decoded || shape.accumulator != DType::Float32 || !shape.batch_axes.empty() ||
       columns.axes != std::vector{shape.depth_axis - 1} || !columns.count.is_constant() ||
-      columns.count.constant() < kPanelColumns || !shape.depth.is_constant() ||
+      columns.count.constant() < kPanelColumns / 2 || !shape.depth.is_constant() ||
       shape.depth.constant() % kChunkDepth != 0) {
     return false;
   }
@@ -92,11 +92,9 @@ class Packer {
             ? factor.level
             : substituted(values_, factor.level, {factor.code},
                           {values_.convert(Op::Cast, shifted(Op::Sub, packing.code), given.dtype)});
-    const std::int64_t words = depth_ / kChunkDepth * packing.bits;
     const int buffer = store(shifted(Op::Add, narrowed(values_, factor.codes)), DType::UInt32,
-                             words, floor_div(position_, kChunkDepth) * packing.bits, 1);
-    const ValueId codes =
-        values_.convert(Op::Cast, read_codes(buffer, words, packing), DType::UInt8);
+                             kChunkDepth, stream_pitch(columns_, depth_) * packing.bits);
+    const ValueId codes = values_.convert(Op::Cast, read_codes(buffer, packing), DType::UInt8);
     return is_float ? values_.convert(Op::Bitcast, codes, given.dtype) : codes;
   }
 
@@ -109,10 +107,9 @@ class Packer {
 
     const DType dtype = stored_type(id);
     const std::int64_t group = group_of(id);
-    const std::int64_t groups = (depth_ - 1) / group + 1;
-    const Expr row = floor_div(position_, group);
-    const int buffer = store(values_.convert(Op::Cast, id, dtype), dtype, groups, row, group);
-    const ValueId read = values_.load(buffer, dtype, offset(groups, row), kNoValue);
+    const Expr size = ceil_div(columns_, kPanelColumns) * ceil_div(depth_, group) * kPanelColumns;
+    const int buffer = store(values_.convert(Op::Cast, id, dtype), dtype, group, size);
+    const ValueId read = values_.load(buffer, dtype, offset(group), kNoValue);
     return packed_[id] = values_.convert(Op::Cast, read, values_[id].dtype);
   }
 
@@ -135,21 +132,22 @@ class Packer {
   }
 
  private:
-  // In a buffer with so many rows for each panel.
-  Expr offset(std::int64_t rows, const Expr& row) const {
-    return (floor_div(column_, kPanelColumns) * rows + row) * kPanelColumns +
-           mod(column_, kPanelColumns);
+  // In an array that has an entry for each group of a column.
+  Expr offset(std::int64_t group) const {
+    const Expr row =
+        floor_div(column_, kPanelColumns) * ceil_div(depth_, group) + floor_div(position_, group);
+    return row * kPanelColumns + mod(column_, kPanelColumns);
   }
 
-  int store(ValueId value, DType dtype, std::int64_t rows, const Expr& row, std::int64_t group) {
+  int store(ValueId value, DType dtype, std::int64_t group, const Expr& size) {
     const auto buffer = static_cast<int>(kernel_.buffers.size());
-    kernel_.buffers.push_back({dtype, ceil_div(columns_, kPanelColumns) * rows * kPanelColumns});
-    stores_.push_back({buffer, offset(rows, row), value});
+    kernel_.buffers.push_back({dtype, size});
+    stores_.push_back({buffer, offset(group), value});
     groups_.push_back(group);
     return buffer;
   }
 
-  ValueId read_codes(int buffer, std::int64_t words, Packing& packing) {
+  ValueId read_codes(int buffer, Packing& packing) {
     const auto number = [&](const Expr& index) {
       return values_.convert(Op::Cast, values_.index(index), DType::UInt32);
     };
@@ -157,9 +155,8 @@ class Packer {
     ValueId codes = number(0);
     for (int first = 0, width = 0; first < packing.bits; first += width) {
       width = static_cast<int>(std::bit_floor<unsigned>(packing.bits - first));
-      const Expr row =
-          floor_div(position_, kChunkDepth) * packing.bits + first + floor_div(quad, 8 / width);
-      packing.words = values_.load(buffer, DType::UInt32, offset(words, row), kNoValue);
+      const Expr stream = (first + floor_div(quad, 8 / width)) * stream_pitch(columns_, depth_);
+      packing.words = values_.load(buffer, DType::UInt32, stream + offset(kChunkDepth), kNoValue);
       const ValueId shift = number(8 * mod(position_, 4) + width * mod(quad, 8 / width));
       const ValueId field = values_.map(
           Op::And, {values_.map(Op::ShiftRight, {packing.words, shift}), number((1 << width) - 1)});

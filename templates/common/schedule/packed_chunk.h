@@ -1,4 +1,4 @@
-// A chunk of a packed matrix times a few rows. Included after a target's codes.h.
+// A chunk of a packed matrix times a few rows. Included after a target's quad_dots.h.
 #pragma once
 
 #include "common/schedule/panels.h"
@@ -20,7 +20,6 @@ struct PackedFormat {
   static constexpr bool kScaled = Scaled, kSloped = Sloped, kOffset = Offset, kIntegers = Integers;
   static constexpr bool kWeightIsLevel = !Sloped && !Offset;
   static constexpr int kShared = 1 + Sloped + Offset;  // The values of a Group.
-  static constexpr int kChunkWords = Bits * kPanelColumns;
 };
 
 // How many times too large the totals are.
@@ -30,6 +29,7 @@ constexpr float32 kPackedExcess = (Format::kScaled ? kHeadroom : 1) * Levels<For
 template <class Level, class Groups, class Plain>
 struct PackedMatrix {
   const uint32* words;
+  Index pitch;  // From one stream to the next.
   const Level& level;
   const Groups& groups;  // Across the columns, at an element of K.
   const Plain& plain;
@@ -42,67 +42,117 @@ struct PackedMatrix {
 };
 
 template <class Level, class Groups, class Plain>
-KS_INLINE PackedMatrix<Level, Groups, Plain> packed_matrix(const uint32* words, const Level& level,
-                                                           const Groups& groups,
+KS_INLINE PackedMatrix<Level, Groups, Plain> packed_matrix(const uint32* words, Index pitch,
+                                                           const Level& level, const Groups& groups,
                                                            const Plain& plain) {
-  return {words, level, groups, plain};
+  return {words, pitch, level, groups, plain};
 }
 
-// Adds group `G` of a chunk to the totals. For row r, `inputs` has
+// Adds group `G` of a chunk to the totals of some rows with `Count` vectors of columns.
 //
-//   multiply_add(r, k, weights, sums)   with element k of the chunk, in floats
-//   dot(r, G, quads)                    the sum of the levels times its bytes, in integers
-//   scale(r, G), sum(r, G)              of those bytes
-template <class Format, int G, int Rows, class Shared, class Inputs>
-KS_INLINE void add_group(const Vec<uint32, Format::kLanes> (&words)[Format::kBits],
-                         const Levels<Format>& levels, const Shared& shared, const Inputs& inputs,
-                         Vec<float32, Format::kLanes> (&totals)[Rows]) {
-  constexpr int kLanes = Format::kLanes, kQuads = Format::kQuads;
-  using Sums = Vec<float32, kLanes>;
-  const Sums slope = shared.values[Format::kSloped], offset = shared.values[Format::kShared - 1];
-  if constexpr (Format::kIntegers) {
-    Vec<uint8, 4 * kLanes> quads[kQuads];
-    for_constants<kQuads>([&](auto i) KS_LAMBDA {
-      constexpr int kQuad = decltype(i)::kValue;
-      quads[kQuad] = bitcast<uint8>(quad_of<G * kQuads + kQuad>(words));
-    });
+//   quads(c, Constant<q>)   gives a quad of the codes of vector c, and
+//   shared(c)               its Group.
+//
+// For row r, `inputs` has element(r, k) of the chunk in floats, or else a quad(r, q) of bytes and,
+// for a group, their scale(r, g), their sum(r, g), and the start(r, g) of a dot product, which is
+// what the zero point takes off it.
+template <class Format, int G, int Rows, int Count, class Quads, class Shared, class Inputs>
+KS_INLINE void add_integer_group(const Quads& quads, const Shared& shared, const Inputs& inputs,
+                                 Vec<float32, Format::kLanes> (&totals)[Rows][Count]) {
+  constexpr int kLanes = Format::kLanes;
+  const auto all = [](float32 value) KS_LAMBDA { return splat<float32, kLanes>(value); };
+  QuadDots<Format::kMostCode, kLanes> dots[Rows][Count];
+  KS_UNROLL
+  for (int i = 0; i < Rows * Count; ++i)
+    dots[i / Count][i % Count].dots =
+        splat<int32, kLanes>(Format::kZero == 0 ? 0 : inputs.start(i / Count, G));
+  for_constants<Format::kQuads>([&](auto number) KS_LAMBDA {
+    constexpr int kNumber = decltype(number)::kValue, kQuad = G * Format::kQuads + kNumber;
+    Vec<uint8, 4 * kLanes> codes[Count];
+    KS_UNROLL
+    for (int c = 0; c < Count; ++c) codes[c] = bitcast<uint8>(quads(c, Constant<kQuad>{}));
     KS_UNROLL
     for (int r = 0; r < Rows; ++r) {
-      Sums sum = cast<float32>(inputs.dot(r, G, quads));
-      if constexpr (Format::kSloped) sum = mul(sum, slope);
-      if constexpr (Format::kOffset)
-        sum = multiply_add(offset, splat<float32, kLanes>(inputs.sum(r, G)), sum);
-      const Sums scale = splat<float32, kLanes>(inputs.scale(r, G));
-      totals[r] = Format::kScaled ? multiply_add(mul(sum, scale), shared.scale(), totals[r])
-                                  : multiply_add(sum, scale, totals[r]);
+      const auto bytes = bitcast<int8>(splat<int32, kLanes>(inputs.quad(r, kQuad)));
+      KS_UNROLL
+      for (int c = 0; c < Count; ++c) dots[r][c].template add<kNumber>(codes[c], bytes);
     }
-  } else {
-    // One row would be a single chain of dependent additions.
-    constexpr int kChains = Rows == 1 && kLanes > 4 ? 2 : 1;
-    Sums sums[kChains][Rows] = {};
-    for_constants<kQuads>([&](auto i) KS_LAMBDA {
-      constexpr int kQuad = G * kQuads + decltype(i)::kValue;
-      const auto slices = levels(bitcast<typename Format::Code>(quad_of<kQuad>(words)));
-      for_constants<4>([&](auto place) KS_LAMBDA {
-        constexpr int kPlace = decltype(place)::kValue;
-        Sums weights = part<kPlace, kLanes>(slices);
-        if constexpr (Format::kOffset) {
-          weights = Format::kSloped ? multiply_add(weights, slope, offset) : add(weights, offset);
-        } else if constexpr (Format::kSloped) {
-          weights = mul(weights, slope);
-        }
-        KS_UNROLL
-        for (int r = 0; r < Rows; ++r)
-          inputs.multiply_add(r, 4 * kQuad + kPlace, weights, sums[kPlace % kChains][r]);
-      });
-    });
-    KS_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      const Sums sum = kChains == 1 ? sums[0][r] : add(sums[0][r], sums[kChains - 1][r]);
-      totals[r] =
-          Format::kScaled ? multiply_add(sum, shared.scale(), totals[r]) : add(sum, totals[r]);
-    }
+  });
+  KS_UNROLL
+  for (int i = 0; i < Rows * Count; ++i) {
+    const int r = i / Count, c = i % Count;
+    const auto group = shared(c);
+    auto sum = cast<float32>(dots[r][c].total());
+    if constexpr (Format::kSloped) sum = mul(sum, group.values[1]);
+    if constexpr (Format::kOffset)
+      sum = multiply_add(group.values[Format::kShared - 1], all(inputs.sum(r, G)), sum);
+    const auto scale = all(inputs.scale(r, G));
+    totals[r][c] = Format::kScaled ? multiply_add(mul(sum, scale), group.scale(), totals[r][c])
+                                   : multiply_add(sum, scale, totals[r][c]);
   }
+}
+
+template <class Format, int G, int Rows, int Count, class Quads, class Shared, class Inputs>
+KS_INLINE void add_float_group(const Quads& quads, const Levels<Format>& levels,
+                               const Shared& shared, const Inputs& inputs,
+                               Vec<float32, Format::kLanes> (&totals)[Rows][Count]) {
+  constexpr int kLanes = Format::kLanes;
+  using Sums = Vec<float32, kLanes>;
+  // One row's sums would be too few chains of dependent additions to keep a core busy.
+  constexpr int kChains = Rows == 1 ? Count : 1;
+  Sums sums[kChains][Rows][Count] = {};
+  for_constants<Format::kQuads>([&](auto number) KS_LAMBDA {
+    constexpr int kQuad = G * Format::kQuads + decltype(number)::kValue;
+    Vec<typename Format::Code, 4 * kLanes> codes[Count];
+    KS_UNROLL
+    for (int c = 0; c < Count; ++c)
+      codes[c] = bitcast<typename Format::Code>(quads(c, Constant<kQuad>{}));
+    for_constants<4>([&](auto place) KS_LAMBDA {
+      constexpr int kPlace = decltype(place)::kValue;
+      Sums weights[Count];
+      KS_UNROLL
+      for (int c = 0; c < Count; ++c) {
+        const auto group = shared(c);
+        const Sums level = part<kPlace, kLanes>(levels(codes[c]));
+        const Sums slope = group.values[Format::kSloped],
+                   offset = group.values[Format::kShared - 1];
+        weights[c] = Format::kSloped && Format::kOffset ? multiply_add(level, slope, offset)
+                     : Format::kSloped                  ? mul(level, slope)
+                     : Format::kOffset                  ? add(level, offset)
+                                                        : level;
+      }
+      KS_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        const Sums element = splat<float32, kLanes>(inputs.element(r, 4 * kQuad + kPlace));
+        KS_UNROLL
+        for (int c = 0; c < Count; ++c)
+          accumulate(weights[c], element, sums[kPlace % kChains][r][c]);
+      }
+    });
+  });
+  KS_UNROLL
+  for (int i = 0; i < Rows * Count; ++i) {
+    const int r = i / Count, c = i % Count;
+    const Sums sum = kChains == 1 ? sums[0][r][c] : add(sums[0][r][c], sums[kChains - 1][r][c]);
+    totals[r][c] = Format::kScaled ? multiply_add(sum, shared(c).scale(), totals[r][c])
+                                   : add(sum, totals[r][c]);
+  }
+}
+
+// All the groups of a chunk, where shared(c, g) gives each one's values.
+template <class Format, int Rows, int Count, class Quads, class Shared, class Inputs>
+KS_INLINE void add_chunk(const Quads& quads, const Levels<Format>& levels, const Shared& shared,
+                         const Inputs& inputs,
+                         Vec<float32, Format::kLanes> (&totals)[Rows][Count]) {
+  for_constants<Format::kGroups>([&](auto g) KS_LAMBDA {
+    constexpr int kGroup = decltype(g)::kValue;
+    const auto of_group = [&](int c) KS_LAMBDA { return shared(c, kGroup); };
+    if constexpr (Format::kIntegers) {
+      add_integer_group<Format, kGroup>(quads, of_group, inputs, totals);
+    } else {
+      add_float_group<Format, kGroup>(quads, levels, of_group, inputs, totals);
+    }
+  });
 }
 
 }  // namespace ks

@@ -6,7 +6,7 @@
 
 namespace ks {
 
-constexpr int kPanelColumns = 16, kChunkDepth = 32, kChunkQuads = kChunkDepth / 4;
+constexpr int kPanelColumns = 32, kChunkDepth = 32, kChunkQuads = kChunkDepth / 4;
 
 // The plane that starts at bit `First` of a code.
 template <int Bits, int First>
@@ -18,16 +18,16 @@ struct Plane {
   static constexpr int kNext = First + kWidth;
 };
 
-// The four codes of a quad in each lane, from a chunk's rows.
+// The four codes of a quad in each lane, from a chunk's words.
 template <int Quad, int First = 0, int Bits, int N>
-KS_INLINE Vec<uint32, N> quad_of(const Vec<uint32, N> (&rows)[Bits]) {
+KS_INLINE Vec<uint32, N> quad_of(const Vec<uint32, N> (&words)[Bits]) {
   using P = Plane<Bits, First>;
   constexpr int kAt = Quad % P::kFields * P::kWidth;
-  auto codes = rows[First + Quad / P::kFields];
+  auto codes = words[First + Quad / P::kFields];
   if constexpr (kAt > First) codes = bitwise_right_shift(codes, splat<uint32, N>(kAt - First));
   if constexpr (kAt < First) codes = bitwise_left_shift(codes, splat<uint32, N>(First - kAt));
   if constexpr (Bits < 8) codes = bitwise_and(codes, splat<uint32, N>(P::kMask << First));
-  if constexpr (P::kNext < Bits) codes = bitwise_or(codes, quad_of<Quad, P::kNext>(rows));
+  if constexpr (P::kNext < Bits) codes = bitwise_or(codes, quad_of<Quad, P::kNext>(words));
   return codes;
 }
 
@@ -38,9 +38,9 @@ struct ChunkToPack {
   Index column, chunk;
 
   template <int Bits, class Codes>
-  KS_INLINE void put_codes(uint32* words, const Codes& codes) const {
+  KS_INLINE void put_codes(uint32* words, Index pitch, const Codes& codes) const {
     const auto quads = bitcast<uint32>(codes(Packet<kChunkDepth, true>{source(), 0, chunk}));
-    put_plane<Bits, 0>(words + place(Config::kDepth / kChunkDepth * Bits, chunk * Bits), quads);
+    put_plane<Bits, 0>(words + place(Config::kDepth / kChunkDepth, chunk), pitch, quads);
   }
 
   // What each group that starts in the chunk shares.
@@ -63,17 +63,18 @@ struct ChunkToPack {
   }
 
   template <int Bits, int First>
-  static KS_INLINE void put_plane(uint32* rows, const Vec<uint32, kChunkQuads>& quads) {
+  static KS_INLINE void put_plane(uint32* words, Index pitch,
+                                  const Vec<uint32, kChunkQuads>& quads) {
     using P = Plane<Bits, First>;
     KS_UNROLL
-    for (int row = 0; row < P::kWidth; ++row) {
+    for (int i = 0; i < P::kWidth; ++i) {
       uint32 word = 0;
       KS_UNROLL
       for (int field = 0; field < P::kFields; ++field)
-        word |= (lane(quads, row * P::kFields + field) >> First & P::kMask) << field * P::kWidth;
-      rows[(First + row) * kPanelColumns] = word;
+        word |= (lane(quads, i * P::kFields + field) >> First & P::kMask) << field * P::kWidth;
+      words[(First + i) * pitch] = word;
     }
-    if constexpr (P::kNext < Bits) put_plane<Bits, P::kNext>(rows, quads);
+    if constexpr (P::kNext < Bits) put_plane<Bits, P::kNext>(words, pitch, quads);
   }
 };
 

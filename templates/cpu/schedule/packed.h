@@ -2,6 +2,7 @@
 // the second, a task is a block of tiles times a panel of each matrix.
 #pragma once
 
+#include "cpu/schedule/quad_dots.h"
 #include "cpu/schedule/staged_rows.h"
 
 #include "common/schedule/packed_chunk.h"
@@ -15,44 +16,44 @@ using PanelSums = Vec<float32, kPanelColumns>;
 // Adds some chunks of a panel times a tile. It is not inlined, so that it has all the registers to
 // itself, and is compiled once however many matrices there are.
 template <class Format, int Rows, int Prefetch>
-__attribute__((noinline)) void multiply_panel(const uint32* words, const PanelGroup<Format>* groups,
+__attribute__((noinline)) void multiply_panel(const uint32* words, Index pitch,
+                                              const PanelGroup<Format>* groups,
                                               const StagedChunk<Format>* inputs, int chunks,
                                               const Levels<Format>& levels, bool starts,
                                               PanelSums* totals) {
-  constexpr int kLanes = Format::kLanes, kParts = kPanelColumns / kLanes;
-  Vec<float32, kLanes> sums[kParts][Rows] = {};
+  // Each broadcast of an input serves two registers of columns, or else loads would be the limit.
+  constexpr int kLanes = Format::kLanes, kCount = 2, kParts = kPanelColumns / (kCount * kLanes);
+  Vec<float32, kLanes> sums[kParts][Rows][kCount] = {};
   for (int chunk = 0; chunk < chunks; ++chunk) {
-    if constexpr (Prefetch > 0) prefetch<Format::kChunkWords>(words + Prefetch / 4);
-    const auto add_part = [&](int p) KS_LAMBDA {
-      Vec<uint32, kLanes> rows[Format::kBits];
-      KS_UNROLL
-      for (int i = 0; i < Format::kBits; ++i)
-        rows[i] = load<kLanes>(words + i * kPanelColumns + p * kLanes);
-      for_constants<Format::kGroups>([&](auto g) KS_LAMBDA {
-        const auto* const values = reinterpret_cast<const float32*>(groups + decltype(g)::kValue);
-        Group<float32, kLanes, Format::kShared> shared;
+    KS_UNROLL
+    for (int i = 0; Prefetch > 0 && i < Format::kBits; ++i)
+      prefetch<kPanelColumns>(words + i * pitch + Prefetch / 4);
+#pragma GCC unroll 1
+    for (int p = 0; p < kParts; ++p) {
+      const auto quads = [&](int c, auto quad) KS_LAMBDA {
+        Vec<uint32, kLanes> own[Format::kBits];
+        KS_UNROLL
+        for (int i = 0; i < Format::kBits; ++i)
+          own[i] = load<kLanes>(words + i * pitch + (p * kCount + c) * kLanes);
+        return quad_of<decltype(quad)::kValue>(own);
+      };
+      const auto shared = [&](int c, int g) KS_LAMBDA {
+        const auto* const values = reinterpret_cast<const float32*>(groups + g);
+        Group<float32, kLanes, Format::kShared> group;
         KS_UNROLL
         for (int i = 0; i < Format::kShared; ++i)
-          shared.values[i] = load<kLanes>(values + i * kPanelColumns + p * kLanes);
-        add_group<Format, decltype(g)::kValue>(rows, levels, shared, StagedRows<Format>{inputs},
-                                               sums[p]);
-      });
-    };
-    // Only one row's sums fit in registers for all the parts.
-    if constexpr (Rows == 1) {
-      for_constants<kParts>([&](auto p) KS_LAMBDA { add_part(decltype(p)::kValue); });
-    } else {
-#pragma GCC unroll 1
-      for (int p = 0; p < kParts; ++p) add_part(p);
+          group.values[i] = load<kLanes>(values + i * kPanelColumns + (p * kCount + c) * kLanes);
+        return group;
+      };
+      add_chunk<Format>(quads, levels, shared, StagedRows<Format>{inputs}, sums[p]);
     }
-    words += Format::kChunkWords;
+    words += kPanelColumns;
     groups += Format::kGroups;
     inputs += Rows;
   }
-  KS_UNROLL
-  for (int i = 0; i < Rows * kParts; ++i) {
+  for (int i = 0; i < Rows * kParts * kCount; ++i) {
     float32* const total = reinterpret_cast<float32*>(totals) + i * kLanes;
-    const auto sum = sums[i % kParts][i / kParts];
+    const auto sum = sums[i / kCount % kParts][i / kCount / kParts][i % kCount];
     store(total, starts ? sum : add(sum, load<kLanes>(total)));
   }
 }
@@ -68,7 +69,8 @@ struct RowTiles {
 
   KS_INLINE Index end_of_large() const { return rows - residue(rows, Config::kVectors); }
   KS_INLINE Index top_of(Index row) const {
-    return row - residue(row, row < end_of_large() ? Config::kVectors : kSmall);
+    return row - (row < end_of_large() ? residue(row, Config::kVectors)
+                                       : residue(row - end_of_large(), kSmall));
   }
   KS_INLINE int height(Index top) const {
     return top < end_of_large() ? Config::kVectors : top + 1 == rows ? 1 : kSmall;
@@ -99,10 +101,10 @@ struct RowTiles {
         groups[g] = matrix.groups(
             Packet<kPanelColumns, true>{chunk * kChunkDepth + g * Format::kGroup, 0, panel});
       }
-      const uint32* const words = matrix.words + (panel * kChunks + chunk) * Format::kChunkWords;
+      const uint32* const words = matrix.words + (panel * kChunks + chunk) * kPanelColumns;
       for (Index top = first; top < end; top += height(top)) {
-        multiplier(height(top))(words, groups, at(top, chunk), count, levels, chunk == 0,
-                                totals + (top - first));
+        multiplier(height(top))(words, matrix.pitch, groups, at(top, chunk), count, levels,
+                                chunk == 0, totals + (top - first));
       }
     }
   }

@@ -1,38 +1,29 @@
-// A few rows times packed matrices, on CUDA. A block takes a panel of each matrix. A thread has
-// four of its columns, so that it loads 16 bytes at a time, and every so many of its chunks.
+// A few rows times packed matrices, on CUDA. A block takes half a panel of each matrix. A thread
+// has four of its columns, so that it loads 16 bytes at a time, and every so many of its chunks.
 #pragma once
 
-#include "cuda/schedule/codes.h"
+#include "cuda/schedule/quad_dots.h"
 
 #include "common/schedule/packed_chunk.h"
 
 namespace ks {
 
-// A chunk of each row of a block, as add_group() takes them. Equal loads are made once.
+// A chunk of each row of a block, as add_chunk() takes them. Equal loads are made once.
 template <class Format, class Rows, class Scales>
 struct RowChunks {
-  using Sums = Vec<float32, Format::kLanes>;
-  using Dots = Vec<int32, Format::kLanes>;
-  using Bytes = Vec<uint8, 4 * Format::kLanes>;
-
   const Rows& rows;
   const Scales& scales;
   Index top, last, chunk;
 
-  KS_INLINE void multiply_add(int r, int k, const Sums& weights, Sums& sums) const {
-    const auto elements = rows(Packet<4, true>{row(r), 0, chunk * kChunkQuads + k / 4});
-    sums = ks::multiply_add(weights, splat<float32, Format::kLanes>(lane(elements, k % 4)), sums);
+  KS_INLINE float32 element(int r, int k) const {
+    return lane(rows(Packet<4, true>{row(r), 0, chunk * kChunkQuads + k / 4}), k % 4);
   }
 
-  KS_INLINE Dots dot(int r, int g, const Bytes (&codes)[Format::kQuads]) const {
-    Dots dots = splat<int32, Format::kLanes>(Format::kZero == 0 ? 0 : -Format::kZero * total(r, g));
-    KS_UNROLL
-    for (int i = 0; i < Format::kQuads; ++i)
-      dots = dot_bytes<255>(codes[i], bitcast<int8>(splat<int32, Format::kLanes>(quad(r, g, i))),
-                            dots);
-    return dots;
+  KS_INLINE int32 quad(int r, int q) const {
+    return lane(bitcast<int32>(rows(Packet<16, true>{row(r), 0, 2 * chunk + q / 4})), q % 4);
   }
 
+  KS_INLINE int32 start(int r, int g) const { return -Format::kZero * total(r, g); }
   KS_INLINE float32 sum(int r, int g) const { return float32(total(r, g)); }
 
   KS_INLINE float32 scale(int r, int g) const {
@@ -46,17 +37,12 @@ struct RowChunks {
  private:
   KS_INLINE Index row(int r) const { return least(top + r, last); }
 
-  KS_INLINE int32 quad(int r, int g, int i) const {
-    const int number = g * Format::kQuads + i;
-    return lane(bitcast<int32>(rows(Packet<16, true>{row(r), 0, 2 * chunk + number / 4})),
-                number % 4);
-  }
-
   KS_INLINE int32 total(int r, int g) const {
     Vec<int32, 1> sum{};
     KS_UNROLL
     for (int i = 0; i < Format::kQuads; ++i)
-      sum = dot_bytes<1>(splat<uint8, 4>(1), bitcast<int8>(splat<int32, 1>(quad(r, g, i))), sum);
+      sum = dot_bytes<1>(splat<uint8, 4>(1),
+                         bitcast<int8>(splat<int32, 1>(quad(r, g * Format::kQuads + i))), sum);
     return lane(sum, 0);
   }
 };
@@ -67,10 +53,11 @@ KS_INLINE void packed(Tasks tasks, Phase, const Extents& extents, Format, const 
                       const Scales& scales, const Plain& plain_rows, const Results& results,
                       const Matrices&... matrices) {
   constexpr int kCount = sizeof...(Matrices), kVectors = Config::kVectors, kLanes = Format::kLanes;
-  constexpr int kAcross = kPanelColumns / kLanes, kWarps = Config::kBlock / kWarp;
+  constexpr int kColumns = kPanelColumns / 2;
+  constexpr int kAcross = kColumns / kLanes, kWarps = Config::kBlock / kWarp;
   constexpr int kChunks = Config::kDepth / kChunkDepth;
   struct Shared {
-    float32 parts[kCount][kWarps][kVectors][kPanelColumns];
+    float32 parts[kCount][kWarps][kVectors][kColumns];
     float32 tables[kCount][256];
   };
   Shared& shared = shared_as<Shared>();
@@ -86,32 +73,36 @@ KS_INLINE void packed(Tasks tasks, Phase, const Extents& extents, Format, const 
     __syncthreads();
   }
 
-  const Index panels = ceil_quotient(extents.columns, kPanelColumns);
-  const Index panel = residue(tasks.block, panels), top = quotient(tasks.block, panels) * kVectors;
+  const Index across = ceil_quotient(extents.columns, kColumns);
+  const Index left = residue(tasks.block, across) * kColumns;
+  const Index top = quotient(tasks.block, across) * kVectors;
   const int neighbour = tasks.thread % kAcross;
-  Vec<float32, kLanes> sums[kCount][kVectors] = {};
+  const Index own = left + neighbour * kLanes;
+  const Index start =
+      quotient(own, kPanelColumns) * kChunks * kPanelColumns + residue(own, kPanelColumns);
+  Vec<float32, kLanes> sums[kCount][kVectors][1] = {};
   KS_NO_UNROLL
   for (int chunk = tasks.thread / kAcross; chunk < kChunks; chunk += Config::kBlock / kAcross) {
     const RowChunks<Format, Rows, Scales> inputs{rows, scales, top, extents.rows - 1, chunk};
     for_each_matrix([&](const auto& matrix, int i) KS_LAMBDA {
-      const uint32* const first = matrix.words + (panel * kChunks + chunk) * Format::kChunkWords;
       Vec<uint32, kLanes> words[Format::kBits];
       KS_UNROLL
-      for (int row = 0; row < Format::kBits; ++row)
-        words[row] = load<kLanes, 16>(first + row * kPanelColumns + neighbour * kLanes);
-      for_constants<Format::kGroups>([&](auto g) KS_LAMBDA {
-        constexpr int kNumber = decltype(g)::kValue;
-        const Packet<kLanes, true> at{chunk * kChunkDepth + kNumber * Format::kGroup, 0,
-                                      panel * kAcross + neighbour};
-        add_group<Format, kNumber>(words, Levels<Format>{shared.tables[i]}, matrix.groups(at),
-                                   inputs, sums[i]);
-      });
+      for (int w = 0; w < Format::kBits; ++w)
+        words[w] =
+            load<kLanes, 16>(matrix.words + start + chunk * kPanelColumns + w * matrix.pitch);
+      const auto quads = [&](int, auto quad)
+                             KS_LAMBDA { return quad_of<decltype(quad)::kValue>(words); };
+      const auto groups = [&](int, int g) KS_LAMBDA {
+        return matrix.groups(Packet<kLanes, true>{chunk * kChunkDepth + g * Format::kGroup, 0,
+                                                  quotient(own, kLanes)});
+      };
+      add_chunk<Format>(quads, Levels<Format>{shared.tables[i]}, groups, inputs, sums[i]);
     });
   }
 
   KS_UNROLL
   for (int i = 0; i < kCount * kVectors; ++i) {
-    auto sum = sums[i / kVectors][i % kVectors];
+    auto sum = sums[i / kVectors][i % kVectors][0];
     KS_UNROLL
     for (int other = kAcross; other < kWarp; other *= 2) sum = add(sum, shuffle_xor(sum, other));
     if (tasks.thread % kWarp < kAcross)
@@ -120,9 +111,9 @@ KS_INLINE void packed(Tasks tasks, Phase, const Extents& extents, Format, const 
   }
   __syncthreads();
   KS_NO_UNROLL
-  for (int place = tasks.thread; place < kVectors * kPanelColumns; place += Config::kBlock) {
-    const int v = place / kPanelColumns, column = place % kPanelColumns;
-    const Packet<1, true> at{top + v, 0, panel * kPanelColumns + column};
+  for (int place = tasks.thread; place < kVectors * kColumns; place += Config::kBlock) {
+    const int v = place / kColumns, column = place % kColumns;
+    const Packet<1, true> at{top + v, 0, left + column};
     if (at.line >= extents.rows || at.packet >= extents.columns) continue;
     Vec<float32, 1> totals[kCount];
     for_each_matrix([&](const auto& matrix, int i) KS_LAMBDA {
