@@ -173,7 +173,8 @@ def test_a_cache_is_updated_in_place(backend):
 
     arguments = torch.randn(50, 8), torch.tensor([7]), torch.randn(1, 8)
     backend.check(step, *arguments, fallback=True)
-    assert len(backend.explain(step, *arguments, fallback=True).kernels) == 1
+    kernels = backend.explain(step, *arguments, fallback=True).kernels
+    assert [kernel.ops for kernel in kernels if kernel.skeleton != "product"] == [["index_put"]]
 
 
 @pytest.mark.parametrize("column_major", [False, True])
