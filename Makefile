@@ -73,6 +73,7 @@ format: test-tools
 
 gpu-kit: portable
 	$(CTEST) --tests-regex OpCases.Generate
+	PYTHONPATH=$(BUILD)/python $(KERNSMITH_VENV)/bin/python tests/kit/record.py $(BUILD)/recordings
 	@packages=$$(scripts/install.sh kit-packages) && \
 	  scripts/pack-gpu-kit.sh $(BUILD) $(BUILD)/gpu-kit "$$packages"
 

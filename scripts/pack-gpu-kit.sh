@@ -3,11 +3,11 @@
 # Makes the folder KIT from a finished build. It runs, wherever it is moved, with no network and no
 # build, on a machine whose C and C++ runtimes are at least as new as this one's. PACKAGES is a
 # folder of the Python packages that its tests need beside PyTorch. With it, the kit has the module
-# on the stable ABI, and without it the one for this build's Python.
+# on the stable ABI and BUILD/recordings, and without it the module for this build's Python.
 set -euo pipefail
 build=$(realpath "$1") kit=$(realpath -m "$2") packages=${3:+$(realpath "$3")}
 cd "$(dirname "$0")/.."
-readonly max_bytes=50000000
+readonly max_bytes=60000000
 
 if [[ -e $kit ]]; then
   [[ -x $kit/run && -x $kit/bin/kernsmith ]] || { echo "$kit is there, and is no kit" >&2 && exit 1; }
@@ -26,12 +26,13 @@ cp "$build/lib/libkernsmith-sim.so" "$kit/lib"
 # To the Python tests, the kit is both the checkout and the build. The package finds the programs
 # and the simulator from where its module lies.
 copy_python() { tar --create --dereference --exclude=__pycache__ "${@:2}" | tar --extract -C "$1"; }
-copy_python "$kit" pyproject.toml tests/{conftest.py,backend,python}
+copy_python "$kit" pyproject.toml tests/{conftest.py,backend,kit/replay.py,python}
 copy_python "$kit/python" -C python kernsmith
 cp -r "$build/python/kernsmith.dist-info" bench/gpu/kit_report.py "$kit/python"
 ln -s ../../bin/{kernsmith,kernsmith-worker} ../../lib/libkernsmith-sim.so "$kit/python/kernsmith"
 if [[ -n $packages ]]; then
   cp "$build/python/kernsmith/_core.abi3.so" "$kit/python/kernsmith"
+  cp -r "$build/recordings" "$kit"
   # pytest's colours are most of their bytes, and import as well from an archive.
   copy_python "$kit/python" -C "$packages" --exclude=./bin --exclude=./pygments .
   python3 -m zipfile --create "$kit/python/pygments.zip" "$packages/pygments"

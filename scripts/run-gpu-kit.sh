@@ -2,15 +2,15 @@
 # usage: run [DEVICE [REPORT]]
 #
 # Runs Kernsmith's CUDA tests, examples and benchmarks on DEVICE (cuda[:N], the default, or
-# sim[:sm_XX]) within 8 minutes, and writes REPORT (report.json) and a log beside it. It needs
+# sim[:sm_XX]) within 10 minutes, and writes REPORT (report.json) and a log beside it. It needs
 # NVRTC: set KERNSMITH_NVRTC to its folder if it is not found. KERNSMITH_KIT_STEPS chooses among
-# backend streams cupy sanitizer tests examples latency pytorch suite. README.md has the rest.
+# backend streams cupy sanitizer models tests examples latency pytorch suite. README.md has the rest.
 set -uo pipefail
 kit=$(dirname "$(realpath "$0")")
 device=${1:-cuda} report=${2:-report.json}
-limit=${KERNSMITH_KIT_SECONDS:-470} budget=${KERNSMITH_KIT_BUDGET:-3s}
+limit=${KERNSMITH_KIT_SECONDS:-550} budget=${KERNSMITH_KIT_BUDGET:-3s}
 python=${KERNSMITH_KIT_PYTHON:-python3}
-all="backend streams cupy sanitizer tests examples latency pytorch suite"
+all="backend streams cupy sanitizer models tests examples latency pytorch suite"
 chosen=" ${KERNSMITH_KIT_STEPS:-$all} "
 if (($# > 2)) || [[ ! $device =~ ^(cuda(:[0-9]+)?|sim(:sm_[0-9]+)?)$ || ! $limit =~ ^[1-9][0-9]{0,4}$ ||
   ! $chosen =~ ^(\ +(${all// /|}))+\ +$ ]]; then
@@ -38,7 +38,9 @@ is_chosen() {
 }
 
 # Each part of the run has a share of the time, and what it leaves goes to the later ones.
-declare -A shares=([python]=25 [tests]=25 [examples]=7 [latency]=3 [pytorch]=14 [suite]=26)
+declare -A shares=(
+  [python]=115 [models]=80 [tests]=115 [examples]=35 [latency]=15 [pytorch]=65 [suite]=125
+)
 is_chosen backend streams cupy sanitizer && chosen+="python "
 whole=0 used=0 mark=$limit
 for part in "${!shares[@]}"; do is_chosen "$part" && ((whole += shares[$part])); done
@@ -106,6 +108,13 @@ run_python() {
   wait
 }
 
+run_models() {
+  local under=()
+  start_pytest models "$kit/tests/kit/replay.py" -n $(($(nproc) < 16 ? $(nproc) : 16)) \
+    --dist=worksteal -k "${KERNSMITH_KIT_MODELS:-}"
+  wait
+}
+
 # Compiling takes most of the tests' time, so several processes share them.
 run_tests() {
   local shard shards=$(($(nproc) < 16 ? $(nproc) : 16))
@@ -143,6 +152,7 @@ run_benchmarks() {
 
 if step doctor 10 "$kit/bin/kernsmith" doctor --device "$device" --json; then
   begins python && run_python
+  begins models && run_models
   begins tests && run_tests
   begins examples && run_examples
   run_benchmarks

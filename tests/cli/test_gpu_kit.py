@@ -51,7 +51,7 @@ def goals(kit, *flags, device="sim"):
 
 
 def test_it_is_small_and_loads_only_its_own_libraries_and_the_runtimes(kit):
-    assert sum(file.lstat().st_size for file in kit.rglob("*")) < 50e6
+    assert sum(file.lstat().st_size for file in kit.rglob("*")) < 60e6
     listing = subprocess.check_output(["ldd", *(kit / "bin").iterdir()], text=True)
     outside = {
         line.split()[0].split(".")[0]
@@ -98,17 +98,21 @@ def test_its_python_part_runs_on_the_simulator(source_dir, build_dir, tmp_path):
         "KIT_PYTHON_VERSION": sysconfig.get_python_version(),
     }
     packages = subprocess.check_output(command, env=os.environ | places, text=True).strip()
+    record = [sys.executable, source_dir / "tests/kit/record.py", build_dir / "recordings"]
+    subprocess.run(record, check=True)
     pack = [source_dir / "scripts/pack-gpu-kit.sh", build_dir, tmp_path / "kit", packages]
     subprocess.run(pack, check=True)
     env = {
         "KERNSMITH_CXX": "",
-        "KERNSMITH_KIT_STEPS": "backend streams cupy sanitizer",
+        "KERNSMITH_KIT_STEPS": "backend streams cupy sanitizer models",
+        "KERNSMITH_KIT_MODELS": "qwen3 or Q4_K",
         "KERNSMITH_KIT_TESTS": "sim and (test_stories or hot_swap)",
     }
     status, steps = run(tmp_path / "kit", tmp_path, "sim", env=env)
     assert status == 0, (tmp_path / "report.log").read_text()[-4000:]
-    assert list(steps) == ["doctor", "backend", "streams", "cupy"]
+    assert list(steps) == ["doctor", "backend", "streams", "cupy", "models"]
     assert len(steps["backend"]["result"]["passed"]) > 20
+    assert len(steps["models"]["result"]["passed"]) == 2
     assert steps["streams"]["result"]["passed"]
     assert steps["cupy"]["result"]["skipped"]
 

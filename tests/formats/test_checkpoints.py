@@ -14,8 +14,15 @@ from kernsmith.models.checkpoints.quantized import quantized_weights
 from safetensors.torch import save_file
 
 QUICK = "fp8-blocks"
-DEVICES = [x for x in ("cpu", "sim") if x in os.environ.get("KERNSMITH_TEST_DEVICES", x)]
 EVERY_CASE = [pytest.param(x, marks=() if x == QUICK else pytest.mark.slow) for x in CASES]
+# A model takes half a minute to compile for the simulator.
+SIMULATED = "gptq4-act-order-partial-group", "awq", "nf4-nested", "int8-token-inputs", QUICK
+MODELS = [
+    pytest.param(name, device, marks=() if (name, device) == (QUICK, "cpu") else pytest.mark.slow)
+    for device, names in (("cpu", CASES), ("sim", SIMULATED))
+    if device in os.environ.get("KERNSMITH_TEST_DEVICES", device)
+    for name in names
+]
 
 
 @pytest.fixture
@@ -82,10 +89,7 @@ def write_model(folder, settings, maker):
     return model
 
 
-@pytest.mark.parametrize(
-    "device", [pytest.param(x, marks=[pytest.mark.slow] * (x != "cpu")) for x in DEVICES]
-)
-@pytest.mark.parametrize("name", EVERY_CASE)
+@pytest.mark.parametrize(("name", "device"), MODELS)
 def test_a_model_gives_its_makers_logits(name, case, device, tmp_path, db):
     ids = torch.randint(96, (2, 5))
     expected = write_model(tmp_path, *case)(ids).logits
