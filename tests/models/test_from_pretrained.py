@@ -32,11 +32,17 @@ def ours(load, path):
     return load(path)
 
 
-def test_padded_batches_generate_on_each_device(load, path, theirs, device):
-    model = load(path, device=device)
-    assert isinstance(model, transformers.LlamaForCausalLM)
-    assert_same_logits(model, theirs, **padded(3, 7))
-    assert_same_generation(model, theirs, **padded(3, 7))
+def test_padded_batches(ours, theirs):
+    assert isinstance(ours, transformers.LlamaForCausalLM)
+    assert_same_logits(ours, theirs, **padded(3, 7))
+    assert_same_generation(ours, theirs, **padded(3, 7))
+
+
+@pytest.mark.slow
+def test_each_device_at_each_count_of_rows(load, path, theirs, device):
+    ours = load(path, device=device)
+    for batch, length in (1, 1), (1, 2), (3, 7), (2, 254):
+        assert_same_generation(ours, theirs, 4, **padded(batch, length))
 
 
 def test_any_run_of_lengths_is_one_program(ours, theirs):
