@@ -61,6 +61,23 @@ def test_from_safetensors(load, device, tmp_path, family):
     assert_same_model(load(tmp_path, device=device), theirs)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_llama_cpp_reads_our_test_files_as_the_same_models(
+    source_dir, monkeypatch, tmp_path, family
+):
+    monkeypatch.syspath_prepend(source_dir / "bench/peers")
+    from generation import llama
+
+    windowless = (
+        {"sliding_window": None} if family in ("mistral", "phi3") else {}
+    )  # As it runs them.
+    theirs, ids = tiny_model(family, **FAMILIES[family] | windowless), prompt(1, 20)
+    model = llama.Model(write_gguf(theirs, tmp_path / "model.gguf", lambda _: "F32"))
+    context = llama.Context(model, threads=1, capacity=256)
+    got = torch.tensor(context.feed(ids.numpy(), all_logits=True))
+    assert relative_error(got, theirs(ids).logits[0]) < 0.01  # Its attention is in float16.
+
+
 def test_each_tensor_has_its_own_type(load, device, tmp_path):
     kinds = {
         "token_embd": "Q5_1",

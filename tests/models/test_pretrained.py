@@ -8,6 +8,7 @@ import torch
 from agreement import assert_close
 from tiny import write_gguf
 from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.modeling_gguf_pytorch_utils import load_gguf_checkpoint
 
 pytestmark = pytest.mark.slow
 
@@ -33,9 +34,9 @@ def test_by_its_name_on_the_hub(load, theirs, ids):
 
 
 def test_as_transformers_reads_the_same_gguf_file(load, theirs, ids, tmp_path):
-    write_gguf(theirs, tmp_path / "model.gguf")
-    theirs = AutoModelForCausalLM.from_pretrained(tmp_path, gguf_file="model.gguf").float()
-    expected = theirs(ids).logits.detach()
+    read = load_gguf_checkpoint(write_gguf(theirs, tmp_path / "model.gguf"), True, theirs)
+    assert theirs.load_state_dict(read["tensors"], strict=False).missing_keys == ["lm_head.weight"]
+    expected = theirs(ids).logits
     assert_close(load(tmp_path, gguf_file="model.gguf")(ids).logits, expected, 1e-3)
 
     got = load(tmp_path / "model.gguf", activations="int8")(ids).logits

@@ -95,6 +95,8 @@ def _add_sizes(writer, config):
     writer.add_key_length(config.head_dim)
     writer.add_value_length(config.head_dim)
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    writer.add_tokenizer_model("none")
+    writer.add_vocab_size(config.vocab_size)
     writer.add_pad_token_id(config.pad_token_id)
     writer.add_bos_token_id(config.bos_token_id)
     writer.add_eos_token_id(config.eos_token_id)
