@@ -191,6 +191,11 @@ class Placer {
   // What follows a schedule is written by that kernel for nothing. Integers may be packed fields.
   bool is_costly_factor(NodeId id) const {
     const Cone& cone = cones_[id];
+    // A cache that grows by concatenation is written anyway.
+    if (graph_[id].kind == NodeKind::Concat &&
+        std::ranges::count(graph_.outputs, id, &Output::node) != 0) {
+      return true;
+    }
     return graph_[id].kind != NodeKind::View &&
            (cone.can_be_an_epilogue || (cone.cost >= kCostly && is_floating(graph_[id].dtype)));
   }

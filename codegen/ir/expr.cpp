@@ -5,8 +5,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <stdexcept>
 
+#include "codegen/ir/hash.h"
 #include "codegen/ir/polynomial.h"
 #include "codegen/ir/work_limit.h"
 
@@ -36,6 +38,11 @@ Expr substitute_atom(const AtomPtr& atom, const Expr::Substitution& replace) {
   const Expr right = atom->right.substitute(replace);
   if (left == atom->left && right == atom->right) return polynomial::from_atom(atom);
   return apply(atom->kind, left, right);
+}
+
+// Equal expressions of two graphs may have dims with other bounds, so this asks for the same one.
+bool is_identical(const Expr& a, const Expr& b) {
+  return a.constant() == b.constant() && a.terms().data() == b.terms().data();
 }
 
 template <class ValueOf>
@@ -89,7 +96,15 @@ Expr Expr::dim(int id, Range bounds) {
 
 Expr Expr::variable(AtomKind kind, int id, const Expr& extent) {
   const std::int64_t most = extent.range().max;
-  return most <= 1 ? 0 : polynomial::from_atom(kind, id, extent, 0, {0, most - 1});
+  if (most <= 1) return 0;
+  // A graph's thousands of nodes have only a few distinct axes.
+  thread_local std::array<Expr, 256> recent;
+  Expr& entry = recent[mix(mix(extent.hash(), id), static_cast<int>(kind)) % recent.size()];
+  const Atom* const known = entry.as_atom();
+  if (known == nullptr || known->kind != kind || known->id != id ||
+      !is_identical(known->left, extent))
+    entry = polynomial::from_atom(kind, id, extent, 0, {0, most - 1});
+  return entry;
 }
 
 const Atom* Expr::as_atom() const {

@@ -61,12 +61,15 @@ void remark_on_matrix(const Graph& graph, const Pipeline& pipeline, const Step& 
   const std::int64_t elements = (shape.columns.count * shape.depth).evaluate(problem.sizes);
   const std::vector<bool> needed = cone_of(problem.kernel, shape.columns.factor);
   std::set<int> seen;
+  bool is_constant = true;
   for (const Access& access : problem.kernel.accesses()) {
     if (access.load == kNoValue || !needed[access.load] || !seen.insert(access.buffer).second)
       continue;
     const Binding& binding = step.bindings[access.buffer];
     const Buffer& buffer = pipeline.buffers[binding.buffer];
-    if (graph[binding.before].operands.empty() ||
+    is_constant &= buffer.role == Buffer::Role::Constant ||
+                   (buffer.role == Buffer::Role::Input && graph.inputs[buffer.index].constant);
+    if (binding.before == kNoNode || graph[binding.before].operands.empty() ||
         element_count(buffer.shape).evaluate(problem.sizes) * kLeastShare < elements) {
       continue;
     }
@@ -75,6 +78,12 @@ void remark_on_matrix(const Graph& graph, const Pipeline& pipeline, const Step& 
           fmt::format("The decoded matrix is written to memory first ({}), because {}.",
                       label(graph, buffer, binding.before, problem.sizes), *why));
     }
+  }
+  if (shape.columns.factor.decoded && is_constant) {
+    remarks.emplace_back(
+        "The constant matrix is read as it is stored, which is slower. To be repacked it must be "
+        "the right factor, with at least 16 columns, a K that is a multiple of 32, and weights of "
+        "the form scale * (slope * level + offset).");
   }
   if (shape.columns.factor.decoded && rendered.schedule == "gemv") {
     ValueDag values = problem.kernel.values;

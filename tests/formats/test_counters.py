@@ -25,11 +25,14 @@ def explain(compile_for_sim, monkeypatch, build_dir, db, tmp_path):
         descriptors.extend(descriptor for descriptor, _ in sources)
         return compile_together(sources, *rest)
 
-    def explain(function, *arguments):
+    def explain(function, *arguments, binds_weights=False):
         monkeypatch.setattr(native, "compile_together", watch)
         compile_for_sim(function)(*arguments)
         [descriptor] = descriptors
-        (tmp_path / "layer.json").write_text(descriptor)
+        layer = json.loads(descriptor)
+        for tensor in layer["inputs"]:
+            tensor["constant"] = binds_weights and tensor["shape"] != [1, K]
+        (tmp_path / "layer.json").write_text(json.dumps(layer))
         flags = ["--device=sim:sm_90", f"--db={db}", "--json"]
         command = [build_dir / "bin/kernsmith", "explain", tmp_path / "layer.json", *flags]
         [kernel] = json.loads(subprocess.check_output(command))["kernels"]
@@ -56,3 +59,15 @@ def test_sectors_and_spills(explain, request, name):
     if name in READS_MORE:
         request.applymarker(pytest.mark.xfail(reason=READS_MORE[name], strict=True))
     assert 0.95 <= requested / sum(tensor.nbytes for tensor in stored) <= 1.1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in FORMATS if "g_idx" not in name])
+def test_sectors_and_spills_once_repacked(explain, name):
+    kind = FORMATS[name]
+    stored = kind.make(N, K)
+    kernel = explain(kind.linear, torch.randn(1, K).bfloat16(), *stored, binds_weights=True)
+    assert (kernel["schedule"], kernel["spill_bytes"]) == ("packed", 0)
+    reads = (each for each in kernel["counters"]["buffers"] if "packed" in each["name"])
+    requested = SECTOR_BYTES * sum(each["sectors"] for each in reads)
+    assert 0.9 <= requested / sum(tensor.nbytes for tensor in stored) <= 1.1

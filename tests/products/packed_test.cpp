@@ -6,6 +6,7 @@
 #include <regex>
 
 #include "codegen/descriptor/descriptor.h"
+#include "codegen/render/remarks.h"
 #include "programs.h"
 #include "support/harness.h"
 
@@ -51,6 +52,15 @@ TEST(Repacking, LeavesWhatMayChangeAlone) {
   const std::string scale_varies =
       std::regex_replace(layer, std::regex(R"(packed = input\()"), "$&constant=true, ");
   EXPECT_THAT(fuse(parse_descriptor(from_script(scale_varies))).repacking, testing::IsEmpty());
+}
+
+TEST(Repacking, SaysWhenAConstantStaysAsStored) {
+  const Graph graph = parse_descriptor(bound(linear_layer("int4", {"1", 64, 48, "float32", 16})));
+  const Pipeline pipeline = fuse(graph);
+  const Problem problem{*pipeline.steps.at(0).kernel, {}, {}};
+  EXPECT_THAT(remarks_on(graph, pipeline, pipeline.steps[0],
+                         render(problem, default_config(problem)), problem),
+              testing::Contains(HasSubstr("a multiple of 32")));
 }
 
 TEST(Repacking, KeepsOneCopyOfAMatrixThatIsUsedTwice) {

@@ -7,6 +7,7 @@
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/render/remarks.h"
 #include "programs.h"
+#include "runtime/program/sized_kernel.h"
 #include "support/harness.h"
 
 namespace ks::test {
@@ -97,6 +98,29 @@ TEST(QuantizedSchedules, DoNotDependOnWhichCountOfRowsCameFirst) {
       }
       EXPECT_EQ(value_text("schedule", chosen["schedule"]), rows <= 8 ? "quantized_gemv" : "gemm");
       EXPECT_TRUE(rows > 2 || chosen["vectors"] == rows) << rows << " rows after " << opt;
+    }
+  }
+}
+
+TEST(AttentionSchedules, ShareOutTheKeysOfAFewQueriesWhicheverCountCameFirst) {
+  for (const char* opt : {"1", "512"}) {
+    for (const Target& target : {Target{.processors = 8}, typical_cuda_target(80)}) {
+      const Planned first(with(R"(
+          m = dim(min=1, opt=$0, max=4096)
+          q = input(dtype=float16, shape=[4, m, 64])
+          k = input(dtype=float16, shape=[2, 4096, 64])
+          y = scaled_dot_product_attention(q, k, k, enable_gqa=true)
+          output(y))",
+                               {opt}),
+                          target);
+      auto variants = render_row_classes(first.problem);
+      variants.emplace_back(default_config(first.problem), first.rendered());
+      variants.emplace_back(Config(), render_general(first.problem));
+      for (const std::int64_t queries : {1, 512}) {
+        const auto chosen = std::ranges::find_if(
+            variants, [&](const auto& variant) { return accepts(variant.second, {queries}); });
+        EXPECT_EQ(chosen->second.launches.size(), queries == 1 ? 2 : 1) << opt << ", " << queries;
+      }
     }
   }
 }

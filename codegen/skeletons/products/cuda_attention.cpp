@@ -45,12 +45,14 @@ std::string objection(const Problem& problem, const Config& config) {
              : "the tiles do not fit in shared memory";
 }
 
-Config default_of(const Problem& problem, Variant) {
+Config default_of(const Problem& problem, Variant variant) {
   const AttentionShape shape(problem);
   // Without cp.async, a tile passes through the registers that wide outputs leave.
   const bool crowded = problem.target.sm < 80 && padded(shape, shape.output_axis) > 64;
-  Config config{{"rows", std::clamp<std::int64_t>(
-                             round_up_to_power_of_two(shape.rows().range().max), kRowsInAWarp, 64)},
+  const bool decodes =
+      variant == Variant::Guarded && shape.rows().evaluate(problem.sizes) <= kRowsInAWarp;
+  const std::int64_t rows = decodes ? 1 : round_up_to_power_of_two(shape.rows().range().max);
+  Config config{{"rows", std::clamp<std::int64_t>(rows, kRowsInAWarp, 64)},
                 {"keys", is_storage(shape.element) && !crowded ? 64 : 32}};
   const std::int64_t widest =
       std::max(padded(shape, shape.feature_axis), padded(shape, shape.output_axis));

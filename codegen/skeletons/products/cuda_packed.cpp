@@ -17,8 +17,10 @@ constexpr int kColumnsOfAThread = 4;
 constexpr int kColumnsOfABlock = kPanelColumns / 2;
 constexpr std::int64_t kThreadsInAChunk = kColumnsOfABlock / kColumnsOfAThread;
 
+// The general variant is seldom run, and this compiles far sooner than a gemm.
 bool applies(const Problem& problem, Variant variant) {
-  return are_few(ProductShape(problem).rows.count, problem, variant) || PackedProduct(problem).rows;
+  return variant == Variant::General ||
+         are_few(ProductShape(problem).rows.count, problem, variant) || PackedProduct(problem).rows;
 }
 
 SearchSpace space_of(const Problem&) {
@@ -29,10 +31,9 @@ std::string objection(const Problem&, const Config&) { return {}; }
 
 Config default_of(const Problem& problem, Variant variant) {
   const ProductShape shape(problem);
-  const std::int64_t rows =
-      variant == Variant::General
-          ? std::clamp<std::int64_t>(shape.rows.count.range().max, 1, kMostVectors)
-          : vector_count(problem, shape);
+  const std::int64_t rows = variant == Variant::General
+                                ? std::min<std::int64_t>(shape.rows.count.range().max, 2)
+                                : vector_count(problem, shape);
   const std::int64_t chunks = shape.depth.constant() / kChunkDepth;
   return {{"vectors", round_up_to_power_of_two(rows)},
           {"block", std::clamp<std::int64_t>(
@@ -42,7 +43,7 @@ Config default_of(const Problem& problem, Variant variant) {
 Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   const PackedProduct packed(writer.problem());
   const Expr& rows = packed.shape.rows.count;
-  if (!packed.rows) guard_vectors(writer, rows);
+  if (!packed.rows && writer.variant() == Variant::Guarded) guard_vectors(writer, rows);
   Schedule schedule = packed.write(writer, body, kColumnsOfAThread, 1, 0);
   for (const Contraction::Right& right : packed.product.rights)
     writer.note_magnitude(

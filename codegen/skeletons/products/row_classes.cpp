@@ -1,9 +1,8 @@
-// The variants of a product for other counts of rows than it is planned at.
+// The variants of a product, or of attention, for other counts of rows than it is planned at.
 
 #include <algorithm>
-#include <array>
 
-#include "codegen/skeletons/products/shape.h"
+#include "codegen/skeletons/products/attention.h"
 
 namespace ks {
 namespace {
@@ -13,22 +12,30 @@ struct RowClass {
 };
 
 constexpr std::int64_t kAnyCount = std::int64_t{1} << 62;
-constexpr std::array<RowClass, 4> kRowClasses = {
-    {{0, 1, 1}, {2, 2, 2}, {3, 4, kMostVectors}, {kMostVectors + 1, 256, kAnyCount}}};
 
-// The count that tells the classes apart. Nothing, if it is fixed.
-std::optional<Expr> varying_rows(const Problem& problem) {
-  // On the CPU one kernel for packed matrices serves every count.
-  if (problem.kernel.product.value().is_packed() && !problem.target.is_cuda()) return std::nullopt;
+std::vector<RowClass> classes_for(const Problem& problem) {
+  constexpr std::int64_t kQueriesOfAWarp = 16;
+  const bool cuda = problem.target.is_cuda();
+  if (problem.kernel.attention) {
+    // On the CPU, the general variant is as good as any for many queries.
+    if (!cuda) return {{0, 1, kMostVectors}};
+    return {{0, 1, kQueriesOfAWarp}, {kQueriesOfAWarp + 1, 256, kAnyCount}};
+  }
+  // There one kernel for packed matrices serves every count.
+  if (!problem.kernel.product || (problem.kernel.product->is_packed() && !cuda)) return {};
+  return {{0, 1, 1}, {2, 2, 2}, {3, 4, kMostVectors}, {kMostVectors + 1, 256, kAnyCount}};
+}
+
+// The count that tells the classes apart.
+Expr rows_of(const Problem& problem) {
+  if (problem.kernel.attention) return AttentionShape(problem).rows();
   const ProductShape shape(problem);
   // A dim's bounds say which side is the activations: weights have thousands of lines.
   const auto rank = [&](const FactorLines& lines) {
     return std::tuple(lines.count.range().min > kMostVectors, lines.factor.decoded,
                       lines.count.evaluate(problem.sizes));
   };
-  const Expr& rows = (rank(shape.columns) < rank(shape.rows) ? shape.columns : shape.rows).count;
-  const bool varies = !rows.is_constant() && rows.range().min <= kMostVectors;
-  return varies ? std::optional(rows) : std::nullopt;
+  return (rank(shape.columns) < rank(shape.rows) ? shape.columns : shape.rows).count;
 }
 
 // Sizes like `sizes` at which `rows` is in the class, and as near its typical count as may be.
@@ -51,18 +58,19 @@ std::optional<DimValues> sizes_in(const RowClass& wanted, const Expr& rows, DimV
 }  // namespace
 
 std::vector<std::pair<Config, RenderedKernel>> render_row_classes(const Problem& problem) {
-  const std::optional<Expr> rows = problem.kernel.product ? varying_rows(problem) : std::nullopt;
+  const std::vector<RowClass> classes = classes_for(problem);
+  const Expr rows = classes.empty() ? 0 : rows_of(problem);
   std::vector<std::pair<Config, RenderedKernel>> variants;
-  if (!rows) return variants;
-  const std::int64_t own = rows->evaluate(problem.sizes);
-  for (const RowClass& each : kRowClasses) {
-    const std::optional<DimValues> sizes = sizes_in(each, *rows, problem.sizes);
+  if (rows.is_constant()) return variants;
+  const std::int64_t own = rows.evaluate(problem.sizes);
+  for (const RowClass& each : classes) {
+    const std::optional<DimValues> sizes = sizes_in(each, rows, problem.sizes);
     if (!sizes || (own >= each.least && own <= each.most)) continue;
     const Problem typical{problem.kernel, problem.target, *sizes};
     Config config = default_config(typical);
     RenderedKernel rendered = render(typical, config);
-    rendered.guards.push_back(max(each.least - *rows, 0));
-    if (each.most != kAnyCount) rendered.guards.push_back(max(*rows - each.most, 0));
+    rendered.guards.push_back(max(each.least - rows, 0));
+    if (each.most != kAnyCount) rendered.guards.push_back(max(rows - each.most, 0));
     variants.emplace_back(std::move(config), std::move(rendered));
   }
   return variants;
