@@ -62,17 +62,26 @@ class Model:
 
 
 class Context:
-    """Sequences of one length, and their float16 KV cache, under flash attention."""
+    """Sequences of one length, and their float16 KV cache."""
 
     def __init__(
-        self, model: Model, threads: int, capacity: int, sequences: int = 1, *, shared: bool = False
+        self,
+        model: Model,
+        threads: int,
+        capacity: int,
+        sequences: int = 1,
+        *,
+        shared: bool = False,
+        flash_attention: bool = True,
     ) -> None:
         """`capacity` is each sequence's. In a `shared` cache they can hand each other positions."""
         settings = api.llama_context_default_params()
         settings.n_ctx = capacity if shared else capacity * sequences
         settings.n_seq_max, settings.kv_unified = sequences, shared
         settings.n_threads = settings.n_threads_batch = threads
-        settings.flash_attn_type = api.LLAMA_FLASH_ATTN_TYPE_ENABLED
+        settings.flash_attn_type = (
+            api.LLAMA_FLASH_ATTN_TYPE_ENABLED if flash_attention else api.LLAMA_FLASH_ATTN_TYPE_DISABLED
+        )
         self._model, self._length = model, 0
         self._handle = api.llama_init_from_model(model.handle, settings)
         self._batch = api.llama_batch_init(PROMPT_BATCH, 0, 1)

@@ -1,9 +1,8 @@
 """The time that a token takes, in a prompt and in decoding."""
 
-import statistics
+import itertools
 import time
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import transformers
 from contest import LLAMA_CPP, OURS, PLAIN_READ, Standing
 
 from generation import llama
+from generation.bandwidth import plain_read
 from generation.subject import Subject, check_tokens, generate
 
 hf: Any = transformers
@@ -22,40 +22,18 @@ SHORT_PROMPT, LONG_PROMPT, BATCH = 16, 512, 8
 LONG_CONTEXT, PASSAGE = 4096, 128
 SECONDS_OF_PROMPTS = 6
 
-
-def timed(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+# From the tokens that went into our last steps to someone else's seconds for such a step.
+Turn = Callable[[list[llama.Tokens]], float]
 
 
-class Relay:
-    """A streamer that stops our clock after every few tokens, while llama.cpp decodes them too."""
+class Follower:
+    """llama.cpp, decoding the tokens that we chose."""
 
-    def __init__(
-        self, context: llama.Context, turn: int, others: Mapping[str, Callable[[], float]]
-    ) -> None:
-        self._context, self._turn, self._others = context, turn, others
-        self._start = 0.0
-        self._tokens: list[llama.Tokens] = []
-        self.logits: list[llama.Logits] = []  # llama.cpp's, for each token after our first.
-        self.seconds: dict[str, list[float]] = defaultdict(list)
+    def __init__(self, context: llama.Context) -> None:
+        self._context = context
+        self.logits: list[llama.Logits] = []
 
-    def put(self, tokens: torch.Tensor) -> None:
-        if tokens.ndim == 2:  # The prompt.
-            return
-        self._tokens.append(tokens.numpy()[:, None])
-        if (len(self._tokens) - 1) % self._turn == 0:
-            if len(self._tokens) > 1:
-                self.seconds[OURS].append((time.perf_counter() - self._start) / self._turn)
-                self._follow(self._tokens[-self._turn - 1 : -1])
-                for name, other in self._others.items():
-                    self.seconds[name].append(other())
-            self._start = time.perf_counter()
-
-    def end(self) -> None: ...
-
-    def _follow(self, steps: list[llama.Tokens]) -> None:
+    def __call__(self, steps: list[llama.Tokens]) -> float:
         seconds = 0.0
         for tokens in steps:
             start = time.perf_counter()
@@ -63,7 +41,29 @@ class Relay:
             logits.argmax(-1)
             seconds += time.perf_counter() - start
             self.logits.append(logits.copy())
-        self.seconds[LLAMA_CPP].append(seconds / len(steps))
+        return seconds / len(steps)
+
+
+class Relay:
+    """A streamer that stops our clock after every few tokens, and gives the others their turns."""
+
+    def __init__(self, turn: int, others: Sequence[Turn]) -> None:
+        self._turn, self._others = turn, others
+        self._start = 0.0
+        self._tokens: list[llama.Tokens] = []
+        self.rounds: list[list[float]] = []  # Our seconds for a step, and then the others'.
+
+    def put(self, tokens: torch.Tensor) -> None:
+        if tokens.ndim == 2:  # The prompt.
+            return
+        self._tokens.append(tokens.numpy()[:, None])
+        if (len(self._tokens) - 1) % self._turn == 0:
+            if steps := self._tokens[-self._turn - 1 : -1]:
+                ours = (time.perf_counter() - self._start) / self._turn
+                self.rounds.append([ours, *(other(steps) for other in self._others)])
+            self._start = time.perf_counter()
+
+    def end(self) -> None: ...
 
 
 def tokens_in_a_turn(subject: Subject) -> int:
@@ -78,33 +78,32 @@ def race_decoding(
     subject: Subject,
     model: Any,
     prompts: llama.Tokens,
-    context: llama.Context,
-    others: Mapping[str, Callable[[], float]] | None = None,
+    contexts: Sequence[llama.Context],
+    others: Mapping[str, Turn] | None = None,
     **settings: Any,
 ) -> Standing:
-    """The context has been fed the prompts."""
-    relay = Relay(context, tokens_in_a_turn(subject), others or {})
+    """The contexts have been fed the prompts, and the fastest counts."""
+    followers, others = list(map(Follower, contexts)), others or {}
+    relay = Relay(tokens_in_a_turn(subject), [*others.values(), *followers])
     tokens = generate(model, prompts, new_tokens(subject), streamer=relay, **settings)
-    check_tokens(tokens[:, 1:], np.stack(relay.logits, 1))
-    medians = {who: statistics.median(turns[1:]) for who, turns in relay.seconds.items()}
-    return Standing({who: seconds / len(prompts) for who, seconds in medians.items()})
+    for follower in followers:
+        check_tokens(tokens[:, 1:], np.stack(follower.logits, 1))
+    seconds = (np.median(relay.rounds[1:], 0) / len(prompts)).tolist()
+    named = dict(zip((OURS, *others), seconds, strict=False))
+    return Standing(named | {LLAMA_CPP: min(seconds[len(named) :])})
 
 
-def after_short_prompts(subject: Subject, batch: int) -> tuple[llama.Tokens, llama.Context]:
+def after_short_prompts(subject: Subject, batch: int) -> tuple[llama.Tokens, list[llama.Context]]:
     prompts = subject.text(batch, SHORT_PROMPT)
-    context = subject.context(SHORT_PROMPT + new_tokens(subject), batch)
-    context.feed(prompts)
-    return prompts, context
-
-
-def plain_read(size: int) -> Callable[[], float]:
-    """Times a read of so many bytes. A product reads several rows at once, and may beat a sum."""
-    matrix, vector = torch.ones(size // 4096, 1024), torch.ones(1024)
-    return lambda: min(timed(matrix.sum), timed(lambda: matrix @ vector))
+    contexts = subject.contexts(SHORT_PROMPT + new_tokens(subject), batch)
+    for context in contexts:
+        context.feed(prompts)
+    return prompts, contexts
 
 
 def decoding_int8(subject: Subject) -> Standing:
-    others = {PLAIN_READ: plain_read(subject.theirs.weight_bytes)}
+    read = plain_read(subject.theirs.weight_bytes)
+    others: dict[str, Turn] = {PLAIN_READ: lambda _: read()}
     return race_decoding(subject, subject.ours, *after_short_prompts(subject, 1), others)
 
 
@@ -134,19 +133,22 @@ def decoding_late(subject: Subject) -> Standing:
     """Reading a prompt of this length takes minutes, so both sides repeat a passage's cache."""
     passage, times = subject.text(1, PASSAGE), LONG_CONTEXT // PASSAGE
     prompt = np.resize(passage, (1, LONG_CONTEXT + 1))
-    context = subject.context(prompt.size + new_tokens(subject), 2, shared=True)
-    context.feed(passage)
-    context.repeat(times)
-    context.feed(prompt[:, LONG_CONTEXT:])
+    contexts = subject.contexts(prompt.size + new_tokens(subject), 2, shared=True)
+    for context in contexts:
+        context.feed(passage)
+        context.repeat(times)
+        context.feed(prompt[:, LONG_CONTEXT:])
     cache = repeated_cache(subject.ours, passage, times)
-    return race_decoding(subject, subject.ours, prompt, context, cache=cache)
+    return race_decoding(subject, subject.ours, prompt, contexts, cache=cache)
 
 
 def prompt(subject: Subject) -> Standing:
-    """The fastest of at least two turns, since our first may compile. Each has a new passage."""
-    model, context = subject.ours, subject.context(LONG_PROMPT)
+    """The fastest of at least two turns, since our first may compile. Each has a new passage,
+    and llama.cpp's other kind of attention."""
+    model, contexts = subject.ours, itertools.cycle(subject.contexts(LONG_PROMPT))
     turns: list[tuple[float, float]] = []
     for passage in subject.text(TURNS, LONG_PROMPT)[:, None]:
+        context = next(contexts)
         context.clear()
         start = time.perf_counter()
         token = generate(model, passage, 1)

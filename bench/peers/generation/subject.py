@@ -38,9 +38,12 @@ class Subject:
             self.path, activations=activations, tune="frozen", db=self.store
         )
 
-    def context(self, capacity: int, sequences: int = 1, *, shared: bool = False) -> llama.Context:
-        threads = torch.get_num_threads()
-        return llama.Context(self.theirs, threads, capacity, sequences, shared=shared)
+    def context(self, capacity: int, sequences: int = 1, **how: bool) -> llama.Context:
+        return llama.Context(self.theirs, torch.get_num_threads(), capacity, sequences, **how)
+
+    def contexts(self, capacity: int, sequences: int = 1, **how: bool) -> list[llama.Context]:
+        """With flash attention and without: which is faster on a CPU depends on the work."""
+        return [self.context(capacity, sequences, flash_attention=x, **how) for x in (True, False)]
 
     def text(self, sequences: int, length: int) -> llama.Tokens:
         """Passages that follow each other."""
