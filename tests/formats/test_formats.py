@@ -99,18 +99,18 @@ def test_sixteen_fields_one_by_one(compile_layer, unpack):
 
 
 @pytest.fixture
-def q4_0():
+def q4_0_sample():
     stored = FORMATS["Q4_0"].make(96, 96)
     return *stored, ORACLES["Q4_0"](96, 96)(*stored)
 
 
-def test_products_on_both_sides_of_pytorchs_work_each_decode(compile_for_cpu, q4_0):
+def test_products_on_both_sides_of_pytorchs_work_each_decode(compile_for_cpu, q4_0_sample):
     def tied(tokens, blocks):
         weight = q4_0(blocks).flatten(1)
         hidden = F.linear(weight[tokens].sort().values, weight)
         return F.linear(hidden.sort().values, weight)
 
-    blocks, _ = q4_0
+    blocks, _ = q4_0_sample
     tokens, compiled = torch.tensor([3, 50]), compile_for_cpu(tied)
     torch.testing.assert_close(compiled(tokens, blocks), tied(tokens, blocks))
     assert len(compiled.seen.kernels) == 3, str(compiled.seen)
@@ -118,25 +118,25 @@ def test_products_on_both_sides_of_pytorchs_work_each_decode(compile_for_cpu, q4
 
 
 @pytest.mark.slow
-def test_products_in_one_region_share_a_matrix_that_is_never_written(compile_layer, q4_0):
+def test_products_in_one_region_share_a_matrix_that_is_never_written(compile_layer, q4_0_sample):
     def twice(x, blocks):
         weight = q4_0(blocks).flatten(1)
         return F.linear(F.linear(x, weight).relu(), weight)
 
-    blocks, _ = q4_0
+    blocks, _ = q4_0_sample
     x, compiled = torch.randn(2, 96), compile_layer(twice)
     torch.testing.assert_close(compiled(x, blocks), twice(x, blocks))
     assert (len(compiled.seen.kernels), compiled.seen.fallbacks) == (2, []), str(compiled.seen)
 
 
 @pytest.mark.slow
-def test_weights_are_decoded_before_their_update(compile_for_cpu, q4_0):
+def test_weights_are_decoded_before_their_update(compile_for_cpu, q4_0_sample):
     def layer(x, blocks):
         weight = q4_0(blocks).flatten(1)
         blocks[..., 2:] += 1
         return F.linear(x * blocks.flatten().sort().values[-1].bool(), weight)
 
-    blocks, weight = q4_0
+    blocks, weight = q4_0_sample
     x = torch.randn(2, 96)
     assert_is_product(compile_for_cpu(layer)(x, blocks), x, weight)
 

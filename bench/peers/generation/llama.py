@@ -80,7 +80,9 @@ class Context:
         settings.n_seq_max, settings.kv_unified = sequences, shared
         settings.n_threads = settings.n_threads_batch = threads
         settings.flash_attn_type = (
-            api.LLAMA_FLASH_ATTN_TYPE_ENABLED if flash_attention else api.LLAMA_FLASH_ATTN_TYPE_DISABLED
+            api.LLAMA_FLASH_ATTN_TYPE_ENABLED
+            if flash_attention
+            else api.LLAMA_FLASH_ATTN_TYPE_DISABLED
         )
         self._model, self._length = model, 0
         self._handle = api.llama_init_from_model(model.handle, settings)
