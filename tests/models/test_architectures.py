@@ -198,3 +198,17 @@ def test_a_large_model_is_within_the_limits_of_a_descriptor(load, tmp_path):
     path = write_gguf(theirs, tmp_path / "model.gguf", lambda _: "Q5_0")
     ours, ids = load(path, activations="int8"), prompt(1, 1)
     assert relative_error(ours(ids).logits, theirs(ids).logits) < 0.2
+
+
+def test_a_tensor_that_transformers_renames(load, tmp_path):
+    (theirs := tiny_model("gpt_neox", num_hidden_layers=1)).save_pretrained(tmp_path)
+    assert b"embed_out.weight" in (tmp_path / "model.safetensors").read_bytes()
+    assert_same_logits(load(tmp_path), theirs, **padded(2, 7))
+
+
+@pytest.mark.parametrize(
+    ("model_type", "settings"), [("opt", {"ffn_dim": 96}), ("roberta", {"is_decoder": True})]
+)
+def test_positions_that_a_model_counts_for_itself(load, tmp_path, model_type, settings):
+    (theirs := tiny_model(model_type, num_hidden_layers=1, **settings)).save_pretrained(tmp_path)
+    assert_same_logits(load(tmp_path), theirs, **padded(2, 7))

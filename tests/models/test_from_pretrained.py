@@ -13,6 +13,7 @@ import torch
 import transformers
 from agreement import assert_close, assert_same_generation, assert_same_logits, on
 from kernsmith.models import tracing
+from kernsmith.models.skeleton import build_skeleton
 from kernsmith.models.tracing.weights import quantize_to_int8
 from tiny import VOCABULARY, padded, prompt, tiny_model, write_gguf
 
@@ -81,6 +82,15 @@ def test_a_streamer_gets_each_token(ours):
     tokens = ours.generate(prompt(1, 4), max_new_tokens=3, streamer=(streamer := Streamer()))
     assert streamer.pop() is None
     assert [x for part in streamer for x in part.flatten().tolist()] == tokens[0].tolist()
+
+
+def test_stop_strings(ours, theirs):
+    words = tokenizers.models.BPE({chr(ord("a") + i): i for i in range(VOCABULARY)}, [])
+    tokenizer = transformers.TokenizersBackend(tokenizer_object=tokenizers.Tokenizer(words))
+    tokenizer.backend_tokenizer.decoder = tokenizers.decoders.Fuse()
+    expected = theirs.generate(IDS, max_new_tokens=3)
+    stop = {"stop_strings": tokenizer.decode(expected[0, -3:]), "tokenizer": tokenizer}
+    assert ours.generate(IDS, max_new_tokens=9, **stop).equal(expected)
 
 
 def test_a_long_prompt_takes_several_calls_and_the_cache_grows(ours, theirs):
@@ -170,6 +180,28 @@ def test_a_stored_trace_serves_until_what_it_depends_on_changes(
     monkeypatch.setattr(torch, "__version__", "3.0")
     with pytest.raises(LookupError, match="traced"):
         load(path)
+
+
+def test_autocast_does_not_reach_a_stored_trace(ours):
+    with torch.autocast("cpu"):
+        descriptor, _ = ours.kernsmith.describe({"input_ids": torch.int64})
+    assert "bfloat16" not in descriptor
+
+
+def test_threads_that_build_models_each_get_their_dtype(theirs):
+    dtypes = [torch.float16, torch.bfloat16] * 4
+    with ThreadPoolExecutor(4) as pool:
+        models = list(pool.map(lambda x: build_skeleton(copy.deepcopy(theirs.config), x), dtypes))
+    assert [{x.dtype for x in model.parameters()} for model in models] == [{x} for x in dtypes]
+    assert torch.get_default_dtype() == torch.float32
+
+
+def test_a_revision_from_a_cache_of_the_hub(load, path, theirs, tmp_path):
+    commit = "a" * 40
+    (snapshot := tmp_path / "models--some--one" / "snapshots" / commit).mkdir(parents=True)
+    (snapshot / "m.gguf").symlink_to(path)
+    ours = load("some/one", "m.gguf", revision=commit, cache_dir=tmp_path, local_files_only=True)
+    assert_same_logits(ours, theirs, input_ids=IDS)
 
 
 def test_a_model_that_is_split_into_files(load, tmp_path):
@@ -265,6 +297,12 @@ def test_a_pipeline_takes_it(ours, theirs):
 
 
 def test_a_bad_folder_is_named_with_its_fault(load, tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent"):
+        load(tmp_path / "absent")
+    with pytest.raises(FileNotFoundError, match=r"no config\.json.*gguf_file"):
+        load(tmp_path)
+    with pytest.raises(ValueError, match="is a file, so gguf_file cannot be 'cpu'"):
+        load(__file__, "cpu")
     model = tiny_model()
     model.config.save_pretrained(tmp_path)
     with pytest.raises(FileNotFoundError, match=r"model\.safetensors"):
@@ -283,6 +321,12 @@ def test_a_bad_folder_is_named_with_its_fault(load, tmp_path):
 def test_experts_are_refused(load, tmp_path):
     tiny_model("mixtral").save_pretrained(tmp_path)
     with pytest.raises(NotImplementedError, match="experts"):
+        load(tmp_path)
+
+
+def test_attention_of_a_models_own_is_refused(load, tmp_path):
+    tiny_model("bloom").save_pretrained(tmp_path)
+    with pytest.raises(NotImplementedError, match=r"BloomForCausalLM .* attention interface"):
         load(tmp_path)
 
 

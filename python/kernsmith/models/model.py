@@ -13,6 +13,7 @@ from kernsmith.models.runner import Runner
 from kernsmith.models.trace import Variant
 
 _OF_THE_LOSS = {"num_items_in_batch", "shift_labels", "ignore_index"}
+_OF_GENERATE = {"tokenizer"}  # It is for `stop_strings`, and reaches `forward` too.
 _OF_A_PART = ("forward", "register_forward_hook", "register_forward_pre_hook")
 
 
@@ -71,7 +72,7 @@ class _Compiled:
         runner, config = self.kernsmith, self.config
         for name, value in kwargs.items():
             is_off = value is None or (value is False and name.startswith("output_"))
-            if not is_off and name not in _OF_THE_LOSS:
+            if not is_off and name not in _OF_THE_LOSS | _OF_GENERATE:
                 raise NotImplementedError(f"a model that is one program does not take {name}")
         tokens = _tokens(runner, input_ids, inputs_embeds)
         new = tokens.shape[1]

@@ -19,6 +19,7 @@ from kernsmith.models.skeleton import build_skeleton
 from kernsmith.models.trace import Parameter, Recipe, Variant, find_parameters
 
 _DTYPES = {name: getattr(torch, name) for name in ("float32", "bfloat16", "float16")}
+_OF_THE_HUB = ("revision", "token", "cache_dir", "local_files_only")
 
 
 def from_pretrained(
@@ -32,15 +33,17 @@ def from_pretrained(
     """Loads a language model from the hub, a folder or a GGUF file, with its weights still packed.
 
     The result is transformers' own model, whose forward is one program. `activations="int8"`
-    quantises what meets a quantised weight. `options` are those of the `torch.compile` backend.
+    quantises what meets a quantised weight. `options` are those of the `torch.compile` backend,
+    and transformers' `revision`, `token`, `cache_dir` and `local_files_only`.
     """
     if activations not in (None, "int8"):
         raise ValueError(f"activations is {activations!r}, not None or 'int8'")
+    hub = {name: options.pop(name) for name in _OF_THE_HUB if name in options}
     chosen = read_options(None, options)
     target = _target(device, chosen.simulate)
     source = os.fspath(name_or_path)
     try:
-        checkpoint = open_checkpoint(source, gguf_file)
+        checkpoint = open_checkpoint(source, gguf_file, hub)
         config = checkpoint.config
         recipe = Recipe(copy.deepcopy(config), _dtype(dtype, config.dtype, target), activations)
         weights = _weights(find_parameters(config, chosen.db), checkpoint)
@@ -57,7 +60,7 @@ def from_pretrained(
         skeleton = pool.submit(build_skeleton, config, recipe.dtype)
         runner.compiled(Variant())
     model = skeleton.result()
-    model.generation_config = generation_config_of(source) or model.generation_config
+    model.generation_config = generation_config_of(source, hub) or model.generation_config
     model.generation_config.cache_implementation = None
     model.name_or_path = model.config.name_or_path = source
     attach(model, runner)
@@ -94,10 +97,12 @@ def _dtype(asked: torch.dtype | str | None, saved: torch.dtype | None, target: s
 def _weights(parameters: dict[str, Parameter], checkpoint: Checkpoint) -> dict[str, Weight]:
     if stacked := [name for name, each in parameters.items() if len(each.shape) > 2]:
         raise NotImplementedError(f"experts and convolutions, as in {stacked[0]!r}, do not load")
-    found = checkpoint.weights({name: each.shape for name, each in parameters.items()})
+    shapes = {key: x.shape for name, x in parameters.items() for key in (name, x.saved_name)}
+    stored = checkpoint.weights(shapes)
+    found = {name: stored.get(name) or stored.get(x.saved_name) for name, x in parameters.items()}
     # Of parameters that are tied, a checkpoint holds one.
-    tied = {each.identity: found[name] for name, each in parameters.items() if name in found}
-    weights = {name: found.get(name) or tied.get(x.identity) for name, x in parameters.items()}
+    tied = {each.identity: found[name] for name, each in parameters.items() if found[name]}
+    weights = {name: found[name] or tied.get(x.identity) for name, x in parameters.items()}
     if missing := [checkpoint.stored_name(name) for name, x in weights.items() if not x]:
         others = f", and so are {len(missing) - 1} more" if missing[1:] else ""
         raise ValueError(f"tensor {missing[0]!r} is missing{others}")

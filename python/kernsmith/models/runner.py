@@ -39,6 +39,7 @@ class Runner:
         self._lock = threading.Lock()
 
         self._trace = find_trace(recipe, weights, Variant(), options.db)
+        self._has_rope = bool(getattr(recipe.config, "rope_parameters", None))
         context = context_of(recipe.config)
         self._caches = CacheLayout(self._trace.cached, recipe.cache_dtype, self.device, context)
         self._most_tokens = _MOST_TOKENS[self.device.type] if self._trace.can_split else context
@@ -77,6 +78,9 @@ class Runner:
         layers = self._caches.prepare(cache, batch, new)
         past = layers[0].length
         if positions is None:
+            # Learned positions may skip padding, as OPT's do, or start above 0, as RoBERTa's do.
+            if not self._has_rope:
+                variant = variant._replace(reads_positions=False)
             positions = torch.arange(past, past + new, device=self.device)
         if positions.shape != (batch, new):
             positions = _expanded(positions, (batch, new))

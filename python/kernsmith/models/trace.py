@@ -14,7 +14,7 @@ import transformers
 
 from kernsmith import _core
 from kernsmith.models.checkpoints.weight import Weight
-from kernsmith.models.skeleton import build_skeleton
+from kernsmith.models.skeleton import build_skeleton, usual_defaults
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Variant(NamedTuple):
     takes_embeddings: bool = False
     gives_hidden_states: bool = False
     only_embeds: bool = False
+    reads_positions: bool = True  # Or else it counts them as its model does.
     uncached_inputs: tuple[
         tuple[str, torch.dtype], ...
     ] = ()  # If it has these alone, and no cache.
@@ -42,6 +43,7 @@ class Variant(NamedTuple):
 class Parameter(NamedTuple):
     shape: tuple[int, ...]
     identity: int  # Equal for those that are tied.
+    saved_name: str  # Checkpoints keep a name that transformers has since changed.
 
 
 class Trace(NamedTuple):
@@ -57,18 +59,28 @@ def cache_names(layer: int) -> tuple[str, str]:
 
 def find_parameters(config: transformers.PreTrainedConfig, db: str) -> dict[str, Parameter]:
     def survey() -> str:
-        tensors = build_skeleton(copy.deepcopy(config), torch.float32).state_dict(keep_vars=True)
-        return json.dumps({name: (tuple(x.shape), id(x)) for name, x in tensors.items()})
+        model = build_skeleton(copy.deepcopy(config), torch.float32)
+        tensors, saved_name = model.state_dict(keep_vars=True), _saved_names(model)
+        return json.dumps({k: (tuple(x.shape), id(x), saved_name(k)) for k, x in tensors.items()})
 
     found = json.loads(_kept(db, config, ["parameters"], survey))
-    return {name: Parameter(tuple(shape), identity) for name, (shape, identity) in found.items()}
+    return {name: Parameter(tuple(shape), *rest) for name, (shape, *rest) in found.items()}
+
+
+def _saved_names(model: transformers.PreTrainedModel) -> Callable[[str], str]:
+    from transformers.conversion_mapping import get_model_conversion_mapping
+    from transformers.core_model_loading import WeightRenaming, apply_renamings
+
+    changes = reversed(get_model_conversion_mapping(model, add_legacy=False))
+    back = [each.reverse_transform() for each in changes if isinstance(each, WeightRenaming)]
+    return lambda name: apply_renamings(name, back)
 
 
 def find_trace(recipe: Recipe, weights: Mapping[str, Weight], variant: Variant, db: str) -> Trace:
     def make() -> str:
         from kernsmith.models.tracing import trace  # It is slow to import, and seldom needed.
 
-        with torch.device("cpu"):  # One descriptor serves all devices, whichever is the default.
+        with usual_defaults():
             descriptor, *summary = trace(recipe, weights, variant)
         return f"{json.dumps(summary)}\n{descriptor}"
 

@@ -25,8 +25,12 @@ _TYPICAL_PAST = 255
 
 def trace(recipe: Recipe, weights: Mapping[str, Weight], variant: Variant) -> Trace:
     model = build_skeleton(copy.deepcopy(recipe.config), recipe.dtype)
+    # Attention of a model's own would add our mask of bools to its scores.
+    if not model._can_set_attn_implementation():
+        kind = type(model).__name__
+        raise NotImplementedError(f"{kind} does not use transformers' attention interface")
     model.config._attn_implementation = IMPLEMENTATION
-    _make_buffers(model)
+    _make_buffers(model, model)
     can_split = not make_rope_stateless(model)
     recorder = Recorder()
     stored = StoredWeights(recorder, model, weights, recipe.activations)
@@ -45,14 +49,15 @@ def trace(recipe: Recipe, weights: Mapping[str, Weight], variant: Variant) -> Tr
     return Trace(json.dumps(descriptor, separators=(",", ":")), constants, cached, can_split)
 
 
-def _make_buffers(model: PreTrainedModel) -> None:
+def _make_buffers(module: torch.nn.Module, owner: PreTrainedModel) -> None:
     """Those that no checkpoint holds, as transformers does when it loads one."""
-    for module in model.modules():
-        for name in module._non_persistent_buffers_set:
-            module._buffers[name] = torch.empty_like(module._buffers[name], device="cpu")
-        if module._non_persistent_buffers_set:
-            with torch.no_grad():
-                model._init_weights(module)
+    for child in module.children():
+        _make_buffers(child, child if isinstance(child, PreTrainedModel) else owner)
+    for name in module._non_persistent_buffers_set:
+        module._buffers[name] = torch.empty_like(module._buffers[name], device="cpu")
+    if module._non_persistent_buffers_set:
+        with torch.no_grad():
+            owner._init_weights(module)
 
 
 def _call(
@@ -82,9 +87,10 @@ def _call(
     kept = recorder.dim("kept", 1, 1, context)
     head = model.get_output_embeddings()
     head.register_forward_pre_hook(lambda _, args: args[0].narrow(1, new - kept, kept))
+    positions = recorder.input("position_ids", torch.int64, (batch, new))
     result = model(
         **{name: tokens},
-        position_ids=recorder.input("position_ids", torch.int64, (batch, new)),
+        position_ids=positions if variant.reads_positions else None,
         attention_mask=recorder.input("attention_mask", torch.bool, (batch, past + new)),
         cache=TracedCache(recorder, recipe.cache_dtype, past, capacity),
         use_cache=True,
