@@ -45,6 +45,7 @@ struct Cone {
   NodeId last_reduction = kNoNode;
   bool scheduled = false;  // Whether the node itself needs a schedule, and so cannot be inlined.
   bool follows_a_schedule = false;
+  bool follows_a_product = false;
   bool can_be_an_epilogue = false;  // The same, but for scatters, which nothing joins.
 };
 
@@ -74,6 +75,7 @@ std::vector<Cone> measure_cones(const Graph& graph) {
     for (const NodeId operand : node.operands) {
       cone.cost += cones[operand].cost;
       cone.follows_a_schedule |= cones[operand].scheduled || cones[operand].follows_a_schedule;
+      cone.follows_a_product |= is_product(graph[operand]) || cones[operand].follows_a_product;
       cone.can_be_an_epilogue |= cones[operand].scheduled ? graph[operand].kind != NodeKind::Scatter
                                                           : cones[operand].can_be_an_epilogue;
       cone.last_reduction = std::max(cone.last_reduction, cones[operand].last_reduction);
@@ -179,6 +181,8 @@ class Placer {
     // integers.
     if (demand.in_decoder && cone.can_be_an_epilogue) return !is_decoded(graph_, id);
     if (node.kind == NodeKind::Reduce) return true;
+    // The product writes a sum such as a residual stream in place of its own results.
+    if (shared && cone.follows_a_product && cone.sources.size() > 2) return true;
     if (!shared && (count == 1 || repeats * cone.cost < kWorkOfALaunch)) return false;
     double traffic = 0;
     for (const NodeId source : cone.sources) {
