@@ -212,3 +212,11 @@ def test_a_tensor_that_transformers_renames(load, tmp_path):
 def test_positions_that_a_model_counts_for_itself(load, tmp_path, model_type, settings):
     (theirs := tiny_model(model_type, num_hidden_layers=1, **settings)).save_pretrained(tmp_path)
     assert_same_logits(load(tmp_path), theirs, **padded(2, 7))
+
+
+def test_a_head_of_its_own_where_the_config_ties_it(load, tmp_path):
+    (model := tiny_model(num_hidden_layers=1)).save_pretrained(tmp_path)
+    model.config.tie_word_embeddings = True
+    model.config.save_pretrained(tmp_path)
+    theirs = transformers.AutoModelForCausalLM.from_pretrained(tmp_path).requires_grad_(False)
+    assert_same_logits(load(tmp_path), theirs, input_ids=prompt(1, 5))

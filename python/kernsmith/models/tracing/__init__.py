@@ -54,7 +54,7 @@ def _make_buffers(module: torch.nn.Module, owner: PreTrainedModel) -> None:
     for child in module.children():
         _make_buffers(child, child if isinstance(child, PreTrainedModel) else owner)
     for name in module._non_persistent_buffers_set:
-        module._buffers[name] = torch.empty_like(module._buffers[name], device="cpu")
+        module._buffers[name] = torch.empty_like(module.get_buffer(name), device="cpu")
     if module._non_persistent_buffers_set:
         with torch.no_grad():
             owner._init_weights(module)

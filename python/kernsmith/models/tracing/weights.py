@@ -38,6 +38,7 @@ class StoredWeights(TorchDispatchMode):
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._recorder, self._activations = recorder, activations
+        _untie(model)
         self._weights = {id(x): weights[k] for k, x in model.state_dict(keep_vars=True).items()}
         self._quantized: tuple[Tensor, int, Tensor] | None = None
 
@@ -94,6 +95,13 @@ class StoredWeights(TorchDispatchMode):
             result = self._recorder.repeat(quantize_to_int8, lambda: quantize_to_int8(x), [x])
             self._quantized = latest = x, epoch, result
         return latest[2]
+
+
+def _untie(model: torch.nn.Module) -> None:
+    """A checkpoint may hold two tensors where its config says that they are one."""
+    for module in model.modules():
+        for name, tied in list(module.named_parameters(recurse=False)):
+            module.register_parameter(name, torch.nn.Parameter(tied))
 
 
 def _values(weight: Weight, stored: list[Tensor], shape: Any, dtype: torch.dtype) -> Tensor:
