@@ -111,6 +111,7 @@ class Sharing {
   }
 
   void share(int home, int old) {
+    last_use_[old] = kForever;  // Another scatter of the same group must take a copy.
     if (work_.homes[home].buffer.role == Role::Output) {
       shares_[root(old)] = home;
     } else {

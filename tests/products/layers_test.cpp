@@ -199,6 +199,31 @@ TEST_P(Layers, NameTheFaultOfEachSibling) {
               testing::ThrowsMessage<std::exception>(testing::HasSubstr("of size 7")));
 }
 
+TEST_P(Layers, ScatterTwiceIntoOneTemporary) {
+  EXPECT_TRUE(matches_reference(from_script(matrix(kDense, "w", 24) + R"(
+      x = input(dtype=float32, shape=[2, 64])
+      terms = input(dtype=float32, shape=[5, 24])
+      target = cumsum(terms, dim=1)
+      p = linear(x, w)
+      top = slice_scatter(target, p, dim=0, end=2)
+      bottom = slice_scatter(target, p, dim=0, start=3)
+      y = sub(top, bottom)
+      output(y))"),
+                                device()));
+}
+
+TEST_P(Layers, MeetMatricesThatAreBroadcastAlongOtherAxes) {
+  const std::string descriptor = from_script(R"(
+      x = input(dtype=float32, shape=[2, 2, 2, 64])
+      a = input(dtype=float32, shape=[2, 1, 64, 16], strides=[1024, 1024, 1, 64])
+      b = input(dtype=float32, shape=[1, 2, 64, 16], strides=[1024, 1024, 1, 64])
+      p = matmul(x, a)
+      q = matmul(x, b)
+      y = sub(p, q)
+      output(y))");
+  EXPECT_TRUE(matches_reference(descriptor, device()));
+}
+
 KERNSMITH_DEVICE_SUITE(SlowWholeLayers);
 
 TEST_P(SlowWholeLayers, ProjectInEveryForm) {

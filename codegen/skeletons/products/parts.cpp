@@ -38,6 +38,14 @@ std::vector<Kernel> one_for_each_right(Kernel kernel, Temporaries& temporaries) 
   return kernels;
 }
 
+// Whether their schedules number the results alike. One right factor may be broadcast along other
+// batch axes than the other.
+bool have_the_same_axes(const Problem& a, const Problem& b) {
+  const ProductShape ours = gemv_shape(a);
+  const ProductShape theirs = gemv_shape(b);
+  return ours.rows.axes == theirs.rows.axes && ours.columns.axes == theirs.columns.axes;
+}
+
 Config prologue_config(const Problem& problem, Variant variant) {
   Config config = kReductionRules.default_config(problem, variant);
   config["stream"] = 0;
@@ -77,6 +85,7 @@ class PartsWriter {
 
  private:
   struct Added {
+    Kernel kernel;
     PartLaunches::Part part;
     Expr scratch;
     PartLaunches::Place place;
@@ -105,12 +114,15 @@ class PartsWriter {
     const Problem problem = problem_of(kernel);
     Code statements;
     writer_.turn_to(problem);
-    Added next{{fmt::format("part{}", added_.size()),
+    Added next{kernel,
+               {fmt::format("part{}", added_.size()),
                 chosen.rules->write(writer_, chosen.config, statements)}};
     writer_.turn_to(whole_);
     const Schedule& schedule = next.part.schedule;
 
-    const bool in_turn = before != nullptr && have_the_same_tasks(before->part.schedule, schedule);
+    const bool in_turn = before != nullptr &&
+                         have_the_same_tasks(before->part.schedule, schedule) &&
+                         have_the_same_axes(problem_of(before->kernel), problem);
     const std::size_t start = before == nullptr ? first_round_
                               : in_turn         ? before->place.start
                                                 : before->place.end();
