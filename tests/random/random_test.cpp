@@ -2,7 +2,8 @@
 //
 //   KERNSMITH_TEST_SEEDS=0:10000 build/bin/random_test --gtest_filter='RandomGraphs.*'
 //
-// The graphs from seed 1000000 on have matrix products and attention.
+// The graphs from seed 1000000 on have matrix products and attention. Those from 2000000 on are
+// layers: several products, and what fuses with them.
 
 #include <fmt/core.h>
 
@@ -14,6 +15,7 @@
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/ir/hash.h"
 #include "draft.h"
+#include "layers.h"
 #include "shrink.h"
 #include "support/harness.h"
 
@@ -22,11 +24,14 @@ namespace {
 
 constexpr std::uint64_t kQuickSeeds = 40;
 constexpr std::uint64_t kQuickProductSeeds = 10;
+constexpr std::uint64_t kLayerSeeds = 20;
 constexpr std::uint64_t kFirstProductSeed = 1'000'000;
+constexpr std::uint64_t kFirstLayerSeed = 2'000'000;
 constexpr int kTrials = 4;
 
 Script script_of(std::uint64_t seed) {
   Dice dice(seed);
+  if (seed >= kFirstLayerSeed) return random_layer(dice);
   return random_script(dice, seed >= kFirstProductSeed);
 }
 
@@ -142,12 +147,20 @@ TEST_P(RandomGraphs, MatchTheReference) {
               colon == std::string::npos ? first + 1 : std::stoull(range.substr(colon + 1)));
 }
 
+KERNSMITH_DEVICE_SUITE(SlowRandomLayers);
+
+TEST_P(SlowRandomLayers, MatchTheReference) {
+  check_seeds(device(), kFirstLayerSeed, kFirstLayerSeed + kLayerSeeds);
+}
+
 // Compiling is what takes the time, so many more graphs can go as far as their source.
 TEST(RandomSources, AreRenderedForBothTargets) {
   const std::vector<Target> targets = {{.register_bytes = 64, .processors = 32},
                                        {.kind = Target::Kind::Cuda, .sm = 90, .processors = 132}};
-  for (std::uint64_t number = 1000; number < 1500; ++number) {
-    const std::uint64_t seed = number < 1300 ? number : kFirstProductSeed + number;
+  for (std::uint64_t number = 1000; number < 1550; ++number) {
+    const std::uint64_t seed = number + (number < 1300   ? 0
+                                         : number < 1500 ? kFirstProductSeed
+                                                         : kFirstLayerSeed);
     const std::string descriptor = descriptor_of(script_of(seed));
     const Graph graph = parse_descriptor(descriptor);
     const ProgramOptions options = random_configs(seed);
