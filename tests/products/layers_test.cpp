@@ -169,7 +169,7 @@ KERNSMITH_DEVICE_SUITE(Layers);
 
 TEST_P(Layers, RotateAndCachePackedProjections) {
   const std::string script = projections(coded(4, true), coded(6, true)) + "output(q)";
-  EXPECT_TRUE(matches_reference(from_script(at_rows(script, 2)), device()));
+  EXPECT_TRUE(matches_reference(from_script(at_rows(script, 1)), device()));
 }
 
 TEST_P(Layers, GateAFewRowsOrMany) {

@@ -12,7 +12,7 @@
 namespace ks {
 
 struct PackedProduct {
-  explicit PackedProduct(const Problem& problem);
+  explicit PackedProduct(const Problem& given);
 
   // The functors and the call. A packet of results has `result_lanes`, and one of a group's values
   // `group_lanes`. On the CPU those are asked for `lead` elements of K ahead.

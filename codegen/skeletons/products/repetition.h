@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "codegen/ir/value_dag.h"
 #include "codegen/render/render.h"
 
 namespace ks {

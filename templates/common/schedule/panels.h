@@ -40,7 +40,15 @@ struct ChunkToPack {
   template <int Bits, class Codes>
   KS_INLINE void put_codes(uint32* words, Index pitch, const Codes& codes) const {
     const auto quads = bitcast<uint32>(codes(Packet<kChunkDepth, true>{source(), 0, chunk}));
-    put_plane<Bits, 0>(words + place(Config::kDepth / kChunkDepth, chunk), pitch, quads);
+    constexpr Index kChunks = Config::kDepth / kChunkDepth;
+    put_plane<Bits, 0>(words + place(kChunks, chunk), pitch, quads);
+    // Nothing reads the gaps between streams, but they are saved with the rest.
+    if (chunk + 1 < kChunks ||
+        quotient(column, kPanelColumns) != (Config::kColumns - 1) / kPanelColumns)
+      return;
+    for (Index gap = place(kChunks, kChunks); gap < pitch; gap += kPanelColumns) {
+      for (int i = 0; i < Bits; ++i) words[i * pitch + gap] = 0;
+    }
   }
 
   // What each group that starts in the chunk shares.

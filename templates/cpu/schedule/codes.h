@@ -139,47 +139,61 @@ struct Levels {
 
   template <class Code, int N>
   KS_INLINE Vec<float32, N> operator()(const Vec<Code, N>& codes) const {
-    const auto given = bitcast<uint8>(codes);
-    const auto bytes =
-        kTable > 0 || kSignedBytes ? sub(given, splat<uint8, N>(uint8(kZero))) : given;
     if constexpr (kTable == 0 && kIsStorage<Code>) {
       return cast<float32>(detail::slice_by_slice(codes, Indices<N>{}));
-    } else if constexpr (kFitsARegister) {
-      return permute(in_a_register(), codes);
-    } else if constexpr (x86::kBytes == 32 && kTable > kLanes && kTable <= 16) {
-      return look_up<16>(table, detail::slice_by_slice(bytes, Indices<N>{}));
+    } else if constexpr (kShufflesBytes) {
+      return look_up<16>(table, detail::slice_by_slice(less_zero(codes), Indices<N>{}));
     } else {
-      return detail::in_slices([&](auto place) KS_LAMBDA {
-        constexpr int kPlace = decltype(place)::kValue;
-        if constexpr (kTable > 0) {
-          return entries<kPlace>(bytes);
-        } else if constexpr (kFromTop) {
-          return cast<float32>(detail::top_byte<kPlace, true>(bytes));
-        } else {
-          const auto level = detail::whole_byte < kPlace, kSignedBytes || kIsSame < Code,
-                     int8 >> (bytes);
-          return cast<float32>(sub(level, splat<int32, kLanes>(kSignedBytes ? 0 : kZero)));
-        }
-      });
+      return detail::in_slices([&](auto place)
+                                   KS_LAMBDA { return slice<decltype(place)::kValue>(codes); });
+    }
+  }
+
+  template <int Place, class Code, int N>
+  KS_INLINE Vec<float32, kLanes> slice(const Vec<Code, N>& codes) const {
+    if constexpr ((kTable == 0 && kIsStorage<Code>) || kShufflesBytes) {
+      return part<Place, kLanes>((*this)(codes));
+    } else if constexpr (kFitsARegister) {
+      return permuted<Place>(in_a_register(), codes);
+    } else if constexpr (kTable > 0) {
+      return entries<Place>(less_zero(codes));
+    } else if constexpr (kFromTop) {
+      return cast<float32>(detail::top_byte<Place, true>(less_zero(codes)));
+    } else if constexpr (kSignedBytes) {
+      return cast<float32>(detail::whole_byte<Place, true>(less_zero(codes)));
+    } else {
+      const auto code = detail::whole_byte<Place, kIsSame<Code, int8>>(bitcast<uint8>(codes));
+      return cast<float32>(sub(code, splat<int32, kLanes>(kZero)));
     }
   }
 
   KS_INLINE Vec<float32, kLanes> in_a_register() const { return load<kLanes>(table); }
 
-  // A permutation reads only the low bits of its indices.
   template <class Code, int N>
   static KS_INLINE Vec<float32, N> permute(const Vec<float32, kLanes>& from,
                                            const Vec<Code, N>& codes) {
-    const auto bytes = sub(bitcast<uint8>(codes), splat<uint8, N>(uint8(kZero)));
-    return detail::in_slices([&](auto place) KS_LAMBDA {
-      const auto index = detail::low_byte<decltype(place)::kValue, false>(bytes).reg();
-      auto out = from.reg();
-      KS_X86("vpermps %2, %1, %0" : "=v"(out) : "v"(index), "v"(out));
-      return Vec<float32, kLanes>{out};
-    });
+    return detail::in_slices(
+        [&](auto place) KS_LAMBDA { return permuted<decltype(place)::kValue>(from, codes); });
   }
 
  private:
+  static constexpr bool kShufflesBytes = x86::kBytes == 32 && kTable > kLanes&& kTable <= 16;
+
+  template <class Code, int N>
+  static KS_INLINE Vec<uint8, N> less_zero(const Vec<Code, N>& codes) {
+    return sub(bitcast<uint8>(codes), splat<uint8, N>(uint8(kZero)));
+  }
+
+  // A permutation reads only the low bits of its indices.
+  template <int Place, class Code, int N>
+  static KS_INLINE Vec<float32, kLanes> permuted(const Vec<float32, kLanes>& from,
+                                                 const Vec<Code, N>& codes) {
+    const auto index = detail::low_byte<Place, false>(less_zero(codes)).reg();
+    auto out = from.reg();
+    KS_X86("vpermps %2, %1, %0" : "=v"(out) : "v"(index), "v"(out));
+    return {out};
+  }
+
   template <int Place, int N>
   KS_INLINE Vec<float32, kLanes> entries(const Vec<uint8, N>& bytes) const {
     if constexpr (x86::kMasks && kTable <= 2 * kLanes) {

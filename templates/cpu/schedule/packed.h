@@ -30,13 +30,12 @@ __attribute__((noinline)) void multiply_panel(const uint32* words, Index pitch,
       prefetch<kPanelColumns>(words + i * pitch + Prefetch / 4);
 #pragma GCC unroll 1
     for (int p = 0; p < kParts; ++p) {
-      const auto quads = [&](int c, auto quad) KS_LAMBDA {
-        Vec<uint32, kLanes> own[Format::kBits];
-        KS_UNROLL
-        for (int i = 0; i < Format::kBits; ++i)
-          own[i] = load<kLanes>(words + i * pitch + (p * kCount + c) * kLanes);
-        return quad_of<decltype(quad)::kValue>(own);
-      };
+      ChunkWords<Format, kCount> own;
+      KS_UNROLL
+      for (int i = 0; i < kCount * Format::kBits; ++i) {
+        own[i % kCount][i / kCount] =
+            load<kLanes>(words + i / kCount * pitch + (p * kCount + i % kCount) * kLanes);
+      }
       const auto shared = [&](int c, int g) KS_LAMBDA {
         const auto* const values = reinterpret_cast<const float32*>(groups + g);
         Group<float32, kLanes, Format::kShared> group;
@@ -45,7 +44,7 @@ __attribute__((noinline)) void multiply_panel(const uint32* words, Index pitch,
           group.values[i] = load<kLanes>(values + i * kPanelColumns + (p * kCount + c) * kLanes);
         return group;
       };
-      add_chunk<Format>(quads, levels, shared, StagedRows<Format>{inputs}, sums[p]);
+      add_chunk<Format, Rows, kCount>(own, levels, shared, StagedRows<Format>{inputs}, sums[p]);
     }
     words += kPanelColumns;
     groups += Format::kGroups;

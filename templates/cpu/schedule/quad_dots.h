@@ -8,6 +8,8 @@
 
 namespace ks {
 
+constexpr bool kLoopsOverQuads = true;
+
 template <int N>
 KS_INLINE void accumulate(const Vec<float32, N>& a, const Vec<float32, N>& b,
                           Vec<float32, N>& sum) {

@@ -51,6 +51,11 @@ struct Levels {
     }
   }
 
+  template <int Place, class Code>
+  KS_INLINE Vec<float32, 4> slice(const Vec<Code, 16>& codes) const {
+    return part<Place, 4>((*this)(codes));
+  }
+
  private:
   KS_INLINE float32 entry(uint32 word, int place) const {
     // Small codes become offsets in bytes four at a time.

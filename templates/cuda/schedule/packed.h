@@ -85,18 +85,17 @@ KS_INLINE void packed(Tasks tasks, Phase, const Extents& extents, Format, const 
   for (int chunk = tasks.thread / kAcross; chunk < kChunks; chunk += Config::kBlock / kAcross) {
     const RowChunks<Format, Rows, Scales> inputs{rows, scales, top, extents.rows - 1, chunk};
     for_each_matrix([&](const auto& matrix, int i) KS_LAMBDA {
-      Vec<uint32, kLanes> words[Format::kBits];
+      ChunkWords<Format, 1> words;
       KS_UNROLL
       for (int w = 0; w < Format::kBits; ++w)
-        words[w] =
+        words[0][w] =
             load<kLanes, 16>(matrix.words + start + chunk * kPanelColumns + w * matrix.pitch);
-      const auto quads = [&](int, auto quad)
-                             KS_LAMBDA { return quad_of<decltype(quad)::kValue>(words); };
       const auto groups = [&](int, int g) KS_LAMBDA {
         return matrix.groups(Packet<kLanes, true>{chunk * kChunkDepth + g * Format::kGroup, 0,
                                                   quotient(own, kLanes)});
       };
-      add_chunk<Format>(quads, Levels<Format>{shared.tables[i]}, groups, inputs, sums[i]);
+      add_chunk<Format, kVectors, 1>(words, Levels<Format>{shared.tables[i]}, groups, inputs,
+                                     sums[i]);
     });
   }
 

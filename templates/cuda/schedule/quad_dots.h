@@ -5,6 +5,8 @@
 
 namespace ks {
 
+constexpr bool kLoopsOverQuads = false;  // Registers cannot be indexed.
+
 template <int N>
 KS_INLINE void accumulate(const Vec<float32, N>& a, const Vec<float32, N>& b,
                           Vec<float32, N>& sum) {
