@@ -12,6 +12,8 @@ namespace {
 
 constexpr std::int64_t kMostRows = 4;
 constexpr std::int64_t kKeysWorthASplit = 256;
+// Few, since the weights of a layer have pushed its keys out of the caches.
+constexpr std::int64_t kElementsWorthAThread = 4096;
 
 bool applies(const Problem& problem, Variant variant) {
   return are_few(AttentionShape(problem).rows(), problem, variant);
@@ -35,6 +37,7 @@ Config default_of(const Problem& problem, Variant) {
       AttentionShape(problem).rows().evaluate(problem.sizes), 1, kMostVectors);
   Config config{{"rows", rows <= kMostRows ? rows : (rows + 1) / 2}, {"keys", 64}};
   choose_thread_parameters(problem, config);
+  config["tile"] = kElementsWorthAThread;
   // With only a few tasks each, threads should have equally many.
   const std::int64_t threads = problem.target.processors;
   const bool is_even = AttentionShape(problem).tiles(config).evaluate(problem.sizes) % threads == 0;
