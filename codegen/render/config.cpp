@@ -6,9 +6,9 @@ namespace ks {
 namespace {
 
 // In the order of ScheduleId, from 1.
-constexpr std::array<std::string_view, 9> kScheduleNames = {
-    "reduction",    "gemm",      "gemv",     "column_gemv", "quantized_gemv",
-    "integer_gemv", "attention", "decoding", "packed"};
+constexpr std::array<std::string_view, 11> kScheduleNames = {
+    "reduction", "gemm",     "gemv",   "column_gemv", "quantized_gemv", "integer_gemv",
+    "attention", "decoding", "packed", "byte_gemm",   "decode_first"};
 
 }  // namespace
 

@@ -34,6 +34,8 @@ enum class ScheduleId : std::uint8_t {
   Attention,
   Decoding,
   Packed,
+  ByteGemm,
+  DecodeFirst,
 };
 
 // A parameter's value as people read and write it: a number, or a schedule's name.

@@ -18,6 +18,8 @@ struct Bundle {
     std::string architecture;  // See architecture_of().
     Plan plan;                 // Every step has its general variant. Nothing is loaded.
     RepackingCode repacking;
+
+    bool fits(const Target& target) const;  // Whether every launch has its shared memory there.
   };
 
   std::string descriptor;  // For generating inputs and checking results. Running never reads it.
@@ -25,6 +27,8 @@ struct Bundle {
   // step's bindings and faults. So a bundle that was read has no ops, and no kernels in its steps.
   Graph graph;
   Pipeline pipeline;
+  // An architecture comes again, after all the others, if some later GPUs have too little shared
+  // memory for its first code.
   std::vector<Code> codes;
 };
 

@@ -10,6 +10,15 @@
 
 namespace ks {
 
+bool Bundle::Code::fits(const Target& target) const {
+  bool all_fit = true;
+  for_each_variant(plan, [&](const std::shared_ptr<const StepVariant>& variant) {
+    for (const Launch& launch : variant->rendered.launches)
+      all_fit &= launch.shared_bytes.range().max <= target.shared_bytes;
+  });
+  return all_fit;
+}
+
 Bundle read_bundle(const std::string& path) try {
   // Opening a pipe could wait for ever.
   if (!is_file(path)) throw std::invalid_argument("there is no such regular file");
@@ -24,8 +33,12 @@ Program load_bundle(const Bundle& bundle, std::shared_ptr<Device> device,
                     ConstantValues constants) {
   const DeviceInfo& info = device->info();
   for (const std::string& architecture : architectures_that_run_on(info)) {
-    const auto code = std::ranges::find(bundle.codes, architecture, &Bundle::Code::architecture);
-    if (code == bundle.codes.end()) continue;
+    const Bundle::Code* code = nullptr;
+    for (const Bundle::Code& each : bundle.codes) {
+      if (each.architecture == architecture && (code == nullptr || !code->fits(info.target)))
+        code = &each;
+    }
+    if (code == nullptr) continue;
     return {bundle.graph,    bundle.pipeline,   code->plan,
             code->repacking, std::move(device), std::move(constants)};
   }

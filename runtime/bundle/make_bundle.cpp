@@ -18,17 +18,27 @@ Bundle make_bundle(std::string descriptor, std::span<const Destination> destinat
   std::iota(steps.begin(), steps.end(), 0);
 
   const ProgramOptions options{.store = std::move(store), .frozen = true};
-  for (const auto& [device, compiler] : destinations) {
-    Planner planner(bundle.graph, bundle.pipeline, device, *compiler, options);
+  const auto add_code = [&](const DeviceInfo& device, const Compiler& compiler) {
+    Planner planner(bundle.graph, bundle.pipeline, device, compiler, options);
     planner.add_general(steps);
     Plan plan = *planner.plan();
     if (!device.target.is_cuda()) {
       plan = on_all_threads(plan, bundle.graph, bundle.pipeline, device.target);
     }
     RepackingBuild repacking =
-        build_repacking(bundle.pipeline.repacking, device.target, bundle.graph.opt_dims(),
-                        *compiler, options.store.get());
+        build_repacking(bundle.pipeline.repacking, device.target, bundle.graph.opt_dims(), compiler,
+                        options.store.get());
     bundle.codes.push_back({architecture_of(device), std::move(plan), std::move(repacking.code)});
+  };
+  for (const auto& [device, compiler] : destinations) add_code(device, *compiler);
+
+  // Code runs on later GPUs too, and an RTX card has less shared memory than an A100 or an H100.
+  const Target smallest = typical_cuda_target(120);
+  for (std::size_t k = 0; k < destinations.size(); ++k) {
+    if (bundle.codes[k].fits(smallest)) continue;
+    DeviceInfo device = destinations[k].device;
+    device.target.shared_bytes = smallest.shared_bytes;
+    add_code(device, *destinations[k].compiler);
   }
   return bundle;
 }

@@ -46,6 +46,9 @@ int reported(std::string_view log, std::string_view unit) {
   return greatest;
 }
 
+// Of each block's shared memory, by the driver.
+int reserved_bytes(int sm) { return sm >= 80 ? 1024 : 0; }
+
 int round_up(int value, int unit) { return (value + unit - 1) / unit * unit; }
 
 }  // namespace
@@ -55,7 +58,8 @@ Target typical_cuda_target(int sm) {
   return {.kind = Target::Kind::Cuda,
           .sm = sm,
           .processors = architecture.processors,
-          .cache_bytes = std::int64_t{architecture.cache_mib} << 20};
+          .cache_bytes = std::int64_t{architecture.cache_mib} << 20,
+          .shared_bytes = (architecture.shared_kib << 10) - reserved_bytes(sm)};
 }
 
 Resources resources_of(const Binary& binary) {
@@ -71,7 +75,7 @@ double occupancy(int sm, const Resources& resources, int threads) {
   const int warps = round_up(std::max(threads, 1), 32) / 32;
   // A warp's registers come, in 256s, from one of four files of 16K.
   const int warp_registers = round_up(std::max(resources.registers, 1) * 32, 256);
-  const int shared_bytes = round_up(resources.shared_bytes + (sm >= 80 ? 1024 : 0), 128);
+  const int shared_bytes = round_up(resources.shared_bytes + reserved_bytes(sm), 128);
   const int blocks =
       std::min({limits.blocks, limits.threads / 32 / warps, 16384 / warp_registers * 4 / warps,
                 limits.shared_kib * 1024 / std::max(shared_bytes, 1)});

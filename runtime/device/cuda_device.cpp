@@ -27,7 +27,8 @@ DeviceInfo describe(const CudaDriver& driver, int ordinal, std::string name) {
           .target = {.kind = Target::Kind::Cuda,
                      .sm = driver.sm(ordinal),
                      .processors = driver.attribute(ordinal, cu::Attribute::Multiprocessors),
-                     .cache_bytes = driver.attribute(ordinal, cu::Attribute::L2Bytes)},
+                     .cache_bytes = driver.attribute(ordinal, cu::Attribute::L2Bytes),
+                     .shared_bytes = driver.attribute(ordinal, cu::Attribute::SharedBytesByOptIn)},
           .estimated = driver.is_simulator()};
 }
 

@@ -13,6 +13,7 @@
 namespace ks::test {
 namespace {
 
+using namespace std::string_view_literals;
 using testing::AllOf;
 using testing::Contains;
 using testing::ElementsAre;
@@ -106,6 +107,37 @@ TEST_P(Bundles, OfVersion2RepackAndRunEachClassOfRows) {
         load_bundle(bundle, shared_device(device()), constants_among(graph, inputs));
     EXPECT_FALSE(program.report({2})[0].binary->code == program.report({12})[0].binary->code);
     expect_the_reference(program, graph, {rows}, 0);
+  }
+}
+
+TEST(BundleCode, FitsTheSharedMemoryOfLaterGpus) {
+  if (std::ranges::count(test_devices(), "sim") == 0) GTEST_SKIP() << "it needs the simulator";
+  const std::string descriptor = from_script(R"(
+    x = input(dtype=float16, shape=[40, 64])
+    y = linear(x, x)
+    output(y))");
+  const Graph graph = parse_descriptor(descriptor);
+  const Step step = fuse(graph).steps[0];
+  Destination a100 = Destination::of(shared_device("sim:sm_80"));
+  Config large = {{"rows", 128}, {"columns", 128}, {"depth", 64}, {"stages", 4}, {"warp_rows", 64}};
+  large.merge(default_config({*step.kernel, a100.device.target, {}}));
+  private_store()->put_winner({tuning_key(step, {}, a100.device), large, {}});
+  Bundle bundle = make_bundle(descriptor, std::array{a100}, private_store());
+  for (Bundle::Code& code : bundle.codes) code.architecture = "sm_80";  // As a real card's.
+  bundle = parse_bundle(write_bundle(bundle));
+
+  for (const char* name : {"sim:sm_80", "sim:sm_86"}) {
+    const Program program = load_bundle(bundle, shared_device(name));
+    EXPECT_EQ(program.report({})[0].source == ConfigSource::Default, name == "sim:sm_86"sv);
+    expect_the_reference(program, graph, {}, 0);
+  }
+}
+
+TEST(BundleCode, KnowsEachArchitecturesSharedMemory) {
+  if (std::ranges::count(test_devices(), "sim") == 0) GTEST_SKIP() << "it needs the simulator";
+  for (const int sm : {75, 80, 86, 89, 90, 100, 120}) {
+    EXPECT_EQ(typical_cuda_target(sm).shared_bytes,
+              shared_device("sim:sm_" + std::to_string(sm))->target().shared_bytes);
   }
 }
 

@@ -91,7 +91,7 @@ std::string objection(const Problem& problem, const Config& config) {
       (is_storage(element_of(problem)) ? 512 : 256)) {
     return "a warp's part needs more registers than it has";
   }
-  return shared_bytes(problem, config) <= kMostSharedBytes
+  return problem.target.blocks_that_fit(shared_bytes(problem, config)) > 0
              ? ""
              : "the stages do not fit in shared memory";
 }
