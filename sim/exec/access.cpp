@@ -209,6 +209,9 @@ class Locator {
     ++(is_read(request_.kind) ? counters.read_requests : counters.write_requests);
     (is_read(request_.kind) ? counters.read_sectors : counters.write_sectors) +=
         count_sectors(addresses);
+    const bool writes = !is_read(request_.kind);
+    if (AccessRecorder* recorder = block_.recorder(); recorder && (writes || buffer.may_be_written))
+      recorder->record({step_, warp_.index(), served, page, low_, bytes, writes, request_.data});
     return served;
   }
 

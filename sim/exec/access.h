@@ -13,6 +13,7 @@ struct Request {
   uint64_t offset;
   uint32_t bytes;  // a power of two, to which each address must be aligned
   LaneMask lanes;
+  const std::byte* data = nullptr;  // what a store's lanes write, back to back
 };
 
 // The request of a step whose first two sources are its address.
@@ -24,13 +25,13 @@ inline Request request_of(Warp& warp, const Step& step, AccessKind kind) {
 // Where each lane's bytes are in host memory. Other lanes point at something readable.
 struct Located {
   std::array<std::byte*, kWarpSize> at;
-  LaneMask watched = 0;  // lanes whose writes the race detector must hear of
+  LaneMask watched = 0;  // lanes whose writes to shared memory must be checked for races
 };
 
-// Checks and counts a request, and shows its reads to the race detector.
+// Checks and counts a request. The race detectors see all of it but its writes to shared memory.
 Located locate(Warp& warp, const Step& step, const Request& request);
 
-// Shows one lane's write to the race detector. Call before making it.
+// Checks one lane's write to shared memory for races. Call before making it.
 inline void watch_write(Warp& warp, const Step& step, const Located& located, unsigned lane,
                         AccessKind kind, const std::byte* data = nullptr) {
   if (!has_lane(located.watched, lane)) return;

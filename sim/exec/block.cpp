@@ -3,47 +3,35 @@
 #include <algorithm>
 
 namespace ks::sim {
-namespace {
 
-std::string describe(Dim3 point) { return join({"(", point.x, ",", point.y, ",", point.z, ")"}); }
-
-std::string source_line(std::string_view source, int line) {
-  for (; line > 1; --line) source.remove_prefix(source.find('\n') + 1);
-  std::string text;
-  for (const char c : source.substr(0, source.find('\n'))) {
-    if (c != ' ' && c != '\t') {
-      text += c;
-    } else if (!text.empty() && text.back() != ' ') {
-      text += ' ';
-    }
-  }
-  return text;
-}
-
-}  // namespace
-
-Block::Block(const Launch& launch, const AddressSpace& memory)
+Block::Block(const Launch& launch, const AddressSpace& memory, GlobalRaces& global_races)
     : launch_(launch),
       memory_(memory),
       shared_(launch.shared_bytes()),
       local_(size_t{threads()} * kernel().local_bytes),
-      races_(*this, launch) {
-  for (unsigned i = 0; i * kWarpSize < threads(); ++i) warps_.emplace_back(*this, i);
+      ordering_(launch.warps(), global_races.handovers()),
+      races_(*this, launch),
+      global_races_(global_races) {
+  if (global_races.enabled()) recorder_.emplace(kernel(), ordering_, global_races);
+  for (unsigned i = 0; i < launch.warps(); ++i) warps_.emplace_back(*this, i);
   for (const Preset& preset : kernel().presets) {
     if (preset.kind == Preset::BlockIndex) block_indices_.push_back(preset);
   }
 }
 
 void Block::start(uint64_t index) {
-  coordinates_ = launch_.grid.coordinates(index);
+  index_ = index;
+  const Dim3 coordinates = launch_.grid.coordinates(index);
   executed_ = 0;
   barriers_ = {};
   std::fill(shared_.begin(), shared_.end(), std::byte{kPoisonByte});
   std::fill(local_.begin(), local_.end(), std::byte{kPoisonByte});
+  ordering_.start_block();
   races_.start_block();
+  if (recorder_) recorder_->start_block(index);
   for (Warp& warp : warps_) {
     warp.start_block();
-    for (const Preset& p : block_indices_) warp.row(p.row).fill(coordinates_[p.value]);
+    for (const Preset& p : block_indices_) warp.row(p.row).fill(coordinates[p.value]);
   }
 }
 
@@ -61,6 +49,7 @@ void Block::run(uint64_t index) {
     }
     if (!finished && !progressed) report_deadlock();
   }
+  if (recorder_) recorder_->finish_block();
 }
 
 void Block::check_budget(const Warp& warp) const {
@@ -87,13 +76,15 @@ void Block::arrive(Warp& warp, const Step& step, LaneMask lanes) {
   barrier.arrived += std::popcount(lane == 0 ? lanes | ~warp.existing() : lanes);
   barrier.voters += std::popcount(lanes);
   barrier.true_votes += std::popcount(lanes & true_lanes(warp.source(step, 2)));
-  barrier.arrived_warps |= 1U << warp.index();
   if (static_cast<BarrierMode>(step.mode) != BarrierMode::Arrive) {
     barrier.waiting_warps |= 1U << warp.index();
+  } else if (launch_.options.races) {
+    ordering_.merge(barrier.arrivals, ordering_.release(warp.index(), lanes));
   }
   if (barrier.arrived < expected) return;
 
-  races_.join_warps(barrier.arrived_warps, barrier.waiting_warps);
+  if (launch_.options.races)
+    ordering_.join_warps(barrier.waiting_warps, std::move(barrier.arrivals));
   for (Warp& waiting : warps_) waiting.release(number, barrier.true_votes, barrier.voters);
   barrier = {};
 }
@@ -107,11 +98,12 @@ void Block::report_deadlock() const {
   for (const Warp& warp : warps_) {
     if (!absent.empty() || (!at_barrier && &warp != &*stuck)) continue;
     if (const LaneMask exited = warp.existing() & ~warp.alive(); at_barrier && exited != 0) {
-      absent = join({": ", describe_thread(warp.thread(first_lane(exited))), " has exited"});
+      absent =
+          join({": ", launch_.describe_thread(warp.thread(first_lane(exited))), " has exited"});
     }
     for (const Warp::Path& other : warp.paths()) {
       if (other.pc == path.pc) continue;
-      absent = join({": ", describe_thread(warp.thread(first_lane(other.lanes))),
+      absent = join({": ", launch_.describe_thread(warp.thread(first_lane(other.lanes))),
                      " waits on PTX line ", kernel().steps[other.pc].line});
     }
   }
@@ -123,26 +115,16 @@ void Block::report_deadlock() const {
 
 Block::Buffer Block::buffer_at(uint64_t address) {
   for (size_t i = 0; i < touched_.size(); ++i) {
-    if (address - touched_[i]->address < touched_[i]->bytes) {
-      return {touched_[i], &counters_.buffers[i]};
-    }
+    const Allocation* allocation = touched_[i].allocation;
+    if (address - allocation->address < allocation->bytes)
+      return {allocation, touched_[i].may_be_written, &counters_.buffers[i]};
   }
   const Allocation* found = memory_.find(address);
   if (found == nullptr || found->data == nullptr) return {};
   if (!found->is_host() && found->device != launch_.device) return {};
-  touched_.push_back(found);
+  touched_.push_back({found, global_races_.may_be_written(*found)});
   counters_.buffers.push_back({found->address, found->bytes});
-  return {found, &counters_.buffers.back()};
-}
-
-std::string Block::describe_thread(unsigned thread) const {
-  return "thread " + describe(launch_.block.coordinates(thread));
-}
-
-void Block::fault(const Step& step, unsigned thread, Status status, Message cause) const {
-  fail(status, {"kernel ", kernel().name, ", block ", describe(coordinates_), ", ",
-                describe_thread(thread), ", PTX line ", step.line, " `",
-                source_line(*kernel().source, step.line), "`: ", join(cause)});
+  return buffer_at(address);
 }
 
 }  // namespace ks::sim

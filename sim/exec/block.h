@@ -4,8 +4,9 @@
 #include <vector>
 
 #include "sim/base/bytes.h"
+#include "sim/exec/global_races.h"
 #include "sim/exec/launch.h"
-#include "sim/exec/races.h"
+#include "sim/exec/shared_races.h"
 #include "sim/exec/warp.h"
 
 namespace ks::sim {
@@ -17,10 +18,11 @@ class Block {
   // An allocation that the kernel has touched.
   struct Buffer {
     const Allocation* allocation;
+    bool may_be_written;
     KernsmithSimBufferCounters* counters;
   };
 
-  Block(const Launch& launch, const AddressSpace& memory);
+  Block(const Launch& launch, const AddressSpace& memory, GlobalRaces& global_races);
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
 
@@ -34,12 +36,15 @@ class Block {
   std::byte* local(unsigned thread) {
     return local_.data() + size_t{thread} * kernel().local_bytes;
   }
-  RaceDetector& races() { return races_; }
+  Ordering& ordering() { return ordering_; }
+  SharedRaces& races() { return races_; }
+  // Null unless races between blocks are looked for.
+  AccessRecorder* recorder() { return recorder_ ? &*recorder_ : nullptr; }
   Counters& counters() { return counters_; }
   // Warp instructions since this block started.
   uint64_t executed() const { return executed_; }
 
-  // The usable allocation at an address; both members are null if there is none.
+  // The usable allocation at an address; its pointers are null if there is none.
   // The result is valid until the next call.
   Buffer buffer_at(uint64_t address);
 
@@ -51,9 +56,13 @@ class Block {
   }
 
   void arrive(Warp& warp, const Step& step, LaneMask lanes);
+  void join_lanes(unsigned warp, LaneMask lanes, bool fence) {
+    if (launch_.options.races) ordering_.join_lanes(warp, lanes, fence);
+  }
 
-  std::string describe_thread(unsigned thread) const;
-  [[noreturn]] void fault(const Step& step, unsigned thread, Status status, Message cause) const;
+  [[noreturn]] void fault(const Step& step, unsigned thread, Status status, Message cause) const {
+    launch_.fault(index_, thread, step, status, cause);
+  }
 
  private:
   struct Barrier {
@@ -61,8 +70,8 @@ class Block {
     uint32_t arrived = 0;
     uint32_t voters = 0;
     uint32_t true_votes = 0;
-    uint32_t arrived_warps = 0;  // one bit each
-    uint32_t waiting_warps = 0;
+    uint32_t waiting_warps = 0;  // one bit each
+    View arrivals;               // of those that do not wait
   };
 
   void start(uint64_t index);
@@ -71,14 +80,17 @@ class Block {
 
   const Launch& launch_;
   const AddressSpace& memory_;
-  Dim3 coordinates_;
+  uint64_t index_ = 0;
   std::vector<std::byte> shared_;
   std::vector<std::byte> local_;
   std::vector<Warp> warps_;
   std::vector<Preset> block_indices_;
   std::array<Barrier, 16> barriers_;
-  RaceDetector races_;
-  std::vector<const Allocation*> touched_;  // parallel to counters_.buffers
+  Ordering ordering_;
+  SharedRaces races_;
+  GlobalRaces& global_races_;
+  std::optional<AccessRecorder> recorder_;
+  std::vector<Buffer> touched_;  // parallel to counters_.buffers
   Counters counters_;
   uint64_t executed_ = 0;
 };

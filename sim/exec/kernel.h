@@ -76,6 +76,23 @@ enum class BarrierMode : uint8_t { Sync, Arrive, Count, All, Any };
 using InstructionClass = KernsmithSimInstructionClass;
 inline constexpr InstructionClass kUncounted = KERNSMITH_SIM_INSTRUCTION_CLASSES;
 
+// What an access or a fence means to other threads.
+struct Semantics {
+  bool writes : 1 = false;
+  bool atomic : 1 = false;       // volatile, relaxed and stronger accesses too
+  bool device_wide : 1 = false;  // atomic, or a fence, in a scope that has the other blocks
+  bool observes : 1 = false;     // a write that returns what it replaces
+  bool acquires : 1 = false;
+  bool releases : 1 = false;
+  bool non_coherent : 1 = false;  // a load through the read-only cache
+  bool scatters : 1 = false;      // a store whose address depends on what was loaded
+};
+
+// What a value may be computed from: a bit for some 8-byte slots of the parameters, and for loads.
+using Origins = uint64_t;
+inline constexpr Origins kLoadedOrigin = Origins{1} << 63;
+constexpr Origins origin_of_parameter(uint64_t offset) { return Origins{1} << offset / 8 % 63; }
+
 // One operation on whole rows. A PTX instruction decodes to one step or a few.
 struct Step {
   static constexpr unsigned kMaxResults = 8;
@@ -92,6 +109,7 @@ struct Step {
   uint8_t mode = 0;      // the handler's own
   bool aligned = false;  // the whole warp must run it together
   Space space = Space::Generic;
+  Semantics semantics;
   std::array<Row, kMaxRows> rows{};  // results, then sources
 
   Handler inner = nullptr;  // what `run` wraps, if it is a wrapper
@@ -160,9 +178,14 @@ struct Kernel {
   bool may_spin = false;  // it has atomic or volatile accesses, so a loop may await another thread
   bool block_order_matters = false;  // some of them can reach other blocks, or it prints
 
-  void note_synchronising_access(Space space) {
-    may_spin = true;
-    block_order_matters |= space != Space::Shared && space != Space::Local;
+  bool releases = false;      // to other blocks
+  Origins store_origins = 0;  // of the addresses at which it writes global memory
+
+  void note_access(Space space, Semantics semantics) {
+    const bool is_global = space != Space::Shared && space != Space::Local;
+    may_spin |= semantics.atomic;
+    block_order_matters |= semantics.atomic && is_global;
+    releases |= semantics.releases && semantics.device_wide && is_global;
   }
 };
 

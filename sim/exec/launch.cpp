@@ -15,6 +15,21 @@ namespace {
 constexpr uint64_t kWorkPerThread = 200'000;
 constexpr uint64_t kWorkPerClaim = 20'000;
 
+std::string describe(Dim3 point) { return join({"(", point.x, ",", point.y, ",", point.z, ")"}); }
+
+std::string source_line(std::string_view source, int line) {
+  for (; line > 1; --line) source.remove_prefix(source.find('\n') + 1);
+  std::string text;
+  for (const char c : source.substr(0, source.find('\n'))) {
+    if (c != ' ' && c != '\t') {
+      text += c;
+    } else if (!text.empty() && text.back() != ' ') {
+      text += ' ';
+    }
+  }
+  return text;
+}
+
 // The host may flush denormals or round its own way; kernels must not.
 class DefaultFloatEnvironment {
  public:
@@ -59,6 +74,21 @@ struct Worker {
 
 }  // namespace
 
+std::string Launch::describe_block(uint64_t index) const {
+  return "block " + describe(grid.coordinates(index));
+}
+
+std::string Launch::describe_thread(unsigned thread) const {
+  return "thread " + describe(block.coordinates(thread));
+}
+
+void Launch::fault(uint64_t block_index, unsigned thread, const Step& step, Status status,
+                   Message cause) const {
+  fail(status, {"kernel ", kernel->name, ", ", describe_block(block_index), ", ",
+                describe_thread(thread), ", PTX line ", step.line, " `",
+                source_line(*kernel->source, step.line), "`: ", join(cause)});
+}
+
 void Counters::add(const Counters& other) {
   for (size_t i = 0; i < warp_instructions.size(); ++i) {
     warp_instructions[i] += other.warp_instructions[i];
@@ -82,7 +112,8 @@ void Counters::add(const Counters& other) {
 
 Counters run_grid(const Launch& launch, const AddressSpace& memory) {
   const DefaultFloatEnvironment environment;
-  auto first = std::make_unique<Block>(launch, memory);
+  GlobalRaces races(launch, memory);
+  auto first = std::make_unique<Block>(launch, memory, races);
   first->run(0);
 
   const uint64_t blocks = launch.grid.volume();
@@ -96,12 +127,14 @@ Counters run_grid(const Launch& launch, const AddressSpace& memory) {
   {
     std::vector<std::jthread> threads;
     for (size_t i = 1; i < workers.size(); ++i) {
-      workers[i].block = std::make_unique<Block>(launch, memory);
+      workers[i].block = std::make_unique<Block>(launch, memory, races);
       threads.emplace_back([&, i] { workers[i].drain(queue); });
     }
     workers[0].drain(queue);
   }
 
+  // A race is found only once every block before it has run without a fault.
+  races.rethrow();
   Counters total;
   const Worker* faulted = nullptr;
   for (const Worker& worker : workers) {

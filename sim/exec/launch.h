@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <vector>
 
+#include "sim/base/bytes.h"
+#include "sim/base/error.h"
 #include "sim/device/address_space.h"
 #include "sim/exec/kernel.h"
 
@@ -26,6 +28,13 @@ struct Launch {
   Options options;
 
   uint32_t shared_bytes() const { return kernel->static_shared_bytes + dynamic_shared_bytes; }
+  unsigned warps() const { return static_cast<unsigned>(ceil_div(block.volume(), kWarpSize)); }
+
+  std::string describe_block(uint64_t index) const;
+  std::string describe_thread(unsigned thread) const;
+  // Throws an Error that names the kernel, block, thread and PTX line.
+  [[noreturn]] void fault(uint64_t block_index, unsigned thread, const Step& step, Status status,
+                          Message cause) const;
 };
 
 struct Counters {
@@ -39,8 +48,8 @@ struct Counters {
   void add(const Counters& other);
 };
 
-// Runs the grid to its end. A fault throws an Error that names the kernel, block, thread and PTX
-// line; if several blocks fault it is the first one's, however many threads ran them.
+// Runs the grid to its end. If several blocks fault, it throws the first one's Error, however many
+// threads ran them.
 Counters run_grid(const Launch& launch, const AddressSpace& memory);
 
 }  // namespace ks::sim

@@ -180,7 +180,7 @@ bool Warp::transfer(const Step& step, LaneMask active, Path& path) {
       arrive(step, active, path);
       break;
     default:
-      if (active != 0) block_->races().join_lanes(index_, active, step.flow == Flow::WarpBarrier);
+      if (active != 0) block_->join_lanes(index_, active, step.flow == Flow::WarpBarrier);
       if (step.run != nullptr) execute(step, active);
       ++path.pc;
       return true;
@@ -260,7 +260,7 @@ bool Warp::release_warp_barriers() {
     const LaneMask needed = members(steps_[path.pc], path.lanes);
     if ((needed & ~waiting) != 0) continue;
     block_->count(steps_[path.pc], path.lanes);
-    block_->races().join_lanes(index_, needed, true);
+    block_->join_lanes(index_, needed, true);
     path = {path.pc + 1, path.lanes};
     released = true;
   }

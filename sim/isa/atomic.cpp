@@ -121,9 +121,10 @@ void decode_atomic(Decoder& d) {
   Address address = d.address(first, d.take_space());
   const Handler run =
       type.is_float() ? float_adder(d, type, address.space) : integer_updater(d, type);
-  take_ordering(d);
+  const Semantics semantics =
+      take_ordering(d, {.writes = true, .atomic = true, .observes = first == 1});
   take_cache_hints(d);
-  d.builder().kernel().note_synchronising_access(address.space);
+  d.builder().kernel().note_access(address.space, semantics);
   d.expect(d.items(first + 1).size() == length && d.items(0).size() == (first == 1 ? length : 1),
            "as many registers as elements");
   for (unsigned i = 0; i < length; ++i, address.offset += type.bytes()) {
@@ -131,7 +132,8 @@ void decode_atomic(Decoder& d) {
     const Value c = compares ? d.read(first + 2, type) : Value{};
     const Value old = first == 1 ? d.destination(d.items(0)[i], type) : Value{kSinkRow, kSinkRow};
     d.emit_access(run, address, type.bytes(), {old.low, type.is_wide() ? old.high : kSinkRow},
-                  {b.low, b.high, c.low, c.high});
+                  {b.low, b.high, c.low, c.high})
+        .semantics = semantics;
   }
 }
 

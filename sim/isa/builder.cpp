@@ -98,6 +98,7 @@ void Builder::finish(const ptx::Function& entry) {
   kernel_.presets.push_back({dynamic_shared_base_, Preset::Constant, kernel_.static_shared_bytes});
 
   drop_padding_of_loads(kernel_.steps, kernel_.row_count);
+  trace_store_origins(kernel_);
   const FlowGraph graph(kernel_.steps);
   rank_steps(graph, kernel_.steps);
   const uint32_t live_words = allocate_rows(graph, is_temporary_, kernel_);

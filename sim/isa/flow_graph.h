@@ -22,6 +22,10 @@ struct FlowGraph {
 // however the compiler laid them out. Running the lowest rank first then reconverges a warp.
 void rank_steps(const FlowGraph& graph, std::vector<Step>& steps);
 
+// Finds what the addresses of stores to global memory are computed from. Call before
+// `allocate_rows`.
+void trace_store_origins(Kernel& kernel);
+
 // Lets registers whose lifetimes do not overlap share a row, which keeps a block's registers in
 // the host's cache. Returns the most rows of data that are live at once.
 uint32_t allocate_rows(const FlowGraph& graph, const std::vector<bool>& is_temporary,

@@ -1,4 +1,4 @@
-// Loads and stores. A step's mode is its AccessKind.
+// Loads, stores and fences.
 #include "sim/exec/access.h"
 #include "sim/isa/memory_modifiers.h"
 
@@ -14,8 +14,8 @@ u32 load_word(const std::byte* from, unsigned i) {
 
 template <typename Element>
 void load(Warp& warp, const Step& step) {
-  const Located from =
-      locate(warp, step, request_of(warp, step, static_cast<AccessKind>(step.mode)));
+  const AccessKind kind = step.semantics.atomic ? AccessKind::AtomicRead : AccessKind::Read;
+  const Located from = locate(warp, step, request_of(warp, step, kind));
   for (unsigned i = 0; i < step.results; ++i) {
     Lanes& to = warp.result(step, i);
 #pragma GCC unroll 8
@@ -32,37 +32,39 @@ void load_parameter(Warp& warp, const Step& step) {
     warp.result(step, i).fill(load_word<Element>(from, i));
 }
 
-template <typename Element>
+template <typename Element, size_t kCount>
 void store(Warp& warp, const Step& step) {
-  const auto kind = static_cast<AccessKind>(step.mode);
-  const Located to = locate(warp, step, request_of(warp, step, kind));
-  const unsigned count = step.sources - 2;
-  if (to.watched == 0) {
-    for (unsigned i = 0; i < count; ++i) {
-      const Lanes& from = warp.source(step, 2 + i);
-      for_each_lane(warp.active(), [&](unsigned lane) {
-        const auto value = static_cast<Element>(from[lane]);
-        std::memcpy(to.at[lane] + i * sizeof value, &value, sizeof value);
-      });
-    }
-    return;
+  std::array<std::array<Element, kCount>, kWarpSize> values;
+#pragma GCC unroll 8
+  for (unsigned i = 0; i < kCount; ++i) {
+    const Lanes& from = warp.source(step, 2 + i);
+    for (unsigned lane = 0; lane < kWarpSize; ++lane)
+      values[lane][i] = static_cast<Element>(from[lane]);
   }
+  Request request =
+      request_of(warp, step, step.semantics.atomic ? AccessKind::AtomicWrite : AccessKind::Write);
+  request.data = reinterpret_cast<const std::byte*>(values.data());
+  const Located to = locate(warp, step, request);
   for_each_lane(warp.active(), [&](unsigned lane) {
-    std::array<Element, kMaxAccessBytes / sizeof(Element)> values;
-    for (unsigned i = 0; i < count; ++i)
-      values[i] = static_cast<Element>(warp.source(step, 2 + i)[lane]);
-    watch_write(warp, step, to, lane, kind, reinterpret_cast<const std::byte*>(values.data()));
-    std::memcpy(to.at[lane], values.data(), step.bytes);
+    watch_write(warp, step, to, lane, request.kind, request.data + lane * step.bytes);
+    std::memcpy(to.at[lane], &values[lane], sizeof values[lane]);
   });
 }
 
+void fence(Warp& warp, const Step& step) {
+  if (AccessRecorder* recorder = warp.block().recorder())
+    recorder->fence(step, warp.index(), warp.active());
+}
+
 struct Handlers {
-  Handler load, load_parameter, store;
+  Handler load, load_parameter;
+  std::array<Handler, 4> store;  // of 1, 2, 4 and 8 elements
 };
 
-template <typename Element>
-constexpr Handlers kHandlers{load<Element>, load_parameter<Element>,
-                             store<std::make_unsigned_t<Element>>};
+template <typename Element, typename Bits = std::make_unsigned_t<Element>>
+constexpr Handlers kHandlers{load<Element>,
+                             load_parameter<Element>,
+                             {store<Bits, 1>, store<Bits, 2>, store<Bits, 4>, store<Bits, 8>}};
 
 // A 64-bit element moves as two words.
 const Handlers& handlers_for(Type type) {
@@ -76,20 +78,21 @@ struct Transfer {
   Address address;
   std::span<const ptx::Operand> values;
   uint32_t bytes;
-  bool synchronises;
+  Semantics semantics;
 };
 
 Transfer take_transfer(Decoder& d, size_t address_index, size_t values_index) {
   const Space space = d.take_space();
   const unsigned length = take_vector_length(d);
   const Type type = d.take_type();
+  const Semantics implied{.writes = address_index == 0, .non_coherent = d.take("nc")};
   take_cache_hints(d);
   const Transfer transfer{type, d.address(address_index, space), d.items(values_index),
-                          length * type.bytes(), take_ordering(d)};
+                          length * type.bytes(), take_ordering(d, implied)};
   d.expect(type != kPred && transfer.values.size() == length, "as many registers as elements");
   d.expect(transfer.bytes <= (d.builder().target() >= 100 ? kMaxAccessBytes : 16),
            "a narrower access");
-  if (transfer.synchronises) d.builder().kernel().note_synchronising_access(space);
+  d.builder().kernel().note_access(space, transfer.semantics);
   if (space == Space::Param) d.set_class(KERNSMITH_SIM_MOVE);
   if (space == Space::Shared) d.set_class(KERNSMITH_SIM_SHARED);
   if (space == Space::Local) d.set_class(KERNSMITH_SIM_LOCAL);
@@ -108,10 +111,10 @@ void decode_load(Decoder& d) {
     const uint64_t size = d.builder().kernel().parameter_bytes;
     d.expect(t.address.offset < size && t.address.offset + t.bytes <= size,
              "a place inside the parameters");
-    d.emit(handlers_for(t.type).load_parameter, results, {}).offset = t.address.offset;
+    d.emit_access(handlers_for(t.type).load_parameter, t.address, 0, results, {});
   } else {
-    d.emit_access(handlers_for(t.type).load, t.address, t.bytes, results, {}).mode =
-        static_cast<uint8_t>(t.synchronises ? AccessKind::AtomicRead : AccessKind::Read);
+    d.emit_access(handlers_for(t.type).load, t.address, t.bytes, results, {}).semantics =
+        t.semantics;
   }
   for (const ptx::Operand& item : t.values) d.extend_in_place(d.destination(item, t.type), t.type);
 }
@@ -124,8 +127,8 @@ void decode_store(Decoder& d) {
     sources.push_back(value.low);
     if (t.type.is_wide()) sources.push_back(value.high);
   }
-  d.emit_access(handlers_for(t.type).store, t.address, t.bytes, {}, sources).mode =
-      static_cast<uint8_t>(t.synchronises ? AccessKind::AtomicWrite : AccessKind::Write);
+  const Handler run = handlers_for(t.type).store[std::countr_zero(sources.size())];
+  d.emit_access(run, t.address, t.bytes, {}, sources).semantics = t.semantics;
 }
 
 // A prefetch of any address is harmless.
@@ -143,8 +146,11 @@ void decode_create_policy(Decoder& d) {
 }
 
 void decode_fence(Decoder& d) {
-  d.take("gl");
-  take_ordering(d);
+  const Semantics semantics =
+      take_ordering(d, {.atomic = true, .acquires = true, .releases = true});
+  if (!semantics.device_wide) return;
+  d.builder().kernel().note_access(Space::Global, semantics);
+  d.emit(fence, {}, {}).semantics = semantics;
 }
 
 }  // namespace

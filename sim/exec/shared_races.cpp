@@ -1,4 +1,4 @@
-#include "sim/exec/races.h"
+#include "sim/exec/shared_races.h"
 
 #include <algorithm>
 
@@ -6,7 +6,8 @@
 
 namespace ks::sim {
 
-RaceDetector::RaceDetector(Block& block, const Launch& launch) : block_(block) {
+SharedRaces::SharedRaces(Block& block, const Launch& launch)
+    : block_(block), ordering_(block.ordering()) {
   if (!launch.options.races || launch.shared_bytes() == 0) return;
   // A cell is as large as the kernel's smallest access, so no access covers part of one.
   uint32_t smallest = 16;
@@ -16,45 +17,34 @@ RaceDetector::RaceDetector(Block& block, const Launch& launch) : block_(block) {
   }
   cell_shift_ = std::countr_zero(smallest);
   cells_.resize(ceil_div(launch.shared_bytes(), smallest));
-  clocks_.resize(ceil_div(launch.block.volume(), kWarpSize));
 }
 
-void RaceDetector::start_block() {
-  if (now_ > kUnfinished / 2) {
-    std::fill(cells_.begin(), cells_.end(), Cell{});
-    std::fill(clocks_.begin(), clocks_.end(), WarpClock{});
-    now_ = 1;
-  }
-  barrier_ = ++now_;
+void SharedRaces::start_block() {
+  if (ordering_.now() <= started_) std::ranges::fill(cells_, Cell{});  // The clock has wrapped.
+  started_ = ordering_.now();
 }
 
-RaceDetector::Stamp RaceDetector::stamp(const Step& step, unsigned thread, AccessKind kind) const {
+SharedRaces::Stamp SharedRaces::stamp(const Step& step, unsigned thread, AccessKind kind) const {
   const bool atomic = kind == AccessKind::AtomicRead || kind == AccessKind::AtomicWrite;
-  return {kind == AccessKind::AsyncWrite ? kUnfinished : now_, thread, atomic,
+  return {kind == AccessKind::AsyncWrite ? kUnfinished : ordering_.now(), thread, atomic,
           static_cast<uint32_t>(step.line)};
 }
 
-inline bool RaceDetector::conflicts(Stamp earlier, Stamp now, bool earlier_wrote) const {
-  if (earlier.time < barrier_) return false;
+inline bool SharedRaces::conflicts(Stamp earlier, Stamp now, bool earlier_wrote) const {
+  if (earlier.time < ordering_.barrier()) return false;
   if (earlier.time == kUnfinished) return true;
-  if (earlier.thread == now.thread || (earlier.atomic != 0 && now.atomic != 0)) return false;
-  const WarpClock& clock = clocks_[now.thread / kWarpSize];
-  if (earlier.time < clock.warps[earlier.thread / kWarpSize]) return false;
-  if (earlier.thread / kWarpSize != now.thread / kWarpSize) return true;
-  const Meetings& meetings = earlier_wrote ? clock.fenced : clock.met;
-  return earlier.time >=
-         std::max(meetings.whole_warp,
-                  meetings.pairs[now.thread % kWarpSize][earlier.thread % kWarpSize]);
+  if (earlier.atomic != 0 && now.atomic != 0) return false;
+  return !ordering_.sees(now.thread, earlier.thread, earlier.time, earlier_wrote);
 }
 
-void RaceDetector::read(const Step& step, unsigned thread, uint32_t offset, uint32_t bytes,
-                        AccessKind kind) {
+void SharedRaces::read(const Step& step, unsigned thread, uint32_t offset, uint32_t bytes,
+                       AccessKind kind) {
   const Stamp now = stamp(step, thread, kind);
   for (size_t i = offset >> cell_shift_, end = (offset + bytes) >> cell_shift_; i < end; ++i) {
     Cell& cell = cells_[i];
     if (conflicts(cell.writer, now, true)) report(step, cell.writer, now, i, "wrote", "reads");
     // Of the earlier readers keep one from another warp, which the fewest things order.
-    const bool other_is_better = cell.other_reader.time >= barrier_ &&
+    const bool other_is_better = cell.other_reader.time >= ordering_.barrier() &&
                                  cell.reader.thread / kWarpSize == thread / kWarpSize &&
                                  cell.other_reader.thread / kWarpSize != thread / kWarpSize;
     if (cell.reader.thread != thread && !other_is_better) cell.other_reader = cell.reader;
@@ -62,8 +52,8 @@ void RaceDetector::read(const Step& step, unsigned thread, uint32_t offset, uint
   }
 }
 
-void RaceDetector::write(const Step& step, unsigned thread, uint32_t offset, uint32_t bytes,
-                         AccessKind kind, const std::byte* data) {
+void SharedRaces::write(const Step& step, unsigned thread, uint32_t offset, uint32_t bytes,
+                        AccessKind kind, const std::byte* data) {
   const Stamp now = stamp(step, thread, kind);
   for (size_t i = offset >> cell_shift_, end = (offset + bytes) >> cell_shift_; i < end; ++i) {
     Cell& cell = cells_[i];
@@ -82,50 +72,17 @@ void RaceDetector::write(const Step& step, unsigned thread, uint32_t offset, uin
   }
 }
 
-void RaceDetector::finish_async_write(unsigned thread, uint32_t offset, uint32_t bytes) {
+void SharedRaces::finish_async_write(unsigned thread, uint32_t offset, uint32_t bytes) {
   if (!enabled()) return;
   for (size_t i = offset >> cell_shift_, end = (offset + bytes) >> cell_shift_; i < end; ++i) {
-    cells_[i].writer.time = now_;
+    cells_[i].writer.time = ordering_.now();
     cells_[i].writer.thread = thread;
   }
 }
 
-void RaceDetector::join_warps(uint32_t arrived, uint32_t waiting) {
-  if (!enabled()) return;
-  ++now_;
-  if (static_cast<size_t>(std::popcount(waiting)) == clocks_.size()) {
-    barrier_ = now_;
-    return;
-  }
-  std::array<Time, kWarpSize> seen{};
-  const auto merge = [](auto& into, const auto& from) {
-    for (size_t i = 0; i < into.size(); ++i) into[i] = std::max(into[i], from[i]);
-  };
-  for_each_lane(arrived, [&](unsigned warp) {
-    merge(seen, clocks_[warp].warps);
-    seen[warp] = now_;
-  });
-  for_each_lane(waiting, [&](unsigned warp) { merge(clocks_[warp].warps, seen); });
-}
-
-void RaceDetector::record_meeting(unsigned warp, LaneMask lanes, bool fence) {
-  ++now_;
-  const auto record = [&](Meetings& meetings) {
-    if (lanes == kAllLanes) {
-      meetings.whole_warp = now_;
-      return;
-    }
-    for_each_lane(lanes, [&](unsigned a) {
-      for_each_lane(lanes, [&](unsigned b) { meetings.pairs[a][b] = now_; });
-    });
-  };
-  record(clocks_[warp].met);
-  if (fence) record(clocks_[warp].fenced);
-}
-
-void RaceDetector::report(const Step& step, Stamp earlier, Stamp now, size_t cell,
-                          const char* earlier_verb, const char* verb) const {
-  const std::string other = block_.describe_thread(earlier.thread);
+void SharedRaces::report(const Step& step, Stamp earlier, Stamp now, size_t cell,
+                         const char* earlier_verb, const char* verb) const {
+  const std::string other = block_.launch().describe_thread(earlier.thread);
   if (earlier.time == kUnfinished) {
     block_.fault(step, now.thread, Status::LaunchFailed,
                  {"unfinished cp.async: this ", verb, " shared offset ", cell << cell_shift_,
