@@ -11,9 +11,22 @@ from numpy.typing import NDArray
 ARCHITECTURES = (80, 75, 86, 89, 90, 100, 120)  # by device ordinal
 MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 INSTRUCTION_CLASSES = 14
+TENSOR_MAP_BYTES = 128
 
 Extent = int | tuple[int, ...]
-Argument = NDArray[Any] | np.generic
+
+
+@dataclass
+class TensorMap:
+    """A tiled map. `box` is in NumPy's order, and the rest have the driver's numbers."""
+
+    array: NDArray[Any]
+    box: tuple[int, ...]
+    data_type: int
+    swizzle: int
+
+
+Argument = NDArray[Any] | np.generic | TensorMap
 
 
 class SimulatorError(RuntimeError):
@@ -79,11 +92,10 @@ class Simulator:
         self.call("cuCtxSetCurrent", self.context)
         try:
             function = self._load(ptx, kernel, shared)
-            arrays = {k: a for k, a in enumerate(arguments) if isinstance(a, np.ndarray)}
+            given = [a.array if isinstance(a, TensorMap) else a for a in arguments]
+            arrays = {k: a for k, a in enumerate(given) if isinstance(a, np.ndarray)}
             addresses = {k: self._upload(array) for k, array in arrays.items()}
-            values = [
-                np.uint64(addresses[k]) if k in arrays else a for k, a in enumerate(arguments)
-            ]
+            values = [self._value(a, addresses.get(k)) for k, a in enumerate(arguments)]
             buffers = [ctypes.create_string_buffer(value.tobytes()) for value in values]
             pointers = (ctypes.c_void_p * len(buffers))(*map(ctypes.addressof, buffers))
             shape = [*(*np.atleast_1d(grid), 1, 1)[:3], *(*np.atleast_1d(block), 1, 1)[:3]]
@@ -94,6 +106,26 @@ class Simulator:
             return self._counters({address: k for k, address in addresses.items()})
         finally:
             self.call("cuDevicePrimaryCtxReset_v2", self.device)
+
+    def _value(self, argument: Argument, address: int | None) -> NDArray[Any] | np.generic:
+        if not isinstance(argument, TensorMap):
+            return argument if address is None else np.uint64(address)
+        room = np.zeros(2 * TENSOR_MAP_BYTES, np.uint8)
+        encoded = room[-room.ctypes.data % TENSOR_MAP_BYTES :][:TENSOR_MAP_BYTES]
+        array = argument.array
+        self.call(
+            "cuTensorMapEncodeTiled",
+            encoded.ctypes,
+            argument.data_type,
+            array.ndim,
+            ctypes.c_uint64(address or 0),
+            np.array(array.shape[::-1], np.uint64).ctypes,
+            np.array(array.strides[-2::-1], np.uint64).ctypes,
+            np.array(argument.box[::-1], np.uint32).ctypes,
+            np.ones(array.ndim, np.uint32).ctypes,
+            *(0, argument.swizzle, 0, 0),
+        )
+        return encoded
 
     def _load(self, ptx: str, kernel: str, shared: int) -> ctypes.c_void_p:
         module, function = ctypes.c_void_p(), ctypes.c_void_p()

@@ -20,6 +20,11 @@ namespace {
 constexpr std::array kOptions = {"--std=c++17", "--fmad=false", "--ptxas-options=-v",
                                  "--device-as-default-execution-space"};
 
+// Instructions such as wgmma exist only in code that no later GPU can run.
+std::string_view suffix_for(std::string_view source) {
+  return source.find("#define KS_EXACT_ARCHITECTURE") != std::string_view::npos ? "a" : "";
+}
+
 class CudaCompiler final : public Compiler {
  public:
   CudaCompiler(int sm, int newest_major, bool exact)
@@ -40,7 +45,8 @@ class CudaCompiler final : public Compiler {
  private:
   Binary compile_whole(std::string_view source, const std::stop_token& stop) const override {
     std::vector<std::string> options(kOptions.begin(), kOptions.end());
-    options.push_back(fmt::format("--gpu-architecture=sm_{}", architecture()));
+    options.push_back(
+        fmt::format("--gpu-architecture=sm_{}{}", architecture(), suffix_for(source)));
     return nvrtc().compile(source, std::move(options), stop);
   }
 

@@ -40,6 +40,29 @@ std::vector<size_t> running_order(const std::vector<Graph::Node>& nodes) {
   return order;
 }
 
+// CUgraphEdgeData.
+struct EdgeData {
+  uint8_t from_port, to_port, type;
+  std::array<uint8_t, 5> reserved;
+};
+
+void add_edge(const KernelNode& from, const std::shared_ptr<Graph>& graph, Graph::Node& to) {
+  require(from.graph == graph && std::ranges::count(to.after, from.index) == 0,
+          Status::InvalidValue, {"a dependency is repeated, or is in another graph"});
+  to.after.push_back(from.index);
+}
+
+double run_nodes(const std::vector<Graph::Node>& nodes, const std::vector<size_t>& order) {
+  std::vector<std::vector<InUse>> in_use(nodes.size());
+  double seconds = 0;
+  for (const size_t node : order) {
+    for (const size_t earlier : nodes[node].overlapped)
+      in_use[node].insert(in_use[node].end(), in_use[earlier].begin(), in_use[earlier].end());
+    seconds += nodes[node].work(in_use[node]);
+  }
+  return seconds;
+}
+
 void require_current(const Driver& driver, const Object& graph) {
   require(graph.owner == &driver.current(), Status::InvalidValue,
           {"the graph belongs to another context"});
@@ -64,18 +87,34 @@ KS_DRIVER_API cuGraphAddKernelNode_v2(Handle* handle, Handle graph_handle,
     const std::shared_ptr<Graph> graph = driver.get<Graph>(graph_handle);
     require_current(driver, *graph);
     Graph::Node node{.work = prepare_kernel(driver, out(call)), .grid = call->grid};
-    for (size_t i = 0; i < count; ++i) {
-      const auto earlier = driver.get<KernelNode>((&out(dependencies))[i]);
-      require(earlier->graph == graph && std::ranges::count(node.after, earlier->index) == 0,
-              Status::InvalidValue, {"a dependency is repeated, or is in another graph"});
-      node.after.push_back(earlier->index);
-    }
+    for (size_t i = 0; i < count; ++i)
+      add_edge(*driver.get<KernelNode>((&out(dependencies))[i]), graph, node);
     auto name = std::make_shared<KernelNode>();
     name->owner = graph->owner;
     name->graph = graph;
     name->index = graph->nodes.size();
     graph->nodes.push_back(std::move(node));
     result = graph->node_handles.emplace_back(driver.add(std::move(name)));
+  });
+}
+
+KS_DRIVER_API cuGraphAddDependencies_v2(Handle graph_handle, const Handle* from, const Handle* to,
+                                        const EdgeData* data, size_t count) {
+  return api([&](Driver& driver) {
+    const std::shared_ptr<Graph> graph = driver.get<Graph>(graph_handle);
+    for (size_t i = 0; i < count; ++i) {
+      const auto earlier = driver.get<KernelNode>((&out(from))[i]);
+      const auto later = driver.get<KernelNode>((&out(to))[i]);
+      const EdgeData edge = data != nullptr ? data[i] : EdgeData{};
+      require(later->graph == graph && edge.to_port == 0 && edge.reserved == EdgeData{}.reserved,
+              Status::InvalidValue, {"an edge leaves the graph, or sets what must be zero"});
+      require(earlier->index < later->index && edge.type <= 1 && edge.from_port == edge.type,
+              Status::NotSupported,
+              {"the simulator has only default and programmatic edges, from earlier nodes"});
+      Graph::Node& node = graph->nodes[later->index];
+      add_edge(*earlier, graph, node);
+      if (edge.type != 0) node.overlapped.push_back(earlier->index);
+    }
   });
 }
 
@@ -128,11 +167,8 @@ KS_DRIVER_API cuGraphLaunch(Handle handle, Handle stream_handle) {
     // A graph runs one launch at a time, on whatever streams.
     if (const Marker& last = executable.last_launch; last.stream && last.stream != stream)
       stream->wait_for(last);
-    stream->submit([nodes = executable.nodes, order = executable.order] {
-      double seconds = 0;
-      for (const size_t node : order) seconds += (*nodes)[node].work();
-      return seconds;
-    });
+    stream->submit(
+        [nodes = executable.nodes, order = executable.order] { return run_nodes(*nodes, order); });
     executable.last_launch = stream->end();
     ++driver.submissions.graphs_launched;
   });

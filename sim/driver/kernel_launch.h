@@ -15,9 +15,9 @@ struct KernelCall {
 };
 
 // Checks the call, and copies its arguments.
-Work prepare_kernel(Driver& driver, const KernelCall& call);
+KernelWork prepare_kernel(Driver& driver, const KernelCall& call);
 
-// The value of a launch attribute or a node's, of which the simulator knows only this one.
+// The value of a launch attribute or a node's, if it is a cluster's size.
 Dim3 cluster_from(int attribute, const void* value);
 void check_cluster(const Architecture& card, Dim3 grid, Dim3 cluster);
 

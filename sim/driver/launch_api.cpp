@@ -62,6 +62,8 @@ std::vector<std::byte> gather_arguments(const Kernel& kernel, void** arguments, 
   return bytes;
 }
 
+constexpr int kProgrammaticStreamSerialization = 6;
+
 // CUlaunchAttribute.
 struct LaunchAttribute {
   int id;
@@ -79,25 +81,29 @@ struct LaunchConfig {
 
 }  // namespace
 
-Work prepare_kernel(Driver& driver, const KernelCall& call) {
+KernelWork prepare_kernel(Driver& driver, const KernelCall& call) {
   Context& context = driver.current();
   const Function& function = *driver.get<Function>(call.function);
   require(function.owner == &context, Status::InvalidHandle,
           {"the function must belong to the current context"});
-  Launch launch{function.kernel,
-                call.grid,
-                call.block,
-                call.dynamic_shared_bytes,
-                gather_arguments(*function.kernel, call.arguments, call.extra),
-                context.device,
-                driver.options};
-  check_limits(launch, function);
-  return [&driver, &context, module = function.module, launch = std::move(launch)] {
+  Launch prepared{function.kernel,
+                  call.grid,
+                  call.block,
+                  call.dynamic_shared_bytes,
+                  gather_arguments(*function.kernel, call.arguments, call.extra),
+                  context.device,
+                  driver.options};
+  check_limits(prepared, function);
+  return [&driver, &context, module = function.module,
+          prepared = std::move(prepared)](std::vector<InUse>& in_use) {
+    Launch launch = prepared;
+    if (launch.options.races) launch.in_use = std::move(in_use);
     require(!module.expired(), Status::LaunchFailed,
             {"kernel ", launch.kernel->name, " was still to run when its module was unloaded"});
     Counters counters = run_grid(launch, driver.memory);
+    in_use = left_in_use(launch, counters);
     const double seconds = estimate_launch(context.card, launch, counters);
-    context.last_launch = {launch, std::move(counters), seconds, ++driver.launches_run};
+    context.last_launch = {std::move(launch), std::move(counters), seconds, ++driver.launches_run};
     return seconds;
   };
 }
@@ -129,12 +135,18 @@ KS_DRIVER_API cuLaunchKernelEx(const LaunchConfig* config, Handle function, void
     const std::shared_ptr<Stream> stream = driver.stream(out(config).stream);
     require(stream->owner == &context, Status::InvalidHandle,
             {"the stream must belong to the current context"});
+    bool overlaps = false;
     for (unsigned i = 0; i < config->attribute_count; ++i) {
       const LaunchAttribute& attribute = (&out(config->attributes))[i];
-      check_cluster(context.card, config->grid, cluster_from(attribute.id, attribute.value));
+      if (attribute.id == kProgrammaticStreamSerialization) {
+        overlaps = read_as<int>(attribute.value) != 0;
+      } else {
+        check_cluster(context.card, config->grid, cluster_from(attribute.id, attribute.value));
+      }
     }
-    stream->submit(prepare_kernel(driver, {function, config->grid, config->block,
-                                           config->dynamic_shared_bytes, arguments, extra}));
+    stream->submit_kernel(prepare_kernel(driver, {function, config->grid, config->block,
+                                                  config->dynamic_shared_bytes, arguments, extra}),
+                          overlaps);
     ++driver.submissions.kernels_launched;
   });
 }

@@ -76,6 +76,7 @@ std::string revised_symbol(const std::string& name, int version) {
   };
   if (name == "cuCtxSynchronize" || name == "cuCtxGetDevice") return since(13000, "_v2");
   if (name == "cuEventElapsedTime") return since(12080, "_v2");
+  if (name == "cuGraphAddDependencies") return since(12030, "_v2");
   if (name == "cuGetProcAddress") return since(12000, "_v2");
   if (name == "cuGraphInstantiate") return since(12000, "WithFlags");
   if (name == "cuCtxCreate" && version >= 11040) return since(12050, "_v4");

@@ -23,7 +23,17 @@ void Capture::check_valid() const {
           {"the capture was invalidated by ", invalidated_by});
 }
 
+void Stream::submit_kernel(KernelWork work, bool overlaps) {
+  const auto in_use = std::make_shared<std::vector<InUse>>();
+  submit([work = std::move(work), before = overlaps ? last_kernel_ : nullptr, in_use] {
+    *in_use = before != nullptr ? *before : std::vector<InUse>();
+    return work(*in_use);
+  });
+  last_kernel_ = in_use;
+}
+
 void Stream::submit(Work work) {
+  last_kernel_.reset();
   if (capture() == nullptr) return enqueue(std::move(work), {});
   capture()->check_valid();
   point_.preceding_nodes.insert(capture()->nodes.size());
@@ -70,6 +80,7 @@ void Stream::run_until(uint64_t count) {
 
 void Stream::synchronize(uint64_t count) {
   run_until(count);
+  if (is_idle() && capture() == nullptr) last_kernel_.reset();
   owner->host_clock = std::max(owner->host_clock, clock_);
   for (const std::shared_ptr<Pool>& pool : owner->pools) pool->trim_to(pool->release_threshold);
   owner->check_healthy();
@@ -84,6 +95,7 @@ void Stream::discard() {
 void Stream::begin_capture(CaptureMode mode) {
   require(kind_ != Legacy, Status::CaptureUnsupported, {"the legacy stream cannot be captured"});
   require(capture() == nullptr, Status::IllegalState, {"the stream is already capturing"});
+  last_kernel_.reset();
   point_ = {std::make_shared<Capture>(Capture{mode, std::this_thread::get_id(), this})};
 }
 
@@ -100,6 +112,7 @@ void Stream::join_capture(const CapturePoint& point) {
 }
 
 void Stream::abandon_capture() {
+  last_kernel_.reset();
   const std::shared_ptr<Capture> left = std::exchange(point_, {}).capture;
   if (left->origin != this) return;
   left->origin = nullptr;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sim/base/error.h"
+#include "sim/exec/launch.h"
 
 namespace ks::sim {
 
@@ -26,6 +27,10 @@ struct Object {
 // Does something on the device, and returns an estimate of its seconds. If it throws an Error,
 // that becomes the context's sticky error.
 using Work = std::function<double()>;
+
+// The same for a kernel. It is given what earlier launches may still use if it overlaps them, and
+// leaves there what a launch that overlaps it must heed.
+using KernelWork = std::function<double(std::vector<InUse>&)>;
 
 // The point after the first `count` operations of a stream.
 struct Marker {
@@ -71,6 +76,8 @@ class Stream : public Object, public std::enable_shared_from_this<Stream> {
 
   // Queues work, or adds it to the capture.
   void submit(Work work);
+  // With `overlaps`, it may start before a kernel that is right ahead of it has finished.
+  void submit_kernel(KernelWork work, bool overlaps);
   void wait_for(const Marker& marker);
   Marker end() { return {shared_from_this(), done_ + queue_.size()}; }
   // The host waits. Throws the sticky error, if there is one by then.
@@ -102,6 +109,7 @@ class Stream : public Object, public std::enable_shared_from_this<Stream> {
   uint64_t last_use_ = 0;
   double clock_ = 0;
   CapturePoint point_;
+  std::shared_ptr<std::vector<InUse>> last_kernel_;  // null unless that was the last work
 };
 
 }  // namespace ks::sim

@@ -197,7 +197,7 @@ KS_DRIVER_API cuStreamEndCapture(Handle stream, Handle* handle) {
     graph->owner = driver.stream(stream)->owner;
     for (Work& work : driver.stream(stream)->end_capture()) {
       const size_t earlier = graph->nodes.size();
-      graph->nodes.push_back({std::move(work)});
+      graph->nodes.push_back({[work = std::move(work)](std::vector<InUse>&) { return work(); }});
       if (earlier > 0) graph->nodes.back().after = {earlier - 1};
     }
     *handle = driver.add(std::move(graph));

@@ -66,6 +66,11 @@ unsigned count_wavefronts(const Lanes& offsets, LaneMask lanes) {
   return deepest;
 }
 
+std::string explain_absence(const Block& block, uint64_t address, uint32_t bytes) {
+  const bool foreign = block.memory().data(address, bytes) != nullptr;
+  return foreign ? "the memory belongs to another device" : block.memory().explain(address, bytes);
+}
+
 class Locator {
  public:
   Locator(Warp& warp, const Step& step, const Request& request, Located& out)
@@ -179,10 +184,7 @@ class Locator {
     const uint32_t bytes = request_.bytes - step_.padding;
     const Block::Buffer buffer = block_.buffer_at(address(leader));
     if (buffer.allocation == nullptr || !buffer.allocation->holds(address(leader), bytes)) {
-      const bool foreign = block_.memory().data(address(leader), bytes) != nullptr;
-      report(leader, Status::IllegalAddress,
-             {foreign ? "the memory belongs to another device"
-                      : block_.memory().explain(address(leader), bytes)});
+      report(leader, Status::IllegalAddress, {explain_absence(block_, address(leader), bytes)});
     }
     const Allocation& allocation = *buffer.allocation;
     if (allocation.kind == Allocation::Constant && !is_read(request_.kind)) {
@@ -210,6 +212,7 @@ class Locator {
     (is_read(request_.kind) ? counters.read_sectors : counters.write_sectors) +=
         count_sectors(addresses);
     const bool writes = !is_read(request_.kind);
+    block_.check_overlap(step_, warp_.index(), served, allocation, writes);
     if (AccessRecorder* recorder = block_.recorder(); recorder && (writes || buffer.may_be_written))
       recorder->record({step_, warp_.index(), served, page, low_, bytes, writes, request_.data});
     return served;
@@ -231,6 +234,25 @@ Located locate(Warp& warp, const Step& step, const Request& request) {
   located.at.fill(reinterpret_cast<std::byte*>(warp.row(kZeroRow).data()));
   if (request.lanes != 0) Locator(warp, step, request, located).locate();
   return located;
+}
+
+std::byte* locate_bulk(Warp& warp, const Step& step, unsigned lane, uint64_t address,
+                       uint32_t bytes, const std::byte* data) {
+  Block& block = warp.block();
+  const bool writes = data != nullptr;
+  const Block::Buffer buffer = block.buffer_at(address);
+  if (buffer.allocation == nullptr || !buffer.allocation->holds(address, bytes)) {
+    warp.fault(step, lane, Status::IllegalAddress,
+               {bytes, "-byte ", writes ? "write" : "read", " at ", Hex{address}, ": ",
+                explain_absence(block, address, bytes)});
+  }
+  // No warp waits for it, so it is no request.
+  (writes ? buffer.counters->write_sectors : buffer.counters->read_sectors) +=
+      ((address + bytes - 1) >> kSectorShift) - (address >> kSectorShift) + 1;
+  block.check_overlap(step, warp.index(), kLaneBit[lane], *buffer.allocation, writes);
+  if (AccessRecorder* recorder = block.recorder(); recorder && (writes || buffer.may_be_written))
+    recorder->record_bulk(step, warp.thread(lane), address, bytes, data);
+  return buffer.allocation->data + (address - buffer.allocation->address);
 }
 
 }  // namespace ks::sim

@@ -31,6 +31,11 @@ struct Located {
 // Checks and counts a request. The race detectors see all of it but its writes to shared memory.
 Located locate(Warp& warp, const Step& step, const Request& request);
 
+// Checks, counts and logs one lane's access to a range of global memory. `data` is what it is about
+// to store, or null for a read.
+std::byte* locate_bulk(Warp& warp, const Step& step, unsigned lane, uint64_t address,
+                       uint32_t bytes, const std::byte* data = nullptr);
+
 // Checks one lane's write to shared memory for races. Call before making it.
 inline void watch_write(Warp& warp, const Step& step, const Located& located, unsigned lane,
                         AccessKind kind, const std::byte* data = nullptr) {

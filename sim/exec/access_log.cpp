@@ -38,6 +38,15 @@ void AccessRecorder::record(const GlobalAccess& access) {
   if (access.writes) publish(access);
 }
 
+void AccessRecorder::record_bulk(const Step& step, unsigned thread, uint64_t address,
+                                 uint32_t bytes, const std::byte* data) {
+  const bool writes = data != nullptr;
+  log_.runs.push_back({address, &step, ordering_.acquired(thread).foreign, bytes,
+                       writes ? static_cast<uint32_t>(log_.data.size()) : AccessLog::kNoData,
+                       ordering_.now(), static_cast<uint16_t>(thread), writes});
+  if (writes) log_.data.insert(log_.data.end(), data, data + bytes);
+}
+
 const Handover* AccessRecorder::hand_over(View view) {
   const Handover* foreign = view.foreign;
   return &races_.handovers().emplace_back(

@@ -49,6 +49,9 @@ class AccessRecorder {
 
   void start_block(uint64_t index);
   void record(const GlobalAccess& access);
+  // `data` is what it stores, or null for a read.
+  void record_bulk(const Step& step, unsigned thread, uint64_t address, uint32_t bytes,
+                   const std::byte* data);
   void fence(const Step& step, unsigned warp, LaneMask lanes);
   void finish_block();
 

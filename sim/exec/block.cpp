@@ -4,6 +4,13 @@
 
 namespace ks::sim {
 
+namespace {
+
+// Waits fail only when nothing else can run. After so many with no event, they never will succeed.
+constexpr unsigned kMaxTimeouts = 1000;
+
+}  // namespace
+
 Block::Block(const Launch& launch, const AddressSpace& memory, GlobalRaces& global_races)
     : launch_(launch),
       memory_(memory),
@@ -24,6 +31,9 @@ void Block::start(uint64_t index) {
   const Dim3 coordinates = launch_.grid.coordinates(index);
   executed_ = 0;
   barriers_ = {};
+  async_ = {};
+  timeouts_ = 0;
+  has_launched_dependents_ = false;
   std::fill(shared_.begin(), shared_.end(), std::byte{kPoisonByte});
   std::fill(local_.begin(), local_.end(), std::byte{kPoisonByte});
   ordering_.start_block();
@@ -47,9 +57,63 @@ void Block::run(uint64_t index) {
       }
       finished = finished && warp.alive() == 0;
     }
-    if (!finished && !progressed) report_deadlock();
+    if (!finished && !progressed && !time_out()) report_deadlock();
   }
+  check_finished();
   if (recorder_) recorder_->finish_block();
+}
+
+bool Block::time_out() {
+  if (++timeouts_ > kMaxTimeouts) return false;
+  bool any = false;
+  for (Warp& warp : warps_) any |= warp.time_out();
+  return any;
+}
+
+// Another block may get this one's shared memory at once.
+void Block::check_finished() const {
+  for (const auto& [key, timeline] : async_.timelines) {
+    if (launch_.options.races && timeline.step != nullptr && timeline.time >= timeline.awaited) {
+      fault(*timeline.step, timeline.thread, Status::LaunchFailed,
+            {"missing wait: the block ends, and no thread has waited for this"});
+    }
+  }
+}
+
+Timeline& Block::timeline(Timeline::Kind kind, uint32_t key) {
+  const auto agent = static_cast<unsigned>(ordering_.threads() + async_.timelines.size());
+  require(agent < SharedRaces::kMaxAgents, Status::LaunchOutOfResources,
+          {"kernel ", kernel().name, " has more mbarriers than the simulator can follow"});
+  return async_.timelines.try_emplace({kind, key}, Timeline{agent}).first->second;
+}
+
+View Block::finish(Timeline& timeline, uint32_t groups) {
+  const Time end = ordering_.started() + groups;
+  timeline.awaited = std::max(timeline.awaited, end);
+  View view;
+  view.extend(timeline.agent, {end, end});
+  return view;
+}
+
+void Block::await_prerequisites(unsigned warp, LaneMask lanes) {
+  counters_.waited = true;
+  counters_.waited_first |= !has_launched_dependents_;
+  if (!launch_.in_use.empty()) ordering_.acquire(warp, lanes, {.prerequisites = true});
+}
+
+void Block::check_overlap(const Step& step, unsigned warp, LaneMask lanes,
+                          const Allocation& allocation, bool writes) const {
+  for (const InUse& use : launch_.in_use) {
+    if (use.address != allocation.address || !(writes || use.written)) continue;
+    for_each_lane(lanes, [&](unsigned lane) {
+      const unsigned thread = warp * kWarpSize + lane;
+      if (use.can_be_awaited && ordering_.acquired(thread).prerequisites) return;
+      fault(step, thread, Status::LaunchFailed,
+            {"missing griddepcontrol.wait", use.can_be_awaited ? "" : " in an earlier launch",
+             ": this ", writes ? "writes" : "reads", " the allocation at ", Hex{use.address},
+             ", which kernel ", use.kernel, " may still ", use.written ? "write" : "read"});
+    });
+  }
 }
 
 void Block::check_budget(const Warp& warp) const {
@@ -87,9 +151,17 @@ void Block::arrive(Warp& warp, const Step& step, LaneMask lanes) {
     ordering_.join_warps(barrier.waiting_warps, std::move(barrier.arrivals));
   for (Warp& waiting : warps_) waiting.release(number, barrier.true_votes, barrier.voters);
   barrier = {};
+  note_event();
 }
 
-void Block::report_deadlock() const {
+void Block::report_deadlock() {
+  for (Warp& warp : warps_) {
+    for (const Warp::Path& path : warp.paths()) {
+      if (path.wait != Warp::Wait::Event) continue;
+      warp.fault(kernel().steps[path.pc], first_lane(path.lanes), Status::LaunchFailed,
+                 {"endless wait: ", warp.awaited_by(path)});
+    }
+  }
   const auto stuck = std::find_if(warps_.begin(), warps_.end(),
                                   [](const Warp& warp) { return warp.alive() != 0; });
   const Warp::Path& path = stuck->paths().front();

@@ -40,6 +40,8 @@ class Block {
   SharedRaces& races() { return races_; }
   // Null unless races between blocks are looked for.
   AccessRecorder* recorder() { return recorder_ ? &*recorder_ : nullptr; }
+  std::span<Warp> warps() { return warps_; }
+  AsyncState& async() { return async_; }
   Counters& counters() { return counters_; }
   // Warp instructions since this block started.
   uint64_t executed() const { return executed_; }
@@ -59,6 +61,19 @@ class Block {
   void join_lanes(unsigned warp, LaneMask lanes, bool fence) {
     if (launch_.options.races) ordering_.join_lanes(warp, lanes, fence);
   }
+  // Something has happened that a waiting warp may care about.
+  void note_event() { timeouts_ = 0; }
+
+  // `key` tells it from the others of its kind.
+  Timeline& timeline(Timeline::Kind kind, uint32_t key);
+  // Notes that a timeline's first groups have been waited for, and returns what that tells.
+  View finish(Timeline& timeline, uint32_t groups);
+
+  // Programmatic dependent launch.
+  void await_prerequisites(unsigned warp, LaneMask lanes);
+  void launch_dependents() { has_launched_dependents_ = true; }
+  void check_overlap(const Step& step, unsigned warp, LaneMask lanes, const Allocation& allocation,
+                     bool writes) const;
 
   [[noreturn]] void fault(const Step& step, unsigned thread, Status status, Message cause) const {
     launch_.fault(index_, thread, step, status, cause);
@@ -76,7 +91,9 @@ class Block {
 
   void start(uint64_t index);
   void check_budget(const Warp& warp) const;
-  [[noreturn]] void report_deadlock() const;
+  bool time_out();
+  void check_finished() const;
+  [[noreturn]] void report_deadlock();
 
   const Launch& launch_;
   const AddressSpace& memory_;
@@ -86,6 +103,9 @@ class Block {
   std::vector<Warp> warps_;
   std::vector<Preset> block_indices_;
   std::array<Barrier, 16> barriers_;
+  AsyncState async_;
+  unsigned timeouts_ = 0;
+  bool has_launched_dependents_ = false;
   Ordering ordering_;
   SharedRaces races_;
   GlobalRaces& global_races_;

@@ -151,9 +151,7 @@ bool GlobalRaces::has_acquired(const Run& run, const Entry& earlier) {
   if (is_new) known->second = views_by_block(run.acquired);
   const auto [first, last] = known->second.equal_range(earlier.block);
   return std::any_of(first, last, [&](const auto& released) {
-    const View& view = *released.second;
-    return earlier.time < view.barrier ||
-           view.of(earlier.thread).covers(earlier.time, earlier.writes);
+    return released.second->of_thread(earlier.thread).covers(earlier.time, earlier.writes);
   });
 }
 

@@ -60,12 +60,15 @@ struct Step;
 
 // Carries out a step. It may write every lane of its results: the warp restores inactive ones.
 using Handler = void (*)(Warp&, const Step&);
+// What some lanes still wait for at a step, as a clause. Empty if they can go on.
+using Awaited = std::string (*)(Warp&, const Step&, LaneMask);
 
 enum class Flow : uint8_t {
   Next,
   Collective,   // waits for the lanes in `members`, then runs
   WarpBarrier,  // waits for the lanes in `members`, wherever they call one
   Barrier,      // sources: barrier number, thread count (0 for the block), predicate
+  Await,        // waits until `awaited` is empty; one with a result may time out instead
   Branch,
   Exit,
 };
@@ -106,16 +109,18 @@ struct Step {
   bool is_branch_target = false;
   uint8_t results = 0;
   uint8_t sources = 0;
-  uint8_t mode = 0;      // the handler's own
-  bool aligned = false;  // the whole warp must run it together
+  uint8_t mode = 0;              // the handler's own
+  bool aligned = false;          // the whole warp must run it together
+  bool holds_registers = false;  // its sources are a wgmma's, until that is waited for
   Space space = Space::Generic;
   Semantics semantics;
   std::array<Row, kMaxRows> rows{};  // results, then sources
 
   Handler inner = nullptr;  // what `run` wraps, if it is a wrapper
-  uint64_t offset = 0;      // added to the address
-  uint32_t bytes = 0;       // accessed by each lane
-  uint32_t padding = 0;     // the last of those bytes, which may lie past an allocation's end
+  Awaited awaited = nullptr;
+  uint64_t offset = 0;   // added to the address
+  uint32_t bytes = 0;    // accessed by each lane
+  uint32_t padding = 0;  // the last of those bytes, which may lie past an allocation's end
   Row members = kZeroRow;
   uint32_t target = 0;
   uint32_t rank = 0;  // of diverged lanes, those at the lowest rank run first
@@ -171,7 +176,9 @@ struct Kernel {
   uint32_t parameter_bytes = 0;
   uint32_t static_shared_bytes = 0;
   uint32_t local_bytes = 0;
-  uint32_t registers = 0;  // an estimate
+  uint32_t registers = 0;        // an estimate
+  uint32_t register_budget = 0;  // what its bounds leave each thread; 0 if it has none
+  uint32_t wgmma_registers = 0;
   uint32_t max_threads = 0;
   std::optional<Dim3> required_block;
 

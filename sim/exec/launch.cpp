@@ -97,6 +97,8 @@ void Counters::add(const Counters& other) {
   shared_wavefronts += other.shared_wavefronts;
   bank_conflicts += other.bank_conflicts;
   matrix_macs += other.matrix_macs;
+  waited |= other.waited;
+  waited_first |= other.waited_first;
   for (const KernsmithSimBufferCounters& more : other.buffers) {
     auto place = std::find_if(buffers.begin(), buffers.end(),
                               [&](const auto& buffer) { return buffer.address >= more.address; });
@@ -143,6 +145,18 @@ Counters run_grid(const Launch& launch, const AddressSpace& memory) {
   }
   if (faulted != nullptr) std::rethrow_exception(faulted->fault);
   return total;
+}
+
+std::vector<InUse> left_in_use(const Launch& launch, const Counters& counters) {
+  std::vector<InUse> left;
+  for (InUse earlier : launch.in_use) {
+    if (earlier.can_be_awaited && counters.waited_first) continue;
+    earlier.can_be_awaited &= counters.waited;
+    left.push_back(std::move(earlier));
+  }
+  for (const KernsmithSimBufferCounters& buffer : counters.buffers)
+    left.push_back({buffer.address, buffer.write_sectors != 0, launch.kernel->name});
+  return left;
 }
 
 }  // namespace ks::sim

@@ -18,6 +18,14 @@ struct Options {
   uint64_t memory = UINT64_MAX;                   // the most bytes that any card has
 };
 
+// An allocation that an earlier launch may still be using when a dependent one starts.
+struct InUse {
+  uint64_t address;
+  bool written;
+  std::string kernel;
+  bool can_be_awaited = true;  // not if a launch in between ended without waiting for it
+};
+
 struct Launch {
   std::shared_ptr<const Kernel> kernel;
   Dim3 grid;
@@ -26,6 +34,7 @@ struct Launch {
   std::vector<std::byte> parameters;
   int device = 0;
   Options options;
+  std::vector<InUse> in_use;
 
   uint32_t shared_bytes() const { return kernel->static_shared_bytes + dynamic_shared_bytes; }
   unsigned warps() const { return static_cast<unsigned>(ceil_div(block.volume(), kWarpSize)); }
@@ -44,6 +53,8 @@ struct Counters {
   uint64_t bank_conflicts = 0;
   uint64_t matrix_macs = 0;  // scaled to 16-bit operands
   std::vector<KernsmithSimBufferCounters> buffers;
+  bool waited = false;        // some block ran griddepcontrol.wait
+  bool waited_first = false;  // before it let dependents launch
 
   void add(const Counters& other);
 };
@@ -51,5 +62,8 @@ struct Counters {
 // Runs the grid to its end. If several blocks fault, it throws the first one's Error, however many
 // threads ran them.
 Counters run_grid(const Launch& launch, const AddressSpace& memory);
+
+// What a launch that depends on this one must take to be in use.
+std::vector<InUse> left_in_use(const Launch& launch, const Counters& counters);
 
 }  // namespace ks::sim

@@ -19,7 +19,7 @@ void Ordering::start_block() {
     std::ranges::fill(meetings_, Meetings{});
     now_ = 0;
   }
-  barrier_ = ++now_;
+  started_ = barrier_ = ++now_;
   if (std::exchange(any_view_, false)) std::ranges::fill(views_, nullptr);
 }
 
@@ -31,7 +31,8 @@ const Handover* Ordering::unite(const Handover* a, const Handover* b) {
 }
 
 void Ordering::merge(View& into, const View& from) {
-  into.barrier = std::max(into.barrier, from.barrier);
+  into.everyone.extend(from.everyone);
+  into.prerequisites |= from.prerequisites;
   into.agents.resize(std::max(into.agents.size(), from.agents.size()));
   for (size_t i = 0; i < from.agents.size(); ++i) into.agents[i].extend(from.agents[i]);
   into.foreign = unite(into.foreign, from.foreign);
@@ -50,7 +51,7 @@ void Ordering::gather_views(unsigned warp, LaneMask lanes, View& into) {
 View Ordering::release(unsigned warp, LaneMask lanes) {
   ++now_;
   const unsigned first = warp * kWarpSize;
-  View view{.barrier = barrier_, .agents = std::vector<Horizon>(first + kWarpSize)};
+  View view{.everyone = {barrier_, barrier_}, .agents = std::vector<Horizon>(first + kWarpSize)};
   for_each_lane(lanes, [&](unsigned lane) { view.agents[first + lane] = {now_, now_}; });
   for_each_lane(~lanes, [&](unsigned other) {
     for_each_lane(lanes, [&](unsigned lane) {
@@ -75,6 +76,13 @@ void Ordering::acquire(unsigned warp, LaneMask lanes, const View& view) {
     }
     own = after;
   });
+}
+
+void Ordering::fence_proxy(unsigned warp, LaneMask lanes) {
+  View view = release(warp, lanes);
+  view.everyone = {.proxied = view.everyone.writes};
+  for (Horizon& horizon : view.agents) horizon = {.proxied = horizon.writes};
+  acquire(warp, lanes, {view.everyone, std::move(view.agents)});
 }
 
 void Ordering::join_warps(uint32_t waiting, View arrivals) {

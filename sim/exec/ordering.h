@@ -15,10 +15,12 @@ namespace ks::sim {
 // A block's clock, which ticks whenever threads synchronise.
 using Time = uint32_t;
 
-// One thread's accesses before these times are over.
+// An agent's accesses before these times are over. Agents are the block's threads, and after them
+// its timelines of asynchronous operations.
 struct Horizon {
   Time reads = 0;
   Time writes = 0;
+  Time proxied = 0;  // these writes have also passed a fence to the async proxy
 
   bool covers(Time time, bool wrote) const { return time < (wrote ? writes : reads); }
   void extend(const Horizon& other);
@@ -28,15 +30,17 @@ struct Handover;
 
 // The accesses that are known to be over, at some point of a block's run.
 struct View {
-  Time barrier = 0;  // a horizon for every thread
+  Horizon everyone;  // for every thread
   std::vector<Horizon> agents;
   const Handover* foreign = nullptr;  // those of earlier blocks
   // A release is a fence and then an atomic write, and an acquire is an atomic read and then a
   // fence. These are their first halves, which barriers pass on.
   const Handover* fenced = nullptr;
   const Handover* observed = nullptr;
+  bool prerequisites = false;  // all those of the launches before this one
 
   Horizon of(unsigned agent) const { return agent < agents.size() ? agents[agent] : Horizon{}; }
+  Horizon of_thread(unsigned thread) const;
   void extend(unsigned agent, const Horizon& horizon);
 };
 
@@ -53,12 +57,15 @@ class Ordering {
   Ordering(unsigned warps, std::deque<Handover>& handovers);
 
   void start_block();
+  unsigned threads() const { return static_cast<unsigned>(views_.size()); }
+  Time started() const { return started_; }
   Time now() const { return now_; }
+  Time tick() { return ++now_; }
   // Every thread sees every thread's accesses before this time.
   Time barrier() const { return barrier_; }
 
   bool sees(unsigned thread, unsigned other, Time time, bool wrote) const {
-    if (time < barrier_ || other == thread) return true;
+    if (time < (other < threads() ? barrier_ : started_) || other == thread) return true;
     if (other / kWarpSize == thread / kWarpSize && met(thread, other).covers(time, wrote))
       return true;
     return views_[thread] != nullptr && views_[thread]->of(other).covers(time, wrote);
@@ -72,6 +79,7 @@ class Ordering {
   // All that some lanes have done and seen so far.
   View release(unsigned warp, LaneMask lanes);
   void acquire(unsigned warp, LaneMask lanes, const View& view);
+  void fence_proxy(unsigned warp, LaneMask lanes);
   void merge(View& into, const View& from);
   const Handover* unite(const Handover* a, const Handover* b);
 
@@ -100,12 +108,20 @@ class Ordering {
   std::vector<std::shared_ptr<const View>> views_;  // by thread
   bool any_view_ = false;
   Time now_ = 1;
+  Time started_ = 1;
   Time barrier_ = 1;
 };
 
 inline void Horizon::extend(const Horizon& other) {
   reads = std::max(reads, other.reads);
   writes = std::max(writes, other.writes);
+  proxied = std::max(proxied, other.proxied);
+}
+
+inline Horizon View::of_thread(unsigned thread) const {
+  Horizon horizon = of(thread);
+  horizon.extend(everyone);
+  return horizon;
 }
 
 }  // namespace ks::sim

@@ -31,10 +31,19 @@ SharedRaces::Stamp SharedRaces::stamp(const Step& step, unsigned thread, AccessK
 }
 
 inline bool SharedRaces::conflicts(Stamp earlier, Stamp now, bool earlier_wrote) const {
-  if (earlier.time < ordering_.barrier()) return false;
   if (earlier.time == kUnfinished) return true;
   if (earlier.atomic != 0 && now.atomic != 0) return false;
-  return !ordering_.sees(now.thread, earlier.thread, earlier.time, earlier_wrote);
+  return !ordering_.sees(now.agent, earlier.agent, earlier.time, earlier_wrote);
+}
+
+// Of the earlier readers it keeps one from another warp, which the fewest things order.
+inline void SharedRaces::add_reader(Cell& cell, Stamp now) const {
+  const bool other_is_better = cell.other_reader.time >= ordering_.barrier() &&
+                               cell.reader.agent / kWarpSize == now.agent / kWarpSize &&
+                               cell.other_reader.agent / kWarpSize != now.agent / kWarpSize &&
+                               now.agent < ordering_.threads();
+  if (cell.reader.agent != now.agent && !other_is_better) cell.other_reader = cell.reader;
+  cell.reader = now;
 }
 
 void SharedRaces::read(const Step& step, unsigned thread, uint32_t offset, uint32_t bytes,
@@ -42,13 +51,8 @@ void SharedRaces::read(const Step& step, unsigned thread, uint32_t offset, uint3
   const Stamp now = stamp(step, thread, kind);
   for (size_t i = offset >> cell_shift_, end = (offset + bytes) >> cell_shift_; i < end; ++i) {
     Cell& cell = cells_[i];
-    if (conflicts(cell.writer, now, true)) report(step, cell.writer, now, i, "wrote", "reads");
-    // Of the earlier readers keep one from another warp, which the fewest things order.
-    const bool other_is_better = cell.other_reader.time >= ordering_.barrier() &&
-                                 cell.reader.thread / kWarpSize == thread / kWarpSize &&
-                                 cell.other_reader.thread / kWarpSize != thread / kWarpSize;
-    if (cell.reader.thread != thread && !other_is_better) cell.other_reader = cell.reader;
-    cell.reader = now;
+    if (conflicts(cell.writer, now, true)) report(step, thread, cell.writer, i, true, false);
+    add_reader(cell, now);
   }
 }
 
@@ -60,38 +64,78 @@ void SharedRaces::write(const Step& step, unsigned thread, uint32_t offset, uint
     if (conflicts(cell.writer, now, true)) {
       const size_t start = i << cell_shift_;
       const bool same_kind = (cell.writer.time == kUnfinished) == (now.time == kUnfinished);
-      const bool repeats = data != nullptr && same_kind &&
-                           std::memcmp(&block_.shared()[start], data + (start - offset),
-                                       size_t{1} << cell_shift_) == 0;
-      if (!repeats) report(step, cell.writer, now, i, "wrote", "writes");
+      const bool repeats =
+          data != nullptr && same_kind && cell.writer.agent < ordering_.threads() &&
+          std::memcmp(&block_.shared()[start], data + (start - offset), size_t{1} << cell_shift_) ==
+              0;
+      if (!repeats) report(step, thread, cell.writer, i, true, true);
     }
     for (const Stamp reader : {cell.reader, cell.other_reader}) {
-      if (conflicts(reader, now, false)) report(step, reader, now, i, "read", "writes");
+      if (conflicts(reader, now, false)) report(step, thread, reader, i, false, true);
     }
     cell.writer = now;
   }
 }
 
-void SharedRaces::finish_async_write(unsigned thread, uint32_t offset, uint32_t bytes) {
+void SharedRaces::finish_async_write(unsigned agent, uint32_t offset, uint32_t bytes) {
   if (!enabled()) return;
   for (size_t i = offset >> cell_shift_, end = (offset + bytes) >> cell_shift_; i < end; ++i) {
     cells_[i].writer.time = ordering_.now();
-    cells_[i].writer.thread = thread;
+    cells_[i].writer.agent = agent;
   }
 }
 
-void SharedRaces::report(const Step& step, Stamp earlier, Stamp now, size_t cell,
-                         const char* earlier_verb, const char* verb) const {
-  const std::string other = block_.launch().describe_thread(earlier.thread);
-  if (earlier.time == kUnfinished) {
-    block_.fault(step, now.thread, Status::LaunchFailed,
-                 {"unfinished cp.async: this ", verb, " shared offset ", cell << cell_shift_,
-                  " before ", other, " has waited for its copy on PTX line ", earlier.line});
+void SharedRaces::access_async(const Timeline& timeline, const View& issuer, uint32_t offset,
+                               uint32_t bytes, bool writes) {
+  if (!enabled()) return;
+  const Step& step = *timeline.step;
+  const auto check = [&](Stamp earlier, size_t cell, bool wrote) {
+    if (earlier.time < started_) return;
+    const bool by_thread = earlier.agent < ordering_.threads();
+    const Horizon horizon = by_thread ? issuer.of_thread(earlier.agent) : issuer.of(earlier.agent);
+    if (!horizon.covers(earlier.time, wrote))
+      report(step, timeline.thread, earlier, cell, wrote, writes);
+    if (!by_thread || !wrote || earlier.time < horizon.proxied) return;
+    block_.fault(
+        step, timeline.thread, Status::LaunchFailed,
+        {"missing fence.proxy.async: this ", writes ? "writes" : "reads", " shared offset ",
+         cell << cell_shift_, ", which ", block_.launch().describe_thread(earlier.agent),
+         " wrote on PTX line ", earlier.line});
+  };
+  const Stamp now{timeline.time, timeline.agent, false, static_cast<uint32_t>(step.line)};
+  for (size_t i = offset >> cell_shift_, end = (offset + bytes) >> cell_shift_; i < end; ++i) {
+    Cell& cell = cells_[i];
+    check(cell.writer, i, true);
+    if (writes) {
+      check(cell.reader, i, false);
+      check(cell.other_reader, i, false);
+      cell = {now};
+    } else {
+      add_reader(cell, now);
+    }
   }
-  block_.fault(
-      step, now.thread, Status::LaunchFailed,
-      {"shared-memory race: this ", verb, " offset ", cell << cell_shift_, ", which ", other, " ",
-       earlier_verb, " on PTX line ", earlier.line, " with no barrier between"});
+}
+
+void SharedRaces::report(const Step& step, unsigned thread, Stamp earlier, size_t cell,
+                         bool earlier_wrote, bool writes) const {
+  const char* const verb = writes ? "writes" : "reads";
+  const size_t offset = cell << cell_shift_;
+  if (earlier.agent >= ordering_.threads()) {
+    block_.fault(step, thread, Status::LaunchFailed,
+                 {"missing wait: this ", verb, " shared offset ", offset,
+                  ", which the asynchronous instruction on PTX line ", earlier.line, " may still ",
+                  earlier_wrote ? "write" : "read"});
+  }
+  const std::string other = block_.launch().describe_thread(earlier.agent);
+  if (earlier.time == kUnfinished) {
+    block_.fault(step, thread, Status::LaunchFailed,
+                 {"unfinished cp.async: this ", verb, " shared offset ", offset, " before ", other,
+                  " has waited for its copy on PTX line ", earlier.line});
+  }
+  block_.fault(step, thread, Status::LaunchFailed,
+               {"shared-memory race: this ", verb, " offset ", offset, ", which ", other,
+                earlier_wrote ? " wrote" : " read", " on PTX line ", earlier.line,
+                " with no barrier between"});
 }
 
 }  // namespace ks::sim

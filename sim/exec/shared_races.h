@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <vector>
 
+#include "sim/exec/async_state.h"
 #include "sim/exec/launch.h"
-#include "sim/exec/ordering.h"
 
 namespace ks::sim {
 
@@ -18,11 +18,13 @@ enum class AccessKind : uint8_t {
   AsyncWrite,  // the issue of a cp.async
 };
 
-// Finds accesses to shared memory by two threads, one of them a write, with no barrier between.
+// Finds accesses to shared memory by two agents, one of them a write, that nothing orders.
 // Each cell of memory remembers its last writer and two readers, so a third reader can be missed.
 class SharedRaces {
  public:
   SharedRaces(Block& block, const Launch& launch);
+
+  static constexpr unsigned kMaxAgents = 1 << 12;
 
   bool enabled() const { return !cells_.empty(); }
   void start_block();
@@ -32,16 +34,20 @@ class SharedRaces {
   void read(const Step& step, unsigned thread, uint32_t offset, uint32_t bytes, AccessKind kind);
   void write(const Step& step, unsigned thread, uint32_t offset, uint32_t bytes, AccessKind kind,
              const std::byte* data = nullptr);
-  void finish_async_write(unsigned thread, uint32_t offset, uint32_t bytes);
+  // A cp.async becomes a write that `agent` has just made.
+  void finish_async_write(unsigned agent, uint32_t offset, uint32_t bytes);
+  // An access in the async proxy by a timeline's latest operation, whose issuer knew so much.
+  void access_async(const Timeline& timeline, const View& issuer, uint32_t offset, uint32_t bytes,
+                    bool writes);
 
  private:
   static constexpr Time kUnfinished = ~Time{0};
 
   struct Stamp {
     Time time = 0;
-    uint32_t thread : 10 = 0;
+    uint32_t agent : 12 = 0;
     uint32_t atomic : 1 = 0;
-    uint32_t line : 21 = 0;
+    uint32_t line : 19 = 0;
   };
   struct Cell {
     Stamp writer, reader, other_reader;
@@ -49,8 +55,9 @@ class SharedRaces {
 
   Stamp stamp(const Step& step, unsigned thread, AccessKind kind) const;
   bool conflicts(Stamp earlier, Stamp now, bool earlier_wrote) const;
-  [[noreturn]] void report(const Step& step, Stamp earlier, Stamp now, size_t cell,
-                           const char* earlier_verb, const char* verb) const;
+  void add_reader(Cell& cell, Stamp now) const;
+  [[noreturn]] void report(const Step& step, unsigned thread, Stamp earlier, size_t cell,
+                           bool earlier_wrote, bool writes) const;
 
   Block& block_;
   const Ordering& ordering_;

@@ -1,6 +1,7 @@
 #include "sim/exec/warp.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "sim/exec/block.h"
 
@@ -57,13 +58,39 @@ void Warp::start_block() {
   paths_.assign(1, {0, alive_});
   may_be_spinning_ = false;
   async_copies_.pending.clear();
+  member_.committed = member_.completed = member_.fences = 0;
+  member_.registers.assign(block_->kernel().wgmma_registers, {});
+  member_.owned_registers = block_->kernel().register_budget;
 }
 
 void Warp::fault(const Step& step, unsigned lane, Status status, Message cause) const {
   block_->fault(step, thread(lane), status, cause);
 }
 
+inline LaneMask Warp::enabled(const Step& step) const {
+  return (step.guard == kZeroRow ? 0 : true_lanes(rows_[step.guard])) ^ step.guard_flip;
+}
+
+std::string Warp::awaited_by(const Path& path) {
+  const Step& step = steps_[path.pc];
+  const LaneMask active = path.lanes & enabled(step);
+  return active != 0 ? step.awaited(*this, step, active) : "";
+}
+
+bool Warp::time_out() {
+  bool any = false;
+  for (Path& path : paths_) {
+    if (path.wait != Wait::Event || steps_[path.pc].results == 0) continue;
+    path.wait = Wait::None;
+    any = path.timed_out = true;
+  }
+  return any;
+}
+
 bool Warp::run() {
+  for (Path& path : paths_) {
+    if (path.wait == Wait::Event && awaited_by(path).empty()) path.wait = Wait::None;
+  }
   const uint64_t start = block_->executed();
   slice_end_ = start + kTimeSlice;
   bool ran = false;
@@ -101,7 +128,7 @@ void Warp::park(Path path) {
     if (other.pc == path.pc && (other.wait == Wait::Barrier) == (path.wait == Wait::Barrier) &&
         other.barrier == path.barrier) {
       other.lanes |= path.lanes;
-      if (other.wait == Wait::Lanes) other.wait = Wait::None;
+      if (other.wait != Wait::Barrier) other.wait = Wait::None;
       return;
     }
   }
@@ -135,8 +162,7 @@ void Warp::execute_partly(const Step& step) {
 void Warp::advance(Path path) {
   while (true) {
     const Step& step = steps_[path.pc];
-    const LaneMask guard = step.guard == kZeroRow ? 0 : true_lanes(rows_[step.guard]);
-    const LaneMask active = path.lanes & (guard ^ step.guard_flip);
+    const LaneMask active = path.lanes & enabled(step);
     if (step.flow == Flow::Next) {
       block_->count(step, active);
       execute(step, active);
@@ -159,6 +185,11 @@ bool Warp::transfer(const Step& step, LaneMask active, Path& path) {
     park({path.pc, path.lanes, Wait::Lanes});
     return false;
   }
+  if (step.flow == Flow::Await && !std::exchange(path.timed_out, false) &&
+      !awaited_by(path).empty()) {
+    park({path.pc, path.lanes, Wait::Event});
+    return false;
+  }
   block_->count(step, active);
   switch (step.flow) {
     case Flow::Branch:
@@ -179,6 +210,10 @@ bool Warp::transfer(const Step& step, LaneMask active, Path& path) {
     case Flow::Barrier:
       arrive(step, active, path);
       break;
+    case Flow::Await:
+      execute(step, active);
+      ++path.pc;
+      return true;
     default:
       if (active != 0) block_->join_lanes(index_, active, step.flow == Flow::WarpBarrier);
       if (step.run != nullptr) execute(step, active);

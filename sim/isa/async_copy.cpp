@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "sim/exec/access.h"
+#include "sim/isa/mbarrier.h"
 #include "sim/isa/memory_modifiers.h"
+#include "sim/isa/tma.h"
 
 namespace ks::sim {
 namespace {
@@ -85,9 +87,7 @@ void decode_issue(Decoder& d) {
   const u64 bytes = d.immediate(2);
   d.expect(bytes == 16 || (!bypasses_l1 && (bytes == 4 || bytes == 8)),
            "a size of 16, or 4 or 8 with .ca");
-  const Address from = d.address(1, Space::Global);
-  const Value source =
-      from.offset == 0 ? from.base : d.apply(ops::add64, {from.base, d.constant(from.offset)});
+  const Value source = d.sum_of(d.address(1, Space::Global));
   const Value size = read_source_size(d, given, bytes);
   d.emit_access(issue_copy, d.address(0, Space::Shared), static_cast<u32>(bytes), {},
                 {source.low, source.high, size.low});
@@ -96,6 +96,8 @@ void decode_issue(Decoder& d) {
 void decode_copy(Decoder& d) {
   enum { Commit, WaitGroup, WaitAll };
   d.take_one({"async"});
+  if (d.take("bulk")) return decode_bulk_copy(d);
+  if (d.take("mbarrier")) return decode_arrival_of_copies(d);
   const int action = d.take_any({"commit_group", "wait_group", "wait_all"});
   if (action < 0) return decode_issue(d);
   d.set_class(KERNSMITH_SIM_BARRIER);

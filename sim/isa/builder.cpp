@@ -88,6 +88,7 @@ void Builder::declare_parameters(const ptx::Function& entry) {
 }
 
 void Builder::finish(const ptx::Function& entry) {
+  guard_wgmma_registers(kernel_, labels_);
   for (Step& step : kernel_.steps) {
     if (step.flow != Flow::Branch) continue;
     step.target = labels_[step.target];
@@ -115,6 +116,8 @@ void Builder::finish(const ptx::Function& entry) {
     const uint64_t blocks = std::clamp<uint64_t>(entry.min_blocks, 1, 32);
     budget = std::min(budget, kRegistersPerSm / (round_up(kernel_.max_threads, 128) * blocks));
   }
+  if (is_bounded || entry.max_registers != 0)
+    kernel_.register_budget = static_cast<uint32_t>(budget / 8 * 8);
   kernel_.registers = static_cast<uint32_t>(std::min<uint64_t>(round_up(live_words, 8), budget));
 }
 

@@ -45,6 +45,7 @@ class Builder {
 
   Kernel& kernel() { return kernel_; }
   int target() const { return module_.target; }
+  bool is_exact_target() const { return module_.exact_target; }
   bool in_call() const { return frames_.size() > 1; }
 
   // Null if the name is not declared.

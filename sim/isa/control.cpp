@@ -1,4 +1,5 @@
 // Branches, calls and barriers.
+#include "sim/exec/block.h"
 #include "sim/isa/decoder.h"
 #include "sim/isa/system_calls.h"
 
@@ -117,8 +118,16 @@ void decode_barrier(Decoder& d) {
 
 void decode_sleep(Decoder& d) { d.read(0, d.take_integer_type()); }
 
-// Kernels on a stream never overlap here, so there is nothing to wait for or release.
-void decode_grid_dependency(Decoder& d) { d.take_one({"wait", "launch_dependents"}); }
+void await_prerequisites(Warp& warp, const Step& /*step*/) {
+  warp.block().await_prerequisites(warp.index(), warp.active());
+}
+
+void launch_dependents(Warp& warp, const Step& /*step*/) { warp.block().launch_dependents(); }
+
+void decode_grid_dependency(Decoder& d) {
+  d.emit(d.take_one({"wait", "launch_dependents"}) == 0 ? await_prerequisites : launch_dependents,
+         {}, {});
+}
 
 }  // namespace
 

@@ -41,9 +41,10 @@ const Opcode& Decoder::find_opcode() const {
   if (type && type->is_float()) {
     if (const Opcode* found = find_in(float_opcodes(), opcode_)) return *found;
   }
-  for (const auto family : {memory_opcodes, integer_opcodes, bit_opcodes, compare_opcodes,
-                            convert_opcodes, control_opcodes, collective_opcodes, atomic_opcodes,
-                            async_copy_opcodes, matrix_opcodes, video_opcodes}) {
+  for (const auto family :
+       {memory_opcodes, integer_opcodes, bit_opcodes, compare_opcodes, convert_opcodes,
+        control_opcodes, collective_opcodes, atomic_opcodes, async_copy_opcodes, matrix_opcodes,
+        video_opcodes, mbarrier_opcodes, tensor_map_opcodes, warpgroup_opcodes}) {
     if (const Opcode* found = find_in(family(), opcode_)) return *found;
   }
   reject({"unknown instruction"});
@@ -79,6 +80,11 @@ void Decoder::expect(bool condition, std::string_view what) const {
 void Decoder::require_sm(int sm) const {
   if (builder_.target() < sm)
     reject({"needs sm_", sm, ", but the target is sm_", builder_.target()});
+}
+
+void Decoder::require_exact_sm(int sm) const {
+  require_sm(sm);
+  if (!builder_.is_exact_target()) reject({"needs sm_", sm, "a"});
 }
 
 bool Decoder::take(std::string_view name) {

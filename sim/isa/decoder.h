@@ -25,7 +25,8 @@ struct Opcode {
 // instruction has a floating-point type, since they share names with integer ones.
 std::span<const Opcode> integer_opcodes(), bit_opcodes(), compare_opcodes(), float_opcodes(),
     convert_opcodes(), memory_opcodes(), atomic_opcodes(), async_copy_opcodes(),
-    collective_opcodes(), matrix_opcodes(), video_opcodes(), control_opcodes();
+    collective_opcodes(), matrix_opcodes(), video_opcodes(), control_opcodes(), mbarrier_opcodes(),
+    tensor_map_opcodes(), warpgroup_opcodes();
 
 struct Address {
   Space space;
@@ -48,6 +49,7 @@ class Decoder {
   [[noreturn]] void reject(Message cause) const;
   void expect(bool condition, std::string_view what) const;
   void require_sm(int sm) const;
+  void require_exact_sm(int sm) const;  // or a later one, with its suffix `a`
 
   // Modifiers. `take_any` returns the position of the one that it found among `names`, or -1.
   bool take(std::string_view name);
@@ -71,7 +73,10 @@ class Decoder {
   Value read(size_t i, Type type) { return read(operand(i), type); }
   // As `read`, with a narrow integer extended to 32 bits.
   Value read_extended(size_t i, Type type) { return extend(read(i, type), type); }
-  Address address(size_t i, Space space);
+  // In a tensor, it has `rank` coordinates, which are the operand's items.
+  Address address(size_t i, Space space, size_t rank = 0);
+  // Its base plus its offset. A parameter's comes as a generic address.
+  Value sum_of(const Address& address);
   Value destination(const Operand& operand, Type type);
   // Stores a value, which must not be used afterwards.
   void write(const Operand& operand, Value value, Type type);

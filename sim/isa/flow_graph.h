@@ -22,6 +22,9 @@ struct FlowGraph {
 // however the compiler laid them out. Running the lowest rank first then reconverges a warp.
 void rank_steps(const FlowGraph& graph, std::vector<Step>& steps);
 
+// Adds steps that check each use of a wgmma's registers, and moves the labels to match.
+void guard_wgmma_registers(Kernel& kernel, std::vector<uint32_t>& labels);
+
 // Finds what the addresses of stores to global memory are computed from. Call before
 // `allocate_rows`.
 void trace_store_origins(Kernel& kernel);

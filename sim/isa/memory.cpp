@@ -1,6 +1,7 @@
 // Loads, stores and fences.
 #include "sim/exec/access.h"
 #include "sim/isa/memory_modifiers.h"
+#include "sim/isa/tma.h"
 
 namespace ks::sim {
 namespace {
@@ -54,6 +55,10 @@ void store(Warp& warp, const Step& step) {
 void fence(Warp& warp, const Step& step) {
   if (AccessRecorder* recorder = warp.block().recorder())
     recorder->fence(step, warp.index(), warp.active());
+}
+
+void fence_proxy(Warp& warp, const Step& /*step*/) {
+  warp.block().ordering().fence_proxy(warp.index(), warp.active());
 }
 
 struct Handlers {
@@ -134,7 +139,7 @@ void decode_store(Decoder& d) {
 // A prefetch of any address is harmless.
 void decode_prefetch(Decoder& d) {
   d.address(0, d.take_space());
-  d.take_one({"L1", "L2", "L2::evict_last", "L2::evict_normal"});
+  d.take_one({"L1", "L2", "L2::evict_last", "L2::evict_normal", "tensormap"});
 }
 
 void decode_create_policy(Decoder& d) {
@@ -145,10 +150,19 @@ void decode_create_policy(Decoder& d) {
   d.write(0, {}, kB64);
 }
 
+void decode_proxy_fence(Decoder& d) {
+  d.require_sm(90);
+  if (d.take_one({"async", "tensormap::generic"}) == 1) return decode_tensor_map_fence(d);
+  if (d.take_space() != Space::Global) d.emit(fence_proxy, {}, {});
+}
+
 void decode_fence(Decoder& d) {
+  if (d.take("proxy")) return decode_proxy_fence(d);
+  // That one only matters to the other blocks of a cluster.
+  const bool for_mbarriers = d.take("mbarrier_init");
   const Semantics semantics =
       take_ordering(d, {.atomic = true, .acquires = true, .releases = true});
-  if (!semantics.device_wide) return;
+  if (for_mbarriers || !semantics.device_wide) return;
   d.builder().kernel().note_access(Space::Global, semantics);
   d.emit(fence, {}, {}).semantics = semantics;
 }

@@ -93,9 +93,15 @@ Value Decoder::read(const Operand& operand, Type type) {
   return operand.negated ? apply(ops::bit_not, {symbol->rows}) : symbol->rows;
 }
 
-Address Decoder::address(size_t i, Space space) {
+Value Decoder::sum_of(const Address& address) {
+  const u64 offset = address.offset + (address.space == Space::Param ? u64{kParamWindow} << 32 : 0);
+  return offset == 0 ? address.base : apply(ops::add64, {address.base, constant(offset)});
+}
+
+Address Decoder::address(size_t i, Space space, size_t rank) {
   const Operand& place = operand(i);
   expect(place.kind == Operand::Address, "an address in brackets");
+  expect(place.items.size() == rank, "a coordinate for each dimension");
   if (place.name.empty()) return {space, {}, place.value};
   const Symbol* symbol = builder_.find(place.name);
   if (symbol == nullptr || symbol->kind == Symbol::Label) {

@@ -211,6 +211,10 @@ class Parser {
       result.kind = Operand::Address;
       if (in_.at_name()) result.name = in_.take();
       result.value = result.name.empty() ? integer() : offset();
+      if (in_.accept(",")) {
+        in_.expect("{");
+        result.items = operands("}", depth + 1);
+      }
       in_.expect("]");
       return result;
     }

@@ -42,7 +42,8 @@ std::optional<Space> space_named(std::string_view name) {
   if (name == "reg") return Space::Register;
   if (name == "global") return Space::Global;
   if (name == "const") return Space::Const;
-  if (name == "shared" || name == "shared::cta") return Space::Shared;
+  // With no instruction that maps an address to another block, a cluster's memory is one's own.
+  if (name == "shared" || name == "shared::cta" || name == "shared::cluster") return Space::Shared;
   if (name == "local") return Space::Local;
   if (name == "param" || name == "param::entry" || name == "param::func") return Space::Param;
   return std::nullopt;

@@ -42,7 +42,7 @@ struct Operand {
     Integer,  // value
     Single,   // value holds a float's bits
     Double,   // value holds a double's bits
-    Address,  // [name + value], where the name may be empty
+    Address,  // [name + value], where the name may be empty, or [name, {items}]
     List,     // {items}, (items) or a|b
   };
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from sim_driver import Simulator, SimulatorError
+from sim_driver import SimulatorError
+from triton_kernel import Kernel, expected_softmax, normal
 
 triton = pytest.importorskip("triton")
 torch = pytest.importorskip("torch")
@@ -75,36 +76,15 @@ def transposed_sums(x_ptr, sums_ptr, scan_ptr, TILE: tl.constexpr):
     tl.store(scan_ptr + offsets, tl.trans(tl.cumsum(x, 1)))
 
 
-class Kernel:
-    """A compiled Triton function. Arguments typed with a trailing ! are multiples of 16."""
-
-    def __init__(self, build_dir, function, types, sm=80, **constants):
-        types = types.split()
-        signature = {
-            name: t.rstrip("!") for name, t in zip(function.arg_names, types, strict=False)
-        }
-        signature |= dict.fromkeys(constants, "constexpr")
-        hints = {(i,): [["tt.divisibility", 16]] for i, t in enumerate(types) if t.endswith("!")}
-        source = triton.compiler.ASTSource(function, signature, constants, hints)
-        target = triton.backends.compiler.GPUTarget("cuda", sm, 32)
-        compiled = triton.compile(source, target=target, options={"num_stages": 3})
-        self.ptx, self.metadata = compiled.asm["ptx"], compiled.metadata
-        self.simulator = Simulator(build_dir, sm)
-
-    def __call__(self, grid, *arguments):
-        scratch = (np.uint64(0), np.uint64(0))
-        name, threads = self.metadata.name, 32 * self.metadata.num_warps
-        shared = self.metadata.shared
-        self.simulator.run(self.ptx, name, grid, threads, *arguments, *scratch, shared=shared)
-
-
-def normal(*shape, dtype=np.float32):
-    return np.random.default_rng(sum(shape)).standard_normal(shape).astype(dtype)
-
-
-def expected_softmax(x):
-    e = np.exp(x - x.max(-1, keepdims=True))
-    return e / e.sum(-1, keepdims=True)
+@triton.jit
+def sum_under_a_lock(x_ptr, total_ptr, lock_ptr, TILE: tl.constexpr, ORDER: tl.constexpr):
+    lanes = tl.arange(0, TILE)
+    x = tl.load(x_ptr + tl.program_id(0) * TILE + lanes)
+    while tl.atomic_cas(lock_ptr, 0, 1, sem=ORDER) == 1:
+        pass
+    tl.store(total_ptr + lanes, tl.load(total_ptr + lanes) + x)
+    tl.debug_barrier()
+    tl.atomic_xchg(lock_ptr, 0, sem=ORDER)
 
 
 @pytest.mark.parametrize("sm", [75, 80, 89])
@@ -151,6 +131,13 @@ def matmul_kernel(build_dir, factor="fp16", result="fp32", sm=80):
         (80, "i8", torch.int8, "i32", np.int32, ".s8.s8"),
         (89, "fp8e4nv", torch.float8_e4m3fn, "fp32", np.float32, ".e4m3.e4m3"),
         (89, "fp8e5", torch.float8_e5m2, "fp32", np.float32, ".e5m2.e5m2"),
+        (90, "fp16", torch.float16, "fp32", np.float32, "m64n64k16.f32.f16.f16"),
+        (90, "fp16", torch.float16, "fp16", np.float16, "m64n64k16.f16.f16.f16"),
+        (90, "bf16", torch.bfloat16, "fp32", np.float32, "m64n64k16.f32.bf16.bf16"),
+        (90, "fp32", torch.float32, "fp32", np.float32, "m64n64k8.f32.tf32.tf32"),
+        (90, "i8", torch.int8, "i32", np.int32, "m64n64k32.s32.s8.s8"),
+        (90, "fp8e4nv", torch.float8_e4m3fn, "fp32", np.float32, "m64n64k32.f32.e4m3.e4m3"),
+        (90, "fp8e5", torch.float8_e5m2, "fp32", np.float32, "m64n64k32.f32.e5m2.e5m2"),
     ],
 )
 def test_matmul(build_dir, sm, factor, dtype, result, result_dtype, instruction):
@@ -161,25 +148,34 @@ def test_matmul(build_dir, sm, factor, dtype, result, result_dtype, instruction)
 
 
 @pytest.mark.parametrize(
-    ("dropped", "report"),
-    [("cp.async.wait_group", "unfinished cp.async"), ("bar.sync", "race|unfinished cp.async")],
+    ("sm", "dropped", "report"),
+    [
+        (80, "cp.async.wait_group", "unfinished cp.async"),
+        (80, "bar.sync", "race|unfinished cp.async"),
+        (90, "cp.async.wait_group", "unfinished cp.async"),
+        (90, "fence.proxy.async", "missing fence.proxy.async"),
+        (90, "wgmma.fence", "missing wgmma.fence"),
+        (90, "wgmma.commit_group", "missing wait|unfinished wgmma"),
+        (90, "wgmma.wait_group.sync.aligned 1", "missing wait"),
+        (90, "wgmma.wait_group.sync.aligned 0", "unfinished wgmma|missing wait"),
+    ],
 )
-def test_a_fault_planted_in_matmul_is_caught(build_dir, dropped, report):
-    kernel = matmul_kernel(build_dir)
-    assert dropped in kernel.ptx
-    kernel.ptx = kernel.ptx.replace(dropped, "// " + dropped)
+def test_a_fault_planted_in_matmul_is_caught(build_dir, sm, dropped, report):
+    kernel = matmul_kernel(build_dir, sm=sm)
+    kernel.drop(dropped)
     with pytest.raises(SimulatorError, match=report):
         run_matmul(kernel, torch.float16, np.float32)
 
 
-def test_attention(build_dir):
+@pytest.mark.parametrize(("sm", "instruction"), [(80, "ldmatrix"), (90, "wgmma")])
+def test_attention(build_dir, sm, instruction):
     length, dim = 192, 64
     q, k, v = normal(3, length, dim, dtype=np.float16)
     out = np.zeros((length, dim), np.float32)
     kernel = Kernel(
-        build_dir, causal_attention, "*fp16! *fp16! *fp16! *fp32! fp32", TILE=64, DIM=dim
+        build_dir, causal_attention, "*fp16! *fp16! *fp16! *fp32! fp32", sm, TILE=64, DIM=dim
     )
-    assert "ldmatrix" in kernel.ptx
+    assert instruction in kernel.ptx
     kernel(length // 64, q, k, v, out, np.float32(dim**-0.5))
     scores = q.astype(np.float64) @ k.T * dim**-0.5
     weights = expected_softmax(np.where(np.tri(length, dtype=bool), scores, -np.inf))
@@ -192,3 +188,17 @@ def test_scan_transpose_and_atomics(build_dir):
     Kernel(build_dir, transposed_sums, "*i32! *i32! *i32!", TILE=32)(3, x, sums, scan)
     np.testing.assert_array_equal(sums, x.sum((0, 1)))
     np.testing.assert_array_equal(scan, x.cumsum(2).swapaxes(1, 2))
+
+
+def test_a_lock_between_blocks_must_acquire_and_release(build_dir):
+    def run(order):
+        total = np.zeros(512, np.int32)
+        kernel = Kernel(build_dir, sum_under_a_lock, "*i32! *i32! *i32!", TILE=512, ORDER=order)
+        kernel(5, x, total, np.zeros(1, np.int32))
+        return total
+
+    x = np.random.default_rng(0).integers(-99, 99, (5, 512), np.int32)
+    np.testing.assert_array_equal(run("acq_rel"), x.sum(0))
+    for order in ("relaxed", "acquire", "release"):
+        with pytest.raises(SimulatorError, match="global-memory race"):
+            run(order)

@@ -18,6 +18,28 @@ struct CuKernelNode {
   CuHandle context = nullptr;
 };
 
+struct CuLaunchAttribute {
+  int id;
+  alignas(8) int value[16];
+};
+
+struct CuLaunchConfig {
+  unsigned grid[3] = {1, 1, 1};
+  unsigned block[3] = {1, 1, 1};
+  unsigned shared = 0;
+  CuHandle stream = nullptr;
+  const CuLaunchAttribute* attributes = nullptr;
+  unsigned attribute_count = 0;
+};
+
+struct CuEdge {
+  unsigned char from_port, to_port, type, reserved[5];
+};
+
+struct alignas(64) CuTensorMap {
+  uint64_t opaque[16];
+};
+
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 int cuInit(unsigned flags);
@@ -44,6 +66,12 @@ int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CuHandle function, 
 int cuLaunchKernel(CuHandle function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
                    CuHandle stream, void** arguments, void** extra);
+int cuLaunchKernelEx(const CuLaunchConfig* config, CuHandle function, void** arguments,
+                     void** extra);
+int cuTensorMapEncodeTiled(CuTensorMap* map, int type, unsigned rank, CuPointer address,
+                           const uint64_t* sizes, const uint64_t* strides, const uint32_t* box,
+                           const uint32_t* element_strides, int interleave, int swizzle,
+                           int promotion, int fill);
 int cuMemAlloc_v2(CuPointer* address, size_t bytes);
 int cuMemFree_v2(CuPointer address);
 int cuMemAllocAsync(CuPointer* address, size_t bytes, CuHandle stream);
@@ -68,6 +96,8 @@ int cuGraphCreate(CuHandle* graph, unsigned flags);
 int cuGraphDestroy(CuHandle graph);
 int cuGraphAddKernelNode_v2(CuHandle* node, CuHandle graph, const CuHandle* dependencies,
                             size_t count, const CuKernelNode* parameters);
+int cuGraphAddDependencies_v2(CuHandle graph, const CuHandle* from, const CuHandle* to,
+                              const CuEdge* edges, size_t count);
 int cuGraphExecKernelNodeSetParams_v2(CuHandle executable, CuHandle node,
                                       const CuKernelNode* parameters);
 int cuGraphInstantiateWithFlags(CuHandle* executable, CuHandle graph, uint64_t flags);
