@@ -218,7 +218,7 @@ ValueId Lowering::attend(const Node& node, const Index& index) {
   next(key, index.back());
   const ValueId term = next(key, index.end()[-3]);
   next(query, key);
-  next(0, 0);
+  while (attention.operands.size() < node.operands.size()) next(0, 0);
   // Only its own schedules can run attention, so this sum just stands for what they compute.
   attention.total = kernel_.values.combine(ValueKind::Reduce, Op::Add, term);
   return kernel_.attention.emplace(std::move(attention)).total;

@@ -121,6 +121,16 @@ DType narrowest_factor_type(const Graph& graph, const Node& matmul) {
 
 bool is_decoded(const Graph& graph, NodeId id) { return Inspector(graph).is_decoded(id); }
 
+bool has_float8_codes(const Graph& graph, NodeId id) {
+  if (!is_decoded(graph, id)) return false;
+  while (size_of(graph[id].dtype) > 1) {
+    const std::optional<int> inner = decoded_operand(graph, id);
+    if (!inner && graph[id].op != Op::Cast) return false;
+    id = graph[id].operands[inner.value_or(0)];
+  }
+  return is_storage(graph[id].dtype);
+}
+
 std::optional<int> decoded_operand(const Graph& graph, NodeId id) {
   return Inspector(graph).decoded_operand(graph[id]);
 }

@@ -9,7 +9,8 @@
 namespace ks {
 
 // [..., L, E], [..., S, E], [..., S, F], [..., L, S] and [..., 1, 1], which give [..., L, F].
-enum AttentionOperand : std::uint8_t { kQuery, kKey, kValue, kBias, kScale };
+// With a cap, which is shaped as the scale, a score is cap * tanh(score / cap) before its bias.
+enum AttentionOperand : std::uint8_t { kQuery, kKey, kValue, kBias, kScale, kCap };
 
 // The sizes that a Matmul or an Attention node sums over. Empty for any other.
 Shape summed_sizes(const Graph& graph, const Node& node);
@@ -28,6 +29,9 @@ DType narrowest_factor_type(const Graph& graph, const Node& matmul);
 // several elements. A product never writes such a factor to memory. This alone decides that;
 // QuantizedFactor then takes it apart.
 bool is_decoded(const Graph& graph, NodeId id);
+
+// Whether it is decoded from float8 codes, which tensor cores may multiply as they are.
+bool has_float8_codes(const Graph& graph, NodeId id);
 
 // For a decoded node that scales, offsets, casts or views another, which operand that one is.
 std::optional<int> decoded_operand(const Graph& graph, NodeId id);

@@ -255,7 +255,7 @@ NodeId GraphBuilder::matmul(NodeId left, NodeId right, Scalar precision) {
 }
 
 NodeId GraphBuilder::attention(std::vector<NodeId> operands, bool causal) {
-  expect(operands.size() == kScale + 1, "attention's operands");
+  expect(operands.size() == kCap || operands.size() == kCap + 1, "attention's operands");
   Shape shape = graph_[operands[kQuery]].shape;
   shape.back() = graph_[operands[kValue]].shape.back();
   for (const NodeId operand : operands) broadcast_batches(shape, graph_[operand].shape);

@@ -24,6 +24,7 @@ class Attention {
         keys_(task.operand(kKey), dtype_),
         values_(task.operand(kValue), dtype_),
         scale_(task.operand(kScale).value.get(0).real()),
+        cap_(task.operands.size() > kCap ? task.operand(kCap).value.get(0).real() : 0),
         key_count_(task.operand(kKey).value.shape.end()[-2]) {
     for (const Estimate* operand : task.operands) batches_.push_back(batches_of(task, *operand));
   }
@@ -63,7 +64,9 @@ class Attention {
     const auto doubt = static_cast<double>(queries_.doubts[m] * keys_.reach(n) +
                                            queries_.reach(m) * keys_.doubts[n]);
     const double roundings = static_cast<double>(queries_.depth) + kOtherRoundings;
-    const double value = scale_ * dot(queries_[m], keys_[n], queries_.depth) + added;
+    // Capping shrinks any error, and its own roundings are among the others.
+    const double scaled = scale_ * dot(queries_[m], keys_[n], queries_.depth);
+    const double value = (cap_ == 0 ? scaled : cap_ * std::tanh(scaled / cap_)) + added;
     if (!(reach * (1 + std::abs(scale_)) < kLargeScore)) return {value, HUGE_VAL};
     return {value, std::abs(scale_) * (roundings * kEpsilon * reach + doubt) +
                        (std::isinf(added) ? 0 : kEpsilon * std::abs(added)) +
@@ -128,6 +131,7 @@ class Attention {
   RealRows keys_;
   RealRows values_;
   double scale_;
+  double cap_;  // 0 if there is none.
   std::int64_t key_count_;
   std::vector<Odometer> batches_;  // By operand.
 };

@@ -13,6 +13,8 @@ namespace {
 
 // Beside those of the longest chain: the product itself, scales, and joining partial sums.
 constexpr double kOtherRoundings = 16;
+// Tensor cores align the float8 products of a short sum to some 13 bits.
+constexpr long double kFloat8SumError = 0x1p-13L;
 
 // Calls visit(position, left row, right row) for each element of the result, in an order that keeps
 // some rows in the cache.
@@ -87,6 +89,8 @@ class RealProduct {
       : ranking_(task.node.dtype),
         decoded_(is_decoded(task.graph, task.node.operands[0]) ||
                  is_decoded(task.graph, task.node.operands[1])),
+        short_sums_(has_float8_codes(task.graph, task.node.operands[0]) &&
+                    has_float8_codes(task.graph, task.node.operands[1])),
         narrowest_(narrowest_factor_type(task.graph, task.node)),
         chain_(longest_chain(task.operand(0).value.shape.back())),
         a_(task.operand(0), narrowest_),
@@ -107,7 +111,8 @@ class RealProduct {
     const long double roundings = chain_ + kOtherRoundings;
     const long double underflow = a * b == 0 ? 0 : Limits::min() * (decoded_ ? 1 + a + b : 1);
     const long double error = roundings * (Limits::epsilon() * a * b + underflow) +
-                              a_.doubts[m] * b + a_.lengths[m] * b_.doubts[n];
+                              (short_sums_ ? kFloat8SumError * a * b : 0) + a_.doubts[m] * b +
+                              a_.lengths[m] * b_.doubts[n];
     Element element{ranking_.round(value),
                     {.low = ranking_.rank(ranking_.round(std::min(value, other) - error)),
                      .high = ranking_.rank(ranking_.round(std::max(value, other) + error))}};
@@ -141,6 +146,7 @@ class RealProduct {
 
   Ranking ranking_;
   bool decoded_;
+  bool short_sums_;
   DType narrowest_;
   std::int64_t chain_;
   RealRows a_;

@@ -242,6 +242,13 @@ std::string FunctorWriter::map(const Value& value, int lanes) {
     return fmt::format("round_to<{}>({})", name_of(source.dtype),
                        operand(source.operands[0], lanes));
   }
+  // On CUDA, bytes become floats without the slow conversion unit.
+  if (const ValueId field = value.operands[0];
+      writer_.problem().target.is_cuda() && value.op == Op::Cast && value.dtype == DType::Float32 &&
+      is_integer(kernel_.values[field].dtype) && size_of(kernel_.values[field].dtype) >= 4 &&
+      holds(DType::UInt8, kernel_.values[field].integers) && word_plan_for(field)) {
+    return fmt::format("cast<float32>({})", as_bytes(field));
+  }
   std::vector<std::string> operands;
   for (const ValueId id : value.operands) operands.push_back(operand(id, lanes));
   const std::string type =

@@ -111,7 +111,7 @@ std::int64_t pass_to_prefetch_in(const Passes& passes) {
 void choose_for_cpu(const Problem& problem, const Passes& passes, Config& config) {
   // A walk down a column is a stream for each line, and prefetchers follow only so many.
   constexpr std::int64_t kLinesInAPart = 32;
-  constexpr std::int64_t kCachedBytes = 1 << 20;
+  constexpr std::int64_t kCoreCacheBytes = 1 << 20;
   const Reduction reduction(problem, config);
   const std::int64_t count = reduction.count.evaluate(problem.sizes);
   const std::int64_t steps = reduction.steps.evaluate(problem.sizes);
@@ -120,7 +120,7 @@ void choose_for_cpu(const Problem& problem, const Passes& passes, Config& config
   if (threads > 1 && count < 2 * threads && !passes.has_scan()) {
     wanted = std::min(4 * threads, steps * config["width"] / config["tile"]);
   }
-  if (!reduction.by_rows && count > 1 && bytes_moved(problem) > kCachedBytes) {
+  if (!reduction.by_rows && count > 1 && bytes_moved(problem) > kCoreCacheBytes) {
     wanted = std::max(wanted, steps / kLinesInAPart);
   }
   config["splits"] = useful_splits(problem, passes, wanted, steps);

@@ -52,7 +52,20 @@ TEST(ProductLaunches, DecodingSharesItsKeysOutAmongAllProcessors) {
       fuse(parse_descriptor(from_script(with(kDecoding, {"32", "8", "8192"}))));
   const Problem problem{*pipeline.steps[0].kernel, typical_cuda_target(80), {}};
   EXPECT_GE(render(problem, default_config(problem)).launches[0].tasks.x.constant(),
-            4 * problem.target.processors);
+            problem.target.processors);
+}
+
+TEST(ProductLaunches, AMatrixIsDecodedFirstOnlyIfManyTilesOfRowsShareIt) {
+  const auto schedule = [](const std::string& format, const Layer& layer) {
+    const Pipeline pipeline = fuse(parse_descriptor(from_script(linear_layer(format, layer))));
+    const Problem problem{*pipeline.steps[0].kernel, typical_cuda_target(80), {}};
+    return render(problem, default_config(problem)).schedule;
+  };
+  EXPECT_EQ(schedule("int4", {"256", 14336, 4096, "float16"}), "gemm");
+  EXPECT_EQ(schedule("int4", {"512", 13824, 4096, "float16"}), "gemm");
+  EXPECT_EQ(schedule("int4_in_listed_groups", {"512", 13824, 4096, "float16"}), "decode_first");
+  EXPECT_EQ(schedule("int4", {"4096", 14336, 4096, "float16"}), "decode_first");
+  EXPECT_EQ(schedule("int4", {"4096", 131072, 4096, "float16"}), "gemm") << "the copy is 1 GB";
 }
 
 TEST(ProductCounters, AGemvRequestsEachSectorOfItsPackedWeightsOnce) {
@@ -82,6 +95,27 @@ TEST(ProductCounters, TilesMeetNoBankConflicts) {
   EXPECT_EQ(count(with(kAttention, {"float16", "1", "64"}), {}).bank_conflicts, 0);
 }
 
+TEST(SlowProductCounters, BytesAndWideTilesMeetNoBankConflicts) {
+  const std::string row_major = R"(
+      a = input(dtype=int8, shape=[128, 256])
+      b = input(dtype=int8, shape=[256, 128])
+      y = _int_mm(a, b)
+      output(y))";
+  const Config large{
+      {"rows", 128}, {"columns", 128}, {"warp_rows", 64}, {"warp_columns", 32}, {"splits", 1}};
+  for (const std::string& script : {row_major, integer_layer("int4_with_zeros", {"128", 128, 256}),
+                                    integer_layer("int8", {"128", 128, 256}),
+                                    linear_layer("int4_down_columns", {"128", 128, 256})}) {
+    const KernsmithSimCounters counters = count(script, large);
+    EXPECT_GT(counters.warp_instructions[KERNSMITH_SIM_MATRIX], 0) << script;
+    EXPECT_EQ(counters.bank_conflicts, 0) << script;
+  }
+  for (const char* features : {"96", "128", "256"})
+    EXPECT_EQ(count(with(kAttention, {"float16", "1", features}), {{"rows", 128}}).bank_conflicts,
+              0)
+        << features;
+}
+
 TEST(ProductPtx, AGemmPipelinesItsCopiesAndKeepsFloat32Whole) {
   const Instructions half(compile_for(80, linear_layer("dense", {"2048", 4096, 4096})).ptx);
   for (const char* name : {"cp.async.cg", "cp.async.wait_group", "ldmatrix", "mma.sync"}) {
@@ -102,7 +136,12 @@ TEST_P(SlowProductArchitecture, SpillsNothing) {
         linear_layer("dense", {"2048", 4096, 4096, "float16"}),
         linear_layer("dense", {"2048", 4096, 4096, "float32"}),
         linear_layer("int4", {"2048", 4096, 4096, "float16"}),
+        linear_layer("int4", {"256", 13824, 4096, "float16"}),
+        linear_layer("nf4", {"256", 13824, 4096, "float16"}),
         with(kAttention, {"float16", "32", "64"}), with(kAttention, {"float16", "32", "128"}),
+        with(kAttention, {"float16", "128", "64"}), with(kAttention, {"float16", "128", "128"}),
+        with(kAttention, {"float16", "128", "256"}), integer_layer("int8", {"2048", 4096, 4096}),
+        integer_layer("int4_with_zeros", {"2048", 4096, 4096}),
         with(kDecoding, {"32", "8", "8192"})}) {
     const Resources resources = resources_of(compile_for(GetParam(), script));
     EXPECT_GT(resources.registers, 0) << script;

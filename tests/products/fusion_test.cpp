@@ -112,9 +112,9 @@ std::string attention(const std::string& queries, int features) {
 }
 
 TEST(ProductFusion, AttentionIsOneKernelUnlessItHasWideHeads) {
-  EXPECT_THAT(skeletons_of(attention("100", 128)), ElementsAre("attention"));
+  EXPECT_THAT(skeletons_of(attention("100", 256)), ElementsAre("attention"));
   EXPECT_THAT(skeletons_of(attention("1", 64)), ElementsAre("attention"));
-  EXPECT_THAT(skeletons_of(attention("100", 256)), ElementsAre("product", "row", "product"));
+  EXPECT_THAT(skeletons_of(attention("100", 264)), ElementsAre("product", "row", "product"));
 }
 
 KERNSMITH_DEVICE_SUITE(Products);
@@ -230,7 +230,7 @@ TEST_P(SlowLayers, AttendFromAnyCountOfQueries) {
 }
 
 TEST_P(SlowLayers, AttendInMemoryIfTheirHeadsAreWide) {
-  EXPECT_TRUE(matches_reference(from_script(attention("3", 136)), device()));
+  EXPECT_TRUE(matches_reference(from_script(attention("3", 264)), device()));
 }
 
 TEST(SlowPairs, GiveTheSameProductsHoweverTheFactorsLie) {

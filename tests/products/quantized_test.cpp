@@ -249,8 +249,10 @@ std::string byte_product(const std::string& left, const std::string& right, int 
 void expect_exact_bytes(const std::string& left, const std::string& right, int rows,
                         const std::string& device) {
   const Harness harness(from_script(byte_product(left, right, rows)), device);
-  EXPECT_EQ(harness.program().report({})[0].rendered.schedule,
-            rows > 16 && device == "cpu" ? "gemm" : "integer_gemv");
+  EXPECT_EQ(harness.program().report({})[0].rendered.schedule, rows <= (device == "cpu" ? 16 : 8)
+                                                                   ? "integer_gemv"
+                                                               : device == "cpu" ? "gemm"
+                                                                                 : "byte_gemm");
   EXPECT_TRUE(harness.check()) << left << " x " << right;
   Trial trial{.inputs = harness.inputs_of({})};
   for (HostTensor& input : trial.inputs)

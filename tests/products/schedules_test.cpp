@@ -49,6 +49,8 @@ const std::vector<Specimen> kQuick = {
                                   ", is_causal=true, enable_gqa=true")},
     {"Decoding", attention("float16", "1, 6, 1, 40", "1, 2, 531, 40", "1, 2, 531, 21",
                            ", mask, enable_gqa=true", "mask = input(dtype=bool, shape=[1, 531])")},
+    {"CappedWideAttention", attention("float16", "2, 40, 256", "2, 75, 256", "2, 75, 200",
+                                      ", softcap=1.5, is_causal=true")},
 };
 
 std::vector<Specimen> all_specimens() {
@@ -81,6 +83,19 @@ std::vector<Specimen> all_specimens() {
        attention("float32", "3, 7, 19", "3, 90, 19", "3, 90, 128", ", is_causal=true")},
       {"LongDecoding", attention("bfloat16", "1, 128", "2100, 128", "2100, 128", "")},
       {"WideAttention", attention("float16", "130, 128", "70, 128", "70, 128", ", is_causal=true")},
+      {"WideDecoding", attention("bfloat16", "1, 8, 2, 256", "1, 2, 333, 256", "1, 2, 333, 256",
+                                 ", enable_gqa=true")},
+      {"WideFloat32Attention", attention("float32", "37, 192", "50, 192", "50, 256", "")},
+      {"WideFloat32Decoding",
+       attention("float32", "3, 256", "150, 256", "150, 130", ", softcap=0.5")},
+      {"CappedAndBiased",
+       attention("bfloat16", "2, 20, 80", "2, 90, 80", "2, 90, 96", ", bias, softcap=2",
+                 "bias = input(dtype=float32, shape=[20, 90])")},
+      {"NegativeScale",
+       attention("float16", "40, 32", "200, 32", "200, 32", ", is_causal=true, scale=-0.4")},
+      {"SharpAttention", attention("float16", "20, 32", "300, 32", "300, 32", ", scale=3")},
+      {"ManyQueriesForAKey",
+       attention("float16", "1, 40, 1, 64", "1, 1, 700, 64", "1, 1, 700, 64", ", enable_gqa=true")},
   };
   for (const std::string& format : weight_formats()) {
     all.push_back({format + "_gemv", linear_layer(format, {"1", 43, 256, "bfloat16", 64})});
@@ -123,6 +138,100 @@ TEST_P(SlowSchedules, RunInASampleOfTheirSearchSpace) { check_random_configs(1, 
 
 using SlowProducts = Schedules;
 TEST_P(SlowProducts, RunAsOneKernel) { check_default(); }
+
+// Defaults take these only for problems that are too large to simulate.
+KERNSMITH_DEVICE_SUITE(LargeTiles);
+
+void check_on_cuda(const std::string& device, const std::string& script, const Config& settings) {
+  if (device == "cpu") GTEST_SKIP() << "the tiles are CUDA's";
+  const Harness harness(from_script(script), device, forcing(settings));
+  EXPECT_THAT(harness.program().report({})[0].config, testing::IsSupersetOf(settings));
+  EXPECT_TRUE(harness.check());
+  EXPECT_TRUE(harness.check({.seed = 1, .non_finite = true}));
+}
+
+TEST_P(LargeTiles, Multiply) {
+  check_on_cuda(device(), linear_layer("dense", {"150", 270, 200}),
+                {{"rows", 128},
+                 {"columns", 256},
+                 {"depth", 32},
+                 {"stages", 4},
+                 {"warp_rows", 64},
+                 {"warp_columns", 64}});
+}
+
+TEST_P(LargeTiles, Attend) {
+  check_on_cuda(device(),
+                attention("float16", "150, 128", "200, 128", "200, 128", ", is_causal=true"),
+                {{"rows", 128}, {"keys", 64}});
+}
+
+const Config kDecodeFirst{{"schedule", static_cast<int>(ScheduleId::DecodeFirst)}};
+
+TEST_P(LargeTiles, MultiplyByAMatrixThatIsDecodedFirst) {
+  Config in_splits = kDecodeFirst;
+  in_splits["splits"] = 2;
+  check_on_cuda(device(), linear_layer("int4_in_blocks", {"70", 75, 352, "float16"}), in_splits);
+}
+
+// Multiplying by the identity shows each weight, which the gemm makes two at a time.
+TEST_P(LargeTiles, RoundEachWeightOnce) {
+  if (device() == "cpu") GTEST_SKIP() << "it does not round them";
+  for (const auto& [codes, dtype] : {std::pair("int8", "float16"), {"uint8", "bfloat16"}}) {
+    const std::string weights = with(R"(
+        bytes = input(dtype=$0, shape=[24, 96])
+        zero = input(dtype=uint8, shape=[24, 1])
+        scale = input(dtype=$1, shape=[24, 1])
+        codes = bitwise_and(bytes, $2)
+        small = bitwise_and(zero, 127)
+        levels = cast(codes, dtype=$1)
+        centred = sub(levels, small)
+        w = mul(centred, scale)
+        )",
+                                     {codes, dtype, codes[0] == 'u' ? "127" : "-1"});
+    const Harness layer(
+        from_script(
+            weights +
+            with("x = input(dtype=$0, shape=[96, 96])\ny = linear(x, w)\noutput(y)", {dtype})),
+        device());
+    EXPECT_THAT(layer.program().report({})[0].rendered.source, testing::HasSubstr("dequantized("));
+    Trial trial{.inputs = layer.inputs_of({})};
+    HostTensor& x = trial.inputs[3];
+    for (std::int64_t i = 0; i < x.size(); ++i)
+      x.set(i, Scalar::from_real(x.dtype, i % 97 == 0 ? 1 : 0));
+    const Harness decoder(from_script(weights + "y = t(w)\noutput(y)"), "cpu");
+    EXPECT_EQ(
+        reals_of(layer.run(trial)[0]),
+        reals_of(
+            decoder.expect({.inputs = {trial.inputs.begin(), trial.inputs.end() - 1}})[0].value));
+  }
+}
+
+KERNSMITH_DEVICE_SUITE(SlowLargeTiles);
+
+TEST_P(SlowLargeTiles, DecodeAnyLayoutFirst) {
+  for (const char* format : {"int4_down_columns", "int4_in_listed_groups", "int3", "codebook"})
+    check_on_cuda(device(), linear_layer(format, {"67", 43, 96, "bfloat16", 32}), kDecodeFirst);
+  check_on_cuda(device(), linear_layer("nf4", {"67", 43, 96, "float32", 32}), kDecodeFirst);
+}
+
+// A score this large cancels against the greatest only if it is subtracted before it is scaled.
+KERNSMITH_DEVICE_SUITE(HugeScores);
+
+TEST_P(HugeScores, ChooseTheGreatestKey) {
+  constexpr int kKeys = 300, kGreatest = 70;
+  const Harness harness(
+      from_script(attention("bfloat16", "20, 16", "300, 16", "300, 16", ", scale=0.3")), device());
+  Trial trial{.inputs = harness.inputs_of({})};
+  for (std::int64_t i = 0; i < std::int64_t{kKeys} * 16; ++i) {
+    if (i < trial.inputs[0].size()) trial.inputs[0].set(i, Scalar::from_real(DType::BFloat16, 3e7));
+    // The greatest comes again in later tiles, with the same values.
+    const bool is_greatest = i / 16 % 100 == kGreatest;
+    trial.inputs[1].set(i, Scalar::from_real(DType::BFloat16, is_greatest ? 7e6 : 5e6));
+    trial.inputs[2].set(i, Scalar::from_real(DType::BFloat16, is_greatest ? 2 : -1));
+  }
+  EXPECT_THAT(reals_of(harness.run(trial)[0]), testing::Each(2));
+}
 
 // Turing has no cp.async, a shorter mma, and none for bfloat16.
 using SlowTuring = Schedules;

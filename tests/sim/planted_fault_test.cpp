@@ -66,10 +66,36 @@ const Victim kScan = {R"(
     output(y))",
                       {{"team", 128}, {"block", 128}, {"splits", 1}}};
 const Victim kGemm = {R"(
-    x = input(dtype=float16, shape=[60, 328])
-    w = input(dtype=float16, shape=[70, 328])
+    x = input(dtype=float16, shape=[60, 504])
+    w = input(dtype=float16, shape=[70, 504])
     y = linear(x, w)
     output(y))"};
+const Victim kDecodeFirst = {R"(
+    x = input(dtype=float16, shape=[70, 64])
+    codes = input(dtype=int8, shape=[40, 64])
+    w = cast(codes, dtype=float16)
+    y = linear(x, w)
+    output(y))",
+                             {{"schedule", static_cast<int>(ScheduleId::DecodeFirst)}}};
+const Victim kByteGemm = {R"(
+    x = input(dtype=int8, shape=[20, 5, 32])
+    scales = input(dtype=float32, shape=[20, 5, 1])
+    w = input(dtype=int8, shape=[160, 36])
+    blocks = mul(x, scales)
+    left = reshape(blocks, shape=[20, 160])
+    right = cast(w, dtype=float32)
+    y = matmul(left, right)
+    output(y))"};
+const Victim kPrefill = {R"(
+    x = input(dtype=float16, shape=[60, 32])
+    y = scaled_dot_product_attention(x, x, x)
+    output(y))"};
+const Victim kDecoding = {R"(
+    q = input(dtype=float16, shape=[4, 32])
+    k = input(dtype=float16, shape=[600, 32])
+    y = scaled_dot_product_attention(q, k, k)
+    output(y))",
+                          {{"splits", 1}}};
 
 constexpr const char* kBarrier = "__syncthreads();";
 
@@ -101,7 +127,25 @@ const PlantedFault kPlantedFaults[] = {
     {"GemmWait", kGemm, "await_copies<kStages - 2>();", "", LaunchFailed, "unfinished cp.async"},
     {"GemmWaitOneShort", kGemm, "await_copies<kStages - 2>", "await_copies<kStages - 1>",
      LaunchFailed, "unfinished cp.async"},
-    {"GemmBarrier", kGemm, "__syncthreads();\n      fetch", "fetch", LaunchFailed, "race"},
+    {"GemmBarrier", kGemm, "__syncthreads();  // All threads'", "//", LaunchFailed, "race"},
+    {"GemmBarrierBeforeReuse", kGemm, "__syncthreads();  // The sums", "//", LaunchFailed, "race"},
+    {"GemmCopyPastTheEnd", kGemm, "stage, step < tile_.end)", "stage, true)", LaunchFailed,
+     "unfinished cp.async"},
+    {"DecodedTileBarrier", kDecodeFirst, "__syncthreads();  // The whole", "//", LaunchFailed,
+     "race"},
+    {"ScalesInTheWrongStage", kByteGemm, "row_groups_.put(stage)", "row_groups_.put(0)",
+     LaunchFailed, "race"},
+    {"ScalesPastTheDepth", kByteGemm, "least(k, depth_ - 1)", "k", IllegalAddress, "past the end"},
+    {"TurnedBytesPastTheDepth", kByteGemm, "held_[i] = !Edges::kDepth", "held_[i] = true",
+     IllegalAddress, "read"},
+    {"AttentionWaitOneShort", kDecoding, "Config::kStages - 2>", "Config::kStages - 1>",
+     LaunchFailed, "unfinished cp.async"},
+    {"AttentionBarrier", kDecoding, "__syncthreads();  // All threads'", "//", LaunchFailed,
+     "race"},
+    {"AttentionBarrierBeforeReuse", kPrefill, "__syncthreads();  // The outputs", "//",
+     LaunchFailed, "race"},
+    {"SoftmaxJoinBarrier", kDecoding, "__syncthreads();  // Every warp's", "//", LaunchFailed,
+     "race"},
     {"GemmWarpBarrier", kGemm, "__syncwarp();", "", LaunchFailed, "race"},
 };
 
@@ -118,6 +162,9 @@ class ClientModule : public Module {
       : function_(client.load(cuda_compiler(80)->compile(source).ptx, kEntryPoint)) {}
 
   void launch(const Grid& grid, std::span<const uint64_t> arguments, Stream stream) const override {
+    constexpr int kMostDynamicSharedBytes = 8;
+    check(cuFuncSetAttribute(function_, kMostDynamicSharedBytes,
+                             static_cast<int>(grid.shared_bytes)));
     void* block = const_cast<uint64_t*>(arguments.data());
     check(cuLaunchKernel(function_, grid.tasks.x, 1, 1, grid.threads.x, 1, 1, grid.shared_bytes,
                          stream, &block, nullptr));

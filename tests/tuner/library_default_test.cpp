@@ -50,7 +50,7 @@ TEST(LibraryDefault, IsOursWhereItWasMeasuredAheadOrTheWorkIsShort) {
       {product("float16", 64, 4096, 4096), gpu, false, true},
       {product("float16", 512, 4096, 4096), gpu, false, false},
       {attention("float32", 512), avx2, true, true},
-      {attention("float32", 1, 256), avx2, false, false},
+      {attention("float32", 1, 264), avx2, false, false},
       {attention("bfloat16", 512), amx, false, false},
       {attention("bfloat16", 1), amx, true, true},
       {attention("float16", 1), gpu, false, true},

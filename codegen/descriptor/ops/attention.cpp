@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <limits>
 
 #include "codegen/descriptor/ops/families.h"
@@ -14,7 +15,8 @@ namespace ks::descriptor {
 namespace {
 
 constexpr double kNever = -std::numeric_limits<double>::infinity();
-constexpr std::int64_t kMostFeatures = 128;
+constexpr double kLeastCap = 1e-30;
+constexpr std::int64_t kMostFeatures = 256;
 
 // In the order of AttentionOperand.
 struct Operands {
@@ -110,8 +112,24 @@ bool suits_one_kernel(const Operands& x) {
   return (bytes == 2 || bytes == 4) && fits(x.key.shape().back()) && fits(x.value.shape().back());
 }
 
-Value compose(const Operands& x, bool causal) {
+// Shaped as the scale.
+std::optional<Value> read_cap(const Call& call, Value scale) {
+  if (!call.has("softcap")) return std::nullopt;
+  const double cap = call.real("softcap");
+  if (std::isnan(cap) || cap < kLeastCap || cap > 1 / kLeastCap)
+    call["softcap"].fail("expected a number from 1e-30 to 1e30");
+  return full(call.lowering(), scale.shape(), cap, scale.dtype());
+}
+
+Value as_one_node(const Operands& x, std::optional<Value> cap, bool causal) {
+  std::vector operands{x.query.node(), x.key.node(), x.value.node(), x.bias.node(), x.scale.node()};
+  if (cap) operands.push_back(cap->node());
+  return x.query.with_node(x.query.lowering().builder().attention(std::move(operands), causal));
+}
+
+Value compose(const Operands& x, std::optional<Value> cap, bool causal) {
   Value scores = contract(x.query, x.key) * x.scale;
+  if (cap) scores = tanh(scores / *cap) * *cap;
   if (!x.bias.equals(0)) scores = scores + x.bias;
   if (causal) {
     const Index axes = axes_of(scores.shape());
@@ -133,12 +151,8 @@ Results attention(const Call& call) {
   if (call.flag("enable_gqa")) group_heads(x);
   conform_operands(x);
 
-  const Value result =
-      suits_one_kernel(x)
-          ? x.query.with_node(call.lowering().builder().attention(
-                {x.query.node(), x.key.node(), x.value.node(), x.bias.node(), x.scale.node()},
-                causal))
-          : compose(x, causal);
+  const std::optional<Value> cap = read_cap(call, x.scale);
+  const Value result = suits_one_kernel(x) ? as_one_node(x, cap, causal) : compose(x, cap, causal);
   Shape shape = result.shape();
   if (call.flag("enable_gqa")) {
     shape.erase(shape.end() - 4);
@@ -152,7 +166,7 @@ Results attention(const Call& call) {
 void add_attention(OpTable& table) {
   table.add(
       "scaled_dot_product_attention(query, key, value, attn_mask=null; dropout_p=0, "
-      "is_causal=false, scale=null, enable_gqa=false)",
+      "is_causal=false, scale=null, enable_gqa=false, softcap=null)",
       attention);
 }
 

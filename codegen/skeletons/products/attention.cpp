@@ -15,6 +15,16 @@ constexpr std::int64_t kKeysAhead = 64;
 // A cache of keys is short when it is first seen, and grows.
 constexpr std::int64_t kKeysOfAGrownCache = 1024;
 
+// (at, score) -> cap * tanh(score / cap)
+void write_cap(ProductWriter& product, ValueId cap, const Layout& layout) {
+  ValueDag& values = product.values();
+  const ValueId score = values.argument(DType::Float32);
+  const ValueId inverse = values.map(Op::Div, {values.integer(DType::Float32, 1), cap});
+  const ValueId unit = values.map(Op::Tanh, {values.map(Op::Mul, {score, inverse})});
+  product.function("capped", values.map(Op::Mul, {unit, cap}), {{score, "score"}}, layout,
+                   "const auto& score");
+}
+
 }  // namespace
 
 AttentionShape::AttentionShape(const Problem& problem)
@@ -63,7 +73,13 @@ Schedule write_attention(KernelWriter& writer, const AttentionShape& shape,
     product.packets("biases", factors[kBias].value, scores, factors[kBias].checks);
   }
   product.packets("scale", factors[kScale].value, shape.layout({}, shape.key_axis, 1));
-  product.results(shape.layout(shape.row_axes, shape.output_axis, widths.results));
+  const Layout results = shape.layout(shape.row_axes, shape.output_axis, widths.results);
+  if (factors.size() > kCap) {
+    write_cap(product, factors[kCap].value, results);
+  } else {
+    product.none();
+  }
+  product.results(results);
   product.call(function,
                {shape.batches(), shape.rows(), shape.size(shape.output_axis), shape.keys()});
 

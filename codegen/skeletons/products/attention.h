@@ -3,7 +3,7 @@
 // The attention skeletons. A task takes a tile of queries through the keys, a tile at a time, and
 // keeps the softmax's maximum and sum up to date as it goes. Their own parameters:
 //
-//   rows       queries in a tile. On CUDA a warp has 16 of them
+//   rows       queries in a tile. On CUDA a warp has 16 or 32 of them
 //   keys       in a tile
 //   splits     tasks that share the keys, at the cost of a second launch
 //   registers  CPU: of queries, and

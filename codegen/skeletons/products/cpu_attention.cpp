@@ -27,13 +27,14 @@ std::string objection(const Problem& problem, const Config& config) {
 Config default_of(const Problem& problem, Variant) {
   const AttentionShape shape(problem);
   const std::int64_t rows = (shape.batches() * shape.rows()).evaluate(problem.sizes);
-  return {
-      {"registers", 2},
-      {"lines", register_count(problem) == 32 ? 12 : 6},
-      {"rows",
-       powers_of_two(64, std::min<std::int64_t>(rows / 8 / problem.target.processors, 256)).back()},
-      {"keys", 96},
-      {"threads", problem.target.processors}};
+  // A tile's queries and outputs should stay in a core's own cache.
+  const std::int64_t most =
+      shape.size(shape.feature_axis) + shape.size(shape.output_axis) > 256 ? 128 : 256;
+  return {{"registers", 2},
+          {"lines", register_count(problem) == 32 ? 12 : 6},
+          {"rows", powers_of_two(64, std::min(rows / 8 / problem.target.processors, most)).back()},
+          {"keys", 96},
+          {"threads", problem.target.processors}};
 }
 
 Schedule write(KernelWriter& writer, const Config& config, Code& body) {

@@ -1,24 +1,23 @@
-// The gemm skeleton on CUDA. A block computes a tile of the results, from tiles of the factors that
-// pass through shared memory. Its own parameters:
-//
-//   width                    lanes in a packet of a decoded factor
-//   rows, columns, depth     of a block's tiles
-//   warp_rows, warp_columns  of a warp's part
-//   stages                   tiles of each factor that are on their way at once
-//   splits                   blocks that share the depth, at the cost of a second launch
+// The gemm on CUDA, which takes any product, and `decode_first`, which runs it on a decoded copy of
+// the matrix. cuda_tiling.h has their parameters.
 
 #include <algorithm>
 
 #include "codegen/skeletons/parameters.h"
+#include "codegen/skeletons/products/cuda_tiling.h"
 #include "codegen/skeletons/products/schedules.h"
+#include "codegen/skeletons/products/tile_decoder.h"
 #include "codegen/skeletons/products/writer.h"
 
 namespace ks {
 namespace {
 
-constexpr int kChunkBytes = 16;
-constexpr int kResultWidth = 4;
-constexpr std::int64_t kMostSplits = 32;
+// Up to here, one tile has all the rows, and so the gemm too decodes only once.
+constexpr std::int64_t kRowsOfOneTile = 64;
+constexpr std::int64_t kLargestDefaultCopy = 256 << 20;
+// In TileDecoder's instructions, fitted to the simulator's counters for an A100.
+constexpr double kCostOfAByte = 1.2;
+constexpr double kCostOfALaunch = 30'000;  // For each multiprocessor.
 
 // In shared memory. A half type goes to the tensor cores.
 DType element_of(const Problem& problem) {
@@ -28,174 +27,154 @@ DType element_of(const Problem& problem) {
   return has_mma ? dtype : accumulator_of(problem.kernel);
 }
 
+TileFormat format_of(const Problem& problem) {
+  return {size_of(element_of(problem)), size_of(accumulator_of(problem.kernel))};
+}
+
 struct Gemm {
-  explicit Gemm(const Problem& problem) : shape(problem), element(element_of(problem)) {
-    shape.straighten(shape.columns);
-    if (!shape.rows.along_depth) shape.straighten(shape.rows);
+  explicit Gemm(const Problem& given) : problem(given) {}
+
+  // Whether its packets may be wider than a chunk.
+  bool is_packed(const FactorLines& lines) const {
+    return lines.factor.decoded || lines.bytes < format.element_bytes;
   }
 
-  int chunk() const { return kChunkBytes / size_of(element); }
-  bool is_packed(const FactorLines& lines) const { return lines.bytes < size_of(element); }
+  // The instructions for an element, or 0 if it is copied.
+  double cost_of(const FactorLines& lines, Variant variant) const {
+    ValueDag values = problem.kernel.values;
+    const TileDecoder decoder(values, shape, lines, element);
+    const Layout layout = shape.as_stored(lines, (is_packed(lines) ? 4 : 1) * format.chunk());
+    const bool is_copied = !is_packed(lines) && lines.factor.checks.empty() &&
+                           can_copy(problem, variant, values, decoder.roots[0], layout);
+    return is_copied ? 0 : decoder.cost(problem.kernel, values, layout);
+  }
 
-  ProductShape shape;
-  DType element;
+  Config default_config(Variant variant, bool decodes_first) const {
+    return default_tiles(
+        problem, variant, shape, format, space(),
+        {cost_of(shape.rows, variant), decodes_first ? 0 : cost_of(shape.columns, variant)});
+  }
+
+  Layout write_factor(ProductWriter& product, std::string_view side, const FactorLines& lines,
+                      const Config& config) const {
+    Layout layout = shape.as_stored(
+        lines, is_packed(lines) ? packet_width(format, lines, side, config) : format.chunk());
+    const TileDecoder decoder(product.values(), shape, lines, element);
+    const std::vector<int>& checks = lines.factor.checks;
+    if (problem.target.sm >= 80 && !is_packed(lines)) {
+      product.packets_or_addresses(side, decoder.roots[0], layout, checks);
+    } else {
+      product.define(side, "auto at",
+                     product.statements(decoder.roots, layout, checks, decoder.wrapper));
+    }
+    return layout;
+  }
+
+  // Returns the layouts of the rows and of the columns.
+  std::pair<Layout, Layout> write_call(KernelWriter& writer, std::string_view function,
+                                       const Config& config, Code& body) const {
+    ProductWriter product(writer, problem.kernel.values, body);
+    Layout rows = write_factor(product, "rows", shape.rows, config);
+    Layout columns = write_factor(product, "columns", shape.columns, config);
+    product.results(shape.results(shape.rows, shape.columns, kTileResultWidth));
+    product.call(function, shape.extents());
+    return {std::move(rows), std::move(columns)};
+  }
+
+  SearchSpace space() const {
+    const std::int64_t chunk = format.chunk();
+    const bool packed = is_packed(shape.rows) || is_packed(shape.columns);
+    return tile_space(problem, shape, powers_of_two(chunk, packed ? 4 * chunk : chunk),
+                      powers_of_two(2 * chunk, 8 * chunk));
+  }
+
+  const Problem& problem;
+  ProductShape shape = tiled_shape(problem);
+  DType element = element_of(problem);
+  TileFormat format = format_of(problem);
 };
 
-std::int64_t threads_of(const Config& config) {
-  return config.at("rows") / config.at("warp_rows") * config.at("columns") /
-         config.at("warp_columns") * kWarp;
-}
-
-std::int64_t shared_bytes(const Problem& problem, const Config& config) {
-  const std::int64_t stage = (config.at("rows") + config.at("columns")) * config.at("depth") *
-                             size_of(element_of(problem));
-  const std::int64_t results = threads_of(config) / kWarp * 16 * (config.at("warp_columns") + 8) *
-                               size_of(accumulator_of(problem.kernel));
-  return std::max(stage * config.at("stages"), results);
-}
-
-// No wider than a line of its tile, or than gives every thread a packet.
-int width_of(const Gemm& gemm, const FactorLines& lines, std::int64_t tile, const Config& config) {
-  if (!gemm.is_packed(lines)) return gemm.chunk();
-  const std::int64_t depth = config.at("depth");
-  return static_cast<int>(
-      std::max<std::int64_t>(std::min({config.at("width"), lines.along_depth ? depth : tile,
-                                       tile * depth / threads_of(config)}),
-                             gemm.chunk()));
-}
-
-SearchSpace space_of(const Problem& problem) {
-  const Gemm gemm(problem);
-  const std::int64_t chunk = gemm.chunk();
-  const bool packed = gemm.is_packed(gemm.shape.rows) || gemm.is_packed(gemm.shape.columns);
-  return {{"width", powers_of_two(chunk, packed ? 4 * chunk : chunk)},
-          {"rows", powers_of_two(16, 256)},
-          {"columns", powers_of_two(32, 256)},
-          {"depth", powers_of_two(2 * chunk, 8 * chunk)},
-          {"warp_rows", powers_of_two(16, 64)},
-          {"warp_columns", powers_of_two(32, 64)},
-          {"stages", problem.target.sm >= 80 ? std::vector<std::int64_t>{2, 3, 4, 5}
-                                             : std::vector<std::int64_t>{2}},
-          {"splits", powers_of_two(1, std::min(kMostSplits, gemm.shape.depth.range().max / 64))}};
-}
+SearchSpace space_of(const Problem& problem) { return Gemm(problem).space(); }
 
 std::string objection(const Problem& problem, const Config& config) {
-  if (config.at("warp_rows") > config.at("rows") ||
-      config.at("warp_columns") > config.at("columns")) {
-    return "a warp's part is larger than the tile";
-  }
-  if (threads_of(config) < 2 * kWarp || threads_of(config) > 8 * kWarp)
-    return "a block needs 2 to 8 warps";
-  const std::int64_t sums = config.at("warp_rows") * config.at("warp_columns") / kWarp;
-  if (sums * size_of(accumulator_of(problem.kernel)) >
-      (is_storage(element_of(problem)) ? 512 : 256)) {
-    return "a warp's part needs more registers than it has";
-  }
-  return problem.target.blocks_that_fit(shared_bytes(problem, config)) > 0
-             ? ""
-             : "the stages do not fit in shared memory";
+  return objection_to_tiles(problem.target, format_of(problem), config);
 }
 
+template <bool DecodesFirst>
 Config default_of(const Problem& problem, Variant variant) {
-  const Gemm gemm(problem);
-  const ProductShape& shape = gemm.shape;
-  const auto size = [&](const Expr& count) {
-    return variant == Variant::General
-               ? std::max<std::int64_t>(count.evaluate(problem.sizes),
-                                        std::min<std::int64_t>(count.range().max, 64))
-               : count.evaluate(problem.sizes);
-  };
-  const std::int64_t largest = size_of(shape.accumulator) == 8 ? 64 : 128;
-  std::int64_t rows =
-      std::clamp<std::int64_t>(round_up_to_power_of_two(size(shape.rows.count)), 16, largest);
-  std::int64_t columns = std::clamp<std::int64_t>(
-      round_up_to_power_of_two(size(shape.columns.count)), rows == 16 ? 64 : 32, largest);
-  const auto blocks = [&] {
-    return size(shape.batches()) * ((size(shape.rows.count) + rows - 1) / rows) *
-           ((size(shape.columns.count) + columns - 1) / columns);
-  };
-  if (columns > 64 && blocks() < problem.target.processors) columns = 64;
-  if (rows > 64 && blocks() < problem.target.processors) rows = 64;
-
-  const SearchSpace space = space_of(problem);
-  const std::int64_t wanted = problem.target.processors / std::max<std::int64_t>(blocks(), 1);
-  const std::int64_t area = rows * columns;
-  Config config{{"width", space.front().values.back()},
-                {"rows", rows},
-                {"columns", columns},
-                {"depth", (rows + columns <= 128 ? 8 : 4) * gemm.chunk()},
-                {"warp_rows", std::clamp<std::int64_t>(area / (4 * kWarp), 16,
-                                                       std::min<std::int64_t>(rows, 64))},
-                {"warp_columns", 32},
-                {"stages", problem.target.sm >= 80 ? 3 : 2},
-                {"splits", variant == Variant::General
-                               ? 1
-                               : powers_of_two(1, std::min({2 * wanted, size(shape.depth) / 256,
-                                                            space.back().values.back()}))
-                                     .back()}};
-  if (size_of(shape.accumulator) == 8)
-    config["warp_rows"] = std::min<std::int64_t>(config["warp_rows"], 32);
-  return config;
+  return Gemm(problem).default_config(variant, DecodesFirst);
 }
 
 Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   const Gemm gemm(writer.problem());
-  const ProductShape& shape = gemm.shape;
-  ProductWriter product(writer, writer.kernel().values, body);
-  const auto write_factor = [&](std::string_view name, const FactorLines& lines) {
-    Layout layout =
-        shape.as_stored(lines, width_of(gemm, lines, config.at(std::string(name)), config));
-    const ValueId value = product.cast(product.factor(lines.factor), gemm.element);
-    if (writer.problem().target.sm >= 80 && layout.width == gemm.chunk()) {
-      product.packets_or_addresses(name, value, layout, lines.factor.checks);
-    } else {
-      product.packets(name, value, layout, lines.factor.checks);
-    }
-    return layout;
-  };
-  const Layout rows = write_factor("rows", shape.rows);
-  const Layout columns = write_factor("columns", shape.columns);
-  product.results(shape.results(shape.rows, shape.columns, kResultWidth));
-  product.call("gemm", shape.extents());
+  const auto [rows, columns] = gemm.write_call(writer, "gemm", config, body);
+  Schedule schedule = tile_schedule(writer, gemm.shape, gemm.format, config, rows, columns);
+  schedule.header = "gemm.h";
+  return schedule;
+}
 
-  const auto block = static_cast<int>(threads_of(config));
-  const std::int64_t splits = config.at("splits");
-  Schedule schedule{.header = "gemm.h",
-                    .width = kResultWidth,
-                    .constants = {{"kTail", mod(shape.columns.count, kResultWidth) != 0},
-                                  {"kBlock", block},
-                                  {"kRows", config.at("rows")},
-                                  {"kColumns", config.at("columns")},
-                                  {"kDepth", config.at("depth")},
-                                  {"kRaggedDepth", mod(shape.depth, config.at("depth")) != 0},
-                                  {"kWarpRows", config.at("warp_rows")},
-                                  {"kWarpColumns", config.at("warp_columns")},
-                                  {"kStages", config.at("stages")},
-                                  {"kSplits", splits},
-                                  {"kRowsAlongDepth", shape.rows.along_depth},
-                                  {"kRowWidth", rows.width},
-                                  {"kRowTail", rows.has_tail()},
-                                  {"kColumnsAlongDepth", shape.columns.along_depth},
-                                  {"kColumnWidth", columns.width},
-                                  {"kColumnTail", columns.has_tail()}}};
-  std::vector<Launch> launches{{shape.batches() * ceil_div(shape.rows.count, config.at("rows")) *
-                                    ceil_div(shape.columns.count, config.at("columns")) * splits,
-                                block}};
-  launches[0].shared_bytes = shared_bytes(writer.problem(), config);
-  if (splits > 1) {
-    const Expr packets =
-        shape.batches() * shape.rows.count * ceil_div(shape.columns.count, kResultWidth);
-    writer.note_magnitude(packets * kResultWidth * splits);
-    schedule.scratch_bytes = packets * kResultWidth * splits * size_of(shape.accumulator);
-    launches.push_back({ceil_div(packets, block), block});
+bool can_decode_first(const Problem& problem, Variant variant) {
+  if (variant == Variant::General || problem.target.sm < 80 ||
+      !problem.kernel.product.value().rights[0].factor.decoded) {
+    return false;
   }
-  set_phases(schedule, std::move(launches));
+  const ProductShape shape = tiled_shape(problem);
+  // A matrix that several batches share would be copied for each.
+  const std::vector<bool> used = axes_used(problem.kernel, shape.columns.factor);
+  return shape.rows.count.evaluate(problem.sizes) > kRowsOfOneTile &&
+         std::ranges::all_of(shape.batch_axes, [&](int axis) { return used[axis]; });
+}
+
+Schedule write_decoding_first(KernelWriter& writer, const Config& config, Code& body) {
+  const Gemm gemm(writer.problem());
+  const ProductShape& shape = gemm.shape;
+  const auto [rows, decoded] = gemm.write_call(writer, "decode_first", config, body);
+  Schedule schedule = tile_schedule(writer, shape, gemm.format, config, rows,
+                                    shape.as_stored(shape.columns, gemm.format.chunk()));
+  schedule.header = "decode_first.h";
+  schedule.constants.insert(schedule.constants.end(), {{"kDecodingWidth", decoded.width},
+                                                       {"kDecodingTail", decoded.has_tail()}});
+
+  const Expr tiles = shape.batches() * ceil_div(shape.columns.count, config.at("columns")) *
+                     ceil_div(shape.depth, config.at("depth"));
+  const std::int64_t elements = config.at("columns") * config.at("depth");
+  writer.note_magnitude(tiles * elements);
+  schedule.scratch_bytes = schedule.scratch_bytes + tiles * elements * gemm.format.element_bytes;
+  std::vector<Launch>& launches = schedule.launches;
+  launches.insert(launches.begin(), {.tasks = tiles,
+                                     .threads = launches[0].threads,
+                                     .shared_bytes = elements * gemm.format.element_bytes});
+  for (Launch& launch : launches) launch.arguments = {&launch - launches.data()};
   return schedule;
 }
 
 }  // namespace
 
-const SkeletonRules kCudaGemmRules = {space_of, default_of, objection,
-                                      write,    nullptr,    ScheduleId::Gemm};
+// The gemm decodes the matrix again for each tile of rows. A copy saves all but one of those, and
+// costs a launch, and its bytes twice. Plain arithmetic takes so long that neither matters.
+bool is_quicker_decoded_first(const Problem& problem) {
+  if (!format_of(problem).is_on_tensor_cores() || !can_decode_first(problem, Variant::Guarded))
+    return false;
+  const Gemm gemm(problem);
+  const ProductShape& shape = gemm.shape;
+  const Expr bytes =
+      shape.batches() * shape.columns.count * shape.depth * gemm.format.element_bytes;
+  if (bytes.evaluate(problem.sizes) > kLargestDefaultCopy) return false;
+
+  const std::int64_t rows = gemm.default_config(Variant::Guarded, false).at("rows");
+  const auto at_sizes = [&](const Expr& size) {
+    return static_cast<double>(size.evaluate(problem.sizes));
+  };
+  const double repeats = at_sizes(ceil_div(shape.rows.count, rows) - 1);
+  const double weights = at_sizes(bytes) / gemm.format.element_bytes;
+  return repeats * weights * gemm.cost_of(shape.columns, Variant::Guarded) >
+         2 * at_sizes(bytes) * kCostOfAByte + problem.target.processors * kCostOfALaunch;
+}
+
+const SkeletonRules kCudaGemmRules = {space_of, default_of<false>, objection,
+                                      write,    nullptr,           ScheduleId::Gemm};
+const SkeletonRules kCudaDecodeFirstRules = {
+    space_of, default_of<true>,        objection,       write_decoding_first,
+    nullptr,  ScheduleId::DecodeFirst, can_decode_first};
 
 }  // namespace ks

@@ -12,6 +12,8 @@ struct RowClass {
 };
 
 constexpr std::int64_t kAnyCount = std::int64_t{1} << 62;
+// So many rows fill a GPU with its largest tiles.
+constexpr RowClass kFullGpu{1025, 2048, kAnyCount};
 
 std::vector<RowClass> classes_for(const Problem& problem) {
   constexpr std::int64_t kQueriesOfAWarp = 16;
@@ -19,11 +21,17 @@ std::vector<RowClass> classes_for(const Problem& problem) {
   if (problem.kernel.attention) {
     // On the CPU, the general variant is as good as any for many queries.
     if (!cuda) return {{0, 1, kMostVectors}};
-    return {{0, 1, kQueriesOfAWarp}, {kQueriesOfAWarp + 1, 256, kAnyCount}};
+    return {{0, 1, kQueriesOfAWarp}, {kQueriesOfAWarp + 1, 256, kFullGpu.least - 1}, kFullGpu};
   }
   // There one kernel for packed matrices serves every count.
   if (!problem.kernel.product || (problem.kernel.product->is_packed() && !cuda)) return {};
-  return {{0, 1, 1}, {2, 2, 2}, {3, 4, kMostVectors}, {kMostVectors + 1, 256, kAnyCount}};
+  std::vector<RowClass> classes{
+      {0, 1, 1}, {2, 2, 2}, {3, 4, kMostVectors}, {kMostVectors + 1, 256, kAnyCount}};
+  if (cuda) {
+    classes.back().most = kFullGpu.least - 1;
+    classes.push_back(kFullGpu);
+  }
+  return classes;
 }
 
 // The count that tells the classes apart.

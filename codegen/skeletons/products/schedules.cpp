@@ -33,7 +33,7 @@ std::vector<const SkeletonRules*> candidates_for(const Problem& problem) {
   }();
   const bool cuda = problem.target.is_cuda();
   if (problem.kernel.attention) {
-    if (cuda) return {&kCudaAttentionRules};
+    if (cuda) return {&kCudaDecodingRules, &kCudaAttentionRules};
     return {&kCpuDecodingRules, &kCpuAttentionRules};
   }
   if (problem.kernel.product.value().rights[0].factor.packing) {
@@ -50,12 +50,22 @@ std::vector<const SkeletonRules*> candidates_for(const Problem& problem) {
   return candidates;
 }
 
+// The two that may stand in for CUDA's gemm.
+void add_other_gemms(const Problem& problem, std::vector<const SkeletonRules*>& candidates) {
+  const auto gemm = std::ranges::find(candidates, &kCudaGemmRules);
+  if (gemm == candidates.end()) return;
+  candidates.insert(is_quicker_decoded_first(problem) ? gemm : gemm + 1, &kCudaDecodeFirstRules);
+  candidates.insert(candidates.begin(), &kCudaByteGemmRules);
+}
+
 }  // namespace
 
 std::vector<const SkeletonRules*> product_schedules(const Problem& problem, Variant variant,
                                                     std::size_t most) {
   std::vector<const SkeletonRules*> schedules;
-  for (const SkeletonRules* rules : candidates_for(problem)) {
+  std::vector<const SkeletonRules*> candidates = candidates_for(problem);
+  add_other_gemms(problem, candidates);
+  for (const SkeletonRules* rules : candidates) {
     if (schedules.size() < most && (rules->applies == nullptr || rules->applies(problem, variant)))
       schedules.push_back(rules);
   }

@@ -19,9 +19,15 @@ extern const SkeletonRules kCpuColumnGemvRules;
 extern const SkeletonRules kCudaColumnGemvRules;
 extern const SkeletonRules kCpuGemmRules;
 extern const SkeletonRules kCudaGemmRules;
+extern const SkeletonRules kCudaByteGemmRules;
+extern const SkeletonRules kCudaDecodeFirstRules;
 extern const SkeletonRules kCpuDecodingRules;
 extern const SkeletonRules kCpuAttentionRules;
+extern const SkeletonRules kCudaDecodingRules;
 extern const SkeletonRules kCudaAttentionRules;
+
+// On CUDA: whether writing the matrix out costs less than decoding it for each tile of rows.
+bool is_quicker_decoded_first(const Problem& problem);
 
 // The first `most` of those that apply, best first. There is always one.
 std::vector<const SkeletonRules*> product_schedules(const Problem& problem, Variant variant,

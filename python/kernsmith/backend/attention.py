@@ -22,6 +22,13 @@ BACKWARD = tuple(getattr(aten, f"_scaled_dot_product_{kind}_backward").default f
 # Their causal masks end at the last key, and the others' start at the first.
 _ALIGNED_AT_THE_END = (FORWARD[1], BACKWARD[1])
 
+# PyTorch has no attention whose scores are capped, as Gemma 2's are. This is only ever traced.
+torch.library.define(
+    "kernsmith::capped_attention",
+    "(Tensor query, Tensor key, Tensor value, Tensor mask, float scale, float softcap) -> Tensor",
+)
+CAPPED = torch.ops.kernsmith.capped_attention.default
+
 
 @dataclass(frozen=True)
 class Settings:

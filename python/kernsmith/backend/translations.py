@@ -246,6 +246,13 @@ def _attention(writer: Writer, *arguments: Any, **keywords: Any) -> Names:
     return [writer.op("scaled_dot_product_attention", *arguments[:3], settings.mask, **options)]
 
 
+@_rule(attention.CAPPED)
+def _capped_attention(writer: Writer, *arguments: Any) -> Names:
+    *tensors, scale, softcap = arguments
+    options = {"scale": scale, "softcap": softcap, "enable_gqa": True}
+    return writer.op("scaled_dot_product_attention", *tensors, **options)
+
+
 # Reductions and norms.
 
 

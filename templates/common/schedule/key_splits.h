@@ -50,7 +50,7 @@ KS_INLINE bool sees_any(const Biases& biases, const Extents& extents, Index batc
 }
 
 // For each split and query, scratch memory holds the weighted sum of the values, and then in one
-// more packet the greatest score, against which the weights were taken, and their total.
+// more packet the score against which the weights were taken, and their total.
 template <class Config>
 class PartialSoftmaxes {
   static constexpr int kWidth = Config::kWidth, kAlign = 16;

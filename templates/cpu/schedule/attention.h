@@ -9,7 +9,7 @@
 
 namespace ks {
 
-template <class Config, class Queries, class Keys, class Values, class Biases>
+template <class Config, class Queries, class Keys, class Values, class Biases, class Capped>
 class Attention {
   using Panels = Panel<Config, float32>;
   using Sums = typename Panels::Sums;
@@ -37,6 +37,7 @@ class Attention {
   const Values& values;
   const Biases& biases;
   float32 scale;
+  const Capped& capped;
 
   template <class Results>
   KS_INLINE void run(Index batch, Index top, const Results& results) const {
@@ -137,6 +138,7 @@ class Attention {
       Sums greatest = progress.greatest[r];
       for (int i = 0; i < count; ++i) {
         Sums score = mul(scores[i][r], all(scale));
+        if constexpr (!kIsSame<Capped, None>) score = capped(Packet<kLanes, true>{}, score);
         if (!kIsSame<Biases, None> && added != nullptr) score = add(score, added[i][r]);
         if (i > unmasked)
           score =
@@ -180,12 +182,12 @@ class Attention {
 };
 
 template <class Config, class Queries, class Keys, class Values, class Biases, class Scale,
-          class Results>
+          class Capped, class Results>
 KS_INLINE void attention(Tasks tasks, Phase, const Extents& extents, const Queries& queries,
                          const Keys& keys, const Values& values, const Biases& biases,
-                         const Scale& scale, const Results& results) {
-  const Attention<Config, Queries, Keys, Values, Biases> work{
-      extents, queries, keys, values, biases, lane(scale(Packet<1, true>{}), 0)};
+                         const Scale& scale, const Capped& capped, const Results& results) {
+  const Attention<Config, Queries, Keys, Values, Biases, Capped> work{
+      extents, queries, keys, values, biases, lane(scale(Packet<1, true>{}), 0), capped};
   const Index tiles = ceil_quotient(extents.rows, Config::kRows);
   for (Index task = tasks.begin; task < tasks.end; ++task) {
     work.run(quotient(task, tiles), residue(task, tiles) * Config::kRows, results);

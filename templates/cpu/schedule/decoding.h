@@ -9,7 +9,7 @@
 
 namespace ks {
 
-template <class Config, class Keys, class Values, class Biases>
+template <class Config, class Keys, class Values, class Biases, class Capped>
 class Decoding {
   static constexpr int kLanes = Config::kWidth, kRows = Config::kRows, kKeys = Config::kKeys;
   static constexpr int kFeatures = Config::kFeatures, kOutputs = Config::kOutputs;
@@ -25,6 +25,7 @@ class Decoding {
   const Values& values;
   const Biases& biases;
   float32 scale;
+  const Capped& capped;
   Index batch, top;
 
   // The softmax of each query over the keys so far.
@@ -81,6 +82,7 @@ class Decoding {
       KS_UNROLL
       for (int i = 1; i < kLanes; ++i) scores = add(scores, products[r][i]);
       scores = mul(scores, all(scale));
+      if constexpr (!kIsSame<Capped, None>) scores = capped(Packet<kLanes, true>{}, scores);
       if constexpr (!kIsSame<Biases, None>) {
         scores = add(scores, padded(biases, packet_at<kLanes, Config::kRaggedKeys>(
                                                 batch, row(r), first / kLanes, extents.depth)));
@@ -131,11 +133,11 @@ class Decoding {
 };
 
 template <class Config, class Queries, class Keys, class Values, class Biases, class Scale,
-          class Results>
+          class Capped, class Results>
 KS_INLINE void decoding(Tasks tasks, Phase phase, const Extents& extents, const Queries& queries,
                         const Keys& keys, const Values& values, const Biases& biases,
-                        const Scale& scale, const Results& results) {
-  using Work = Decoding<Config, Keys, Values, Biases>;
+                        const Scale& scale, const Capped& capped, const Results& results) {
+  using Work = Decoding<Config, Keys, Values, Biases, Capped>;
   constexpr int kLanes = Config::kWidth, kPackets = PartialSoftmaxes<Config>::kPackets;
   const PartialSoftmaxes<Config> partials{extents, phase.scratch};
   const Index tiles = ceil_quotient(extents.rows, Config::kRows);
@@ -153,7 +155,7 @@ KS_INLINE void decoding(Tasks tasks, Phase phase, const Extents& extents, const 
     const Index tile = quotient(task, Config::kSplits);
     const Index batch = quotient(tile, tiles), top = residue(tile, tiles) * Config::kRows;
     const Index seen = Config::kCausal ? least(extents.depth, top + Config::kRows) : extents.depth;
-    Work work{extents, keys, values, biases, lane(scale(Packet<1, true>{}), 0), batch, top};
+    Work work{extents, keys, values, biases, lane(scale(Packet<1, true>{}), 0), capped, batch, top};
     KeyRange<Config> range(split, seen);
     if constexpr (!kIsSame<Biases, None>) {
       range.trim([&](Index first) KS_LAMBDA {

@@ -1,7 +1,9 @@
 // A matrix product on CUDA. A block computes a tile of the results. Tiles of the factors pass
-// through a ring of stages in shared memory, so that later ones load while one is multiplied.
+// through a ring of stages in shared memory, so that later ones load while one is multiplied, and
+// from there through two sets of registers, a slice at a time.
 #pragma once
 
+#include "cuda/schedule/dequantize.h"
 #include "cuda/schedule/tile_loader.h"
 #include "cuda/schedule/warp_product.h"
 
@@ -33,81 +35,167 @@ struct BlockTile {
     begin = split * ceil_quotient(steps, Config::kSplits);
     end = least(begin + ceil_quotient(steps, Config::kSplits), steps);
   }
+
+  // Where this warp's part starts within the tile.
+  static KS_INLINE int warp_top() {
+    return threadIdx.x / kWarp / warps_across() * Config::kWarpRows;
+  }
+  static KS_INLINE int warp_left() {
+    return threadIdx.x / kWarp % warps_across() * Config::kWarpColumns;
+  }
+
+ private:
+  static KS_INLINE constexpr int warps_across() { return Config::kColumns / Config::kWarpColumns; }
 };
 
-template <class Config, class Rows, class Columns, class Results>
-KS_INLINE void gemm(Tasks tasks, Phase phase, const Extents& extents, const Rows& row_packets,
-                    const Columns& column_packets, const Results& results) {
+// The two factors' tiles, from global memory to a warp's fragments. A stage is named by its offset.
+template <class Config, class Rows, class Columns>
+class FactorTiles {
   using RowLoader =
-      TileLoader<Config::kBlock, Config::kRows, Config::kDepth, Config::kRowsAlongDepth,
-                 Config::kRowWidth, Ragged<Config::kRowTail, true, Config::kRaggedDepth>, Rows>;
-  using ColumnLoader = TileLoader<Config::kBlock, Config::kColumns, Config::kDepth,
-                                  Config::kColumnsAlongDepth, Config::kColumnWidth,
-                                  Ragged<Config::kColumnTail, true, Config::kRaggedDepth>, Columns>;
+      LoaderOf<Config::kBlock, Config::kRows, Config::kDepth, Config::kRowsAlongDepth,
+               Config::kRowWidth,
+               Ragged<Config::kRowTail, Config::kRaggedRows, Config::kRaggedDepth>, Rows>;
+  using ColumnLoader =
+      LoaderOf<Config::kBlock, Config::kColumns, Config::kDepth, Config::kColumnsAlongDepth,
+               Config::kColumnWidth,
+               Ragged<Config::kColumnTail, Config::kRaggedColumns, Config::kRaggedDepth>, Columns>;
   using RowTile = typename RowLoader::Tile;
   using ColumnTile = typename ColumnLoader::Tile;
-  using Warp = WarpProduct<typename RowTile::T, Config::kWarpRows, Config::kWarpColumns>;
-  constexpr int kStages = Config::kStages, kStageBytes = RowTile::kBytes + ColumnTile::kBytes;
 
+ public:
+  using A = typename RowTile::T;
+  using B = typename ColumnTile::T;
+  using Warp = WarpProduct<A, Config::kWarpRows, Config::kWarpColumns>;
+  static constexpr int kBytes = RowTile::kBytes + ColumnTile::kBytes;
+  // Plain arithmetic reads shared memory as it goes, so it does all in the first of two slices.
+  static constexpr int kSlices = kOnTensorCores<A> ? Config::kDepth * sizeof(A) / kSliceBytes : 2;
+
+  KS_INLINE FactorTiles(const BlockTile<Config>& tile, const Extents& extents, const Rows& rows,
+                        const Columns& columns)
+      : tile_(tile),
+        rows_(rows, shared_memory, tile.batch, extents.rows, extents.depth),
+        columns_(columns, shared_memory + RowTile::kBytes, tile.batch, extents.columns,
+                 extents.depth),
+        row_reader_(shared_memory, tile.warp_top()),
+        column_reader_(shared_memory + RowTile::kBytes, tile.warp_left()) {}
+
+  // Past the end, a computed factor takes the last tile again. With no branch, the loads and their
+  // arithmetic can mingle with the multiplication.
+  KS_INLINE void fetch(Index step, int stage) {
+    const Index last = least(step, tile_.end - 1);
+    if constexpr (!RowLoader::kCopies) rows_.fetch(tile_.top, last, stage);
+    if constexpr (!ColumnLoader::kCopies) columns_.fetch(tile_.left, last, stage);
+    if constexpr (RowLoader::kCopies) rows_.fetch(tile_.top, step, stage, step < tile_.end);
+    if constexpr (ColumnLoader::kCopies) columns_.fetch(tile_.left, step, stage, step < tile_.end);
+    commit_copies();
+  }
+
+  KS_INLINE void put(int stage) const {
+    rows_.put(stage);
+    columns_.put(stage);
+  }
+
+  template <int Slice>
+  KS_INLINE auto read(int stage) const {
+    if constexpr (kOnTensorCores<A>) {
+      constexpr int kDepth = Slice * kSliceBytes / sizeof(A);
+      return Fragments{row_reader_.template fragments<Config::kWarpRows, kDepth>(stage),
+                       column_reader_.template fragments<Config::kWarpColumns, kDepth>(stage)};
+    } else {
+      return stage;
+    }
+  }
+
+  template <int Slice, class Read>
+  KS_INLINE void add(const Read& slice, Warp& warp) const {
+    if constexpr (kOnTensorCores<A>) {
+      warp.template add_slice<B>(slice.rows, slice.columns);
+    } else if constexpr (Slice == 0) {
+      warp.add_tiles(row_reader_, column_reader_, slice, slice);
+    }
+  }
+
+  struct Fragments {
+    SliceOf<Config::kWarpRows> rows;
+    SliceOf<Config::kWarpColumns> columns;
+  };
+
+ private:
+  const BlockTile<Config>& tile_;
+  RowLoader rows_;
+  ColumnLoader columns_;
+  TileReader<RowTile, true> row_reader_;
+  TileReader<ColumnTile, false> column_reader_;
+};
+
+// The main loop. A warp reads each slice while it multiplies the one before, so it has work in hand
+// when it leaves the barrier between two stages.
+template <class Config, class Tiles>
+KS_INLINE void multiply_stages(const BlockTile<Config>& tile, Tiles& tiles,
+                               typename Tiles::Warp& warp) {
+  constexpr int kStages = Config::kStages, kLastStage = (kStages - 1) * Config::kStageBytes;
+  static_assert(Tiles::kBytes <= Config::kStageBytes);
+  const auto await_stage = []() KS_LAMBDA {
+    await_copies<kStages - 2>();
+    __syncthreads();  // All threads' parts of it.
+  };
+#pragma unroll 1
+  for (int stage = 0; stage < kStages - 1; ++stage) {
+    tiles.fetch(tile.begin + stage, stage * Config::kStageBytes);
+    tiles.put(stage * Config::kStageBytes);
+  }
+  await_stage();
+  int ready = 0, spent = kLastStage;
+  auto next = tiles.template read<0>(ready);
+#pragma unroll 1
+  for (Index step = tile.begin; step < tile.end; ++step) {
+    for_constants<Tiles::kSlices>([&](auto i) KS_LAMBDA {
+      constexpr int kSlice = decltype(i)::kValue, kNext = (kSlice + 1) % Tiles::kSlices;
+      const auto slice = next;
+      if constexpr (kNext > 0) next = tiles.template read<kNext>(ready);
+      if constexpr (kSlice == 0) tiles.fetch(step + kStages - 1, spent);
+      if constexpr (kNext == 0) {
+        tiles.put(spent);
+        await_stage();
+        spent = ready;
+        ready = ready == kLastStage ? 0 : ready + Config::kStageBytes;
+        next = tiles.template read<0>(ready);
+      }
+      tiles.template add<kSlice>(slice, warp);
+    });
+  }
+  __syncthreads();  // The sums leave through the stages.
+}
+
+// A block's whole work, with `Tiles` made of these functors.
+template <class Config, class Tiles, class Results, class... Functors>
+KS_INLINE void multiply_tiles(Tasks tasks, Phase phase, const Extents& extents,
+                              const Results& results, const Functors&... functors) {
+  using Warp = typename Tiles::Warp;
   const Outlet<Config, typename Warp::Total, Config::kWidth, Config::kTail, Results> outlet{
       extents, phase.scratch, results};
   if constexpr (Config::kSplits > 1) {
     if (phase.number > 0) return outlet.add_splits(tasks);
   }
-  char* const shared = shared_memory;
   const BlockTile<Config> tile(tasks, extents);
-  RowLoader rows(row_packets, shared, tile.batch, extents.rows, extents.depth);
-  ColumnLoader columns(column_packets, shared + RowTile::kBytes, tile.batch, extents.columns,
-                       extents.depth);
-
-  // Past the end, a computed factor takes the last tile again: without a branch, its arithmetic can
-  // wait for its loads behind the multiplication.
-  const auto fetch = [&](Index step, int stage) KS_LAMBDA {
-    const Index last = least(step, tile.end - 1);
-    if constexpr (!RowLoader::kCopies) rows.fetch(tile.top, last, stage);
-    if constexpr (!ColumnLoader::kCopies) columns.fetch(tile.left, last, stage);
-    if (step < tile.end) {
-      if constexpr (RowLoader::kCopies) rows.fetch(tile.top, step, stage);
-      if constexpr (ColumnLoader::kCopies) columns.fetch(tile.left, step, stage);
-    }
-    commit_copies();
-  };
-  const auto put = [&](int stage) KS_LAMBDA {
-    rows.put(stage);
-    columns.put(stage);
-  };
-
-  const int number = tasks.thread / kWarp;
-  const int top = number / (Config::kColumns / Config::kWarpColumns) * Config::kWarpRows;
-  const int left = number % (Config::kColumns / Config::kWarpColumns) * Config::kWarpColumns;
-  const TileReader<RowTile, true> row_reader(shared, top);
-  const TileReader<ColumnTile, false> column_reader(shared + RowTile::kBytes, left);
+  Tiles tiles(tile, extents, functors...);
   Warp warp;
-  if (tile.begin < tile.end) {
-#pragma unroll 1
-    for (int stage = 0; stage < kStages - 1; ++stage) {
-      fetch(tile.begin + stage, stage * kStageBytes);
-      put(stage * kStageBytes);
-    }
-    int ready = 0, spent = (kStages - 1) * kStageBytes;
-#pragma unroll 1
-    for (Index step = tile.begin; step < tile.end; ++step) {
-      await_copies<kStages - 2>();
-      __syncthreads();
-      fetch(step + kStages - 1, spent);
-      warp.add_tiles(row_reader, column_reader, ready);
-      put(spent);
-      spent = ready;
-      ready = ready == (kStages - 1) * kStageBytes ? 0 : ready + kStageBytes;
-    }
-    __syncthreads();
-  }
+  if (tile.begin < tile.end) multiply_stages(tile, tiles, warp);
 
-  warp.for_each_packet(shared, [&](int row, int column, const auto& sum) KS_LAMBDA {
-    const Index m = tile.top + top + row, n = tile.left + left + column;
-    if (m >= extents.rows || n >= extents.columns) return;
+  warp.for_each_packet(shared_memory, [&](int row, int column, const auto& sum) KS_LAMBDA {
+    const Index m = tile.top + tile.warp_top() + row, n = tile.left + tile.warp_left() + column;
+    if ((Config::kRaggedRows && m >= extents.rows) ||
+        (Config::kRaggedColumns && n >= extents.columns))
+      return;
     outlet.give(tile.split, tile.batch, m, quotient(n, Config::kWidth), sum);
   });
+}
+
+template <class Config, class Rows, class Columns, class Results>
+KS_INLINE void gemm(Tasks tasks, Phase phase, const Extents& extents, const Rows& rows,
+                    const Columns& columns, const Results& results) {
+  multiply_tiles<Config, FactorTiles<Config, Rows, Columns>>(tasks, phase, extents, results, rows,
+                                                             columns);
 }
 
 }  // namespace ks

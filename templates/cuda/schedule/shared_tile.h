@@ -66,12 +66,16 @@ struct SharedTile {
   };
 };
 
-// Copies `bytes` of a chunk, and zeros the rest.
+// Copies `bytes` of a chunk, and zeros the rest. A predicate, unlike a branch, lets ptxas spread
+// the copies among other work.
 template <int Offset>
-KS_INLINE void copy_async(SharedAddress<Offset> to, const void* from, int bytes) {
-  asm volatile("cp.async.cg.shared.global [%0+%1], [%2], 16, %3;" ::"r"(to.base), "n"(Offset),
-               "l"(from), "r"(bytes)
-               : "memory");
+KS_INLINE void copy_async(SharedAddress<Offset> to, const void* from, int bytes,
+                          bool wanted = true) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %4, 0;\n"
+      "@p cp.async.cg.shared.global [%0+%1], [%2], 16, %3;\n}" ::"r"(to.base),
+      "n"(Offset), "l"(from), "r"(bytes), "r"(int(wanted))
+      : "memory");
 }
 
 KS_INLINE void commit_copies() {

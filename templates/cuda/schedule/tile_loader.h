@@ -42,8 +42,9 @@ class TileLoader {
         lines_(lines),
         depth_(depth) {}
 
-  // The tile with the lines from `first` and the `step`-th stretch of depth.
-  KS_INLINE void fetch(Index first, Index step, int stage) {
+  // The tile with the lines from `first` and the `step`-th stretch of depth. Only a copy may be of
+  // one that does not exist.
+  KS_INLINE void fetch(Index first, Index step, int stage, bool exists = true) {
     if (!has_work()) return;
     for_constants<kTurns>([&](auto turn) KS_LAMBDA {
       constexpr int kTurn = decltype(turn)::kValue;
@@ -54,7 +55,7 @@ class TileLoader {
                                  : across(inside ? k : 0, quotient(first, Width) + packet());
       if constexpr (kCopies) {
         copy_async(place_.template moved<kTurn * kStrips, 0>(stage), f_(at),
-                   inside ? at.count * sizeof(T) : 0);
+                   inside ? at.count * sizeof(T) : 0, exists);
       } else {
         held_[kTurn] = inside ? padded(f_, at) : Vec<T, Width>{};
       }
@@ -78,8 +79,15 @@ class TileLoader {
   static constexpr int kStrips = Block / kAcross;  // In a turn.
   static constexpr int kTurns = (Tile::kStrips + kStrips - 1) / kStrips;
 
-  static KS_INLINE int strip() { return threadIdx.x / kAcross; }
-  static KS_INLINE int packet() { return threadIdx.x % kAcross; }
+  // Neighbouring threads that share a strip. Each stores one chunk of its packet at a time, so more
+  // than 128 bytes of wide packets would meet in the banks.
+  static constexpr int kNear = Width > Tile::kChunk&& Tile::kPitch > 128 ? 128 / sizeof(T) / Width
+                                                                         : kAcross;
+
+  static KS_INLINE int strip() { return threadIdx.x / kNear % kStrips; }
+  static KS_INLINE int packet() {
+    return threadIdx.x % kNear + (kNear < kAcross ? threadIdx.x / (kNear * kStrips) * kNear : 0);
+  }
   static KS_INLINE bool has_work() { return Tile::kStrips >= kStrips || strip() < Tile::kStrips; }
 
   KS_INLINE auto along(Index line, Index packet) const {
@@ -97,5 +105,70 @@ class TileLoader {
   Index batch_, lines_, depth_;
   Vec<T, Width> held_[kCopies ? 1 : kTurns];
 };
+
+// The same, for bytes that are stored across their lines, which ldmatrix cannot transpose. A thread
+// reads 4 lines at each of 16 depths, and turns them into a chunk of each line.
+template <int Block, int Lines, int Depth, class Edges, class F>
+class TurningLoader {
+ public:
+  using T = ElementOf<F, 4>;
+  using Tile = SharedTile<T, Lines, Depth, true>;
+  static constexpr bool kCopies = false;
+  static_assert(Tile::kPitch == 8 * kChunkBytes);
+
+  KS_INLINE TurningLoader(const F& f, const char* tile, Index batch, Index lines, Index depth)
+      : f_(f),
+        place_(tile, line(), chunk() * kChunkBytes),
+        batch_(batch),
+        lines_(lines),
+        depth_(depth) {}
+
+  KS_INLINE void fetch(Index first, Index step, int /*stage*/) {
+    if (!has_work()) return;
+    KS_UNROLL
+    for (int i = 0; i < kTurns * kChunkBytes; ++i) {
+      const Index k = step * Depth + chunk() * kChunkBytes + i % kChunkBytes;
+      const Index own = first + line() + i / kChunkBytes * kLinesInATurn;
+      const Index packet = quotient(Edges::kLines ? least(own, lines_ - 1) : own, 4);
+      held_[i] = !Edges::kDepth || k < depth_
+                     ? padded(f_, packet_at<4, Edges::kTail>(batch_, k, packet, lines_)).regs[0]
+                     : 0;
+    }
+  }
+
+  KS_INLINE void put(int stage) const {
+    if (!has_work()) return;
+    for_constants<4 * kTurns>([&](auto i) KS_LAMBDA {
+      constexpr int kTurn = decltype(i)::kValue / 4, kLine = decltype(i)::kValue % 4;
+      constexpr int kPairs = kLine < 2 ? 0x5140 : 0x7362,
+                    kHalves = kLine % 2 == 0 ? 0x5410 : 0x7632;
+      const auto words = generate<uint32, 4>([&](int word) KS_LAMBDA {
+        const int k = kTurn * kChunkBytes + 4 * word;
+        return __byte_perm(__byte_perm(held_[k], held_[k + 1], kPairs),
+                           __byte_perm(held_[k + 2], held_[k + 3], kPairs), kHalves);
+      });
+      store_shared(place_.template moved<kTurn * kLinesInATurn + kLine, 0>(stage), words);
+    });
+  }
+
+ private:
+  static constexpr int kLinesInATurn = Block / 2;
+  static constexpr int kTurns = (Lines + kLinesInATurn - 1) / kLinesInATurn;
+
+  // A warp reads whole sectors, and each 8 of its threads store to all the banks.
+  static KS_INLINE int chunk() { return threadIdx.x % 4 + threadIdx.x / 32 % 2 * 4; }
+  static KS_INLINE int line() { return (threadIdx.x / 4 % 8 + threadIdx.x / 64 * 8) * 4; }
+  static KS_INLINE bool has_work() { return Lines >= kLinesInATurn || line() < Lines; }
+
+  const F& f_;
+  typename Tile::Place place_;
+  Index batch_, lines_, depth_;
+  uint32 held_[kTurns * kChunkBytes];
+};
+
+template <int Block, int Lines, int Depth, bool AlongDepth, int Width, class Edges, class F>
+using LoaderOf = If<!AlongDepth && sizeof(typename Source<Returned<F, Width>>::Element) == 1,
+                    TurningLoader<Block, Lines, Depth, Edges, F>,
+                    TileLoader<Block, Lines, Depth, AlongDepth, Width, Edges, F>>;
 
 }  // namespace ks

@@ -1,58 +1,49 @@
-// One warp's part of a product of two tiles in shared memory: on the tensor cores for half types,
-// and in plain arithmetic for the rest.
+// One warp's part of a product of two tiles in shared memory: on the tensor cores for half types
+// and bytes, and in plain arithmetic for the rest.
 #pragma once
 
+#include "cuda/schedule/mma.h"
 #include "cuda/schedule/shared_tile.h"
 
 namespace ks {
 
-// Adds 16 rows times 8 columns, over 16 of depth.
-template <class T>
-KS_INLINE void mma(const uint32 (&a)[4], uint32 b0, uint32 b1, Vec<float32, 4>& sums) {
-#define KS_SUMS "+f"(sums.regs[0]), "+f"(sums.regs[1]), "+f"(sums.regs[2]), "+f"(sums.regs[3])
-#define KS_MMA(type)                                                         \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : KS_SUMS                                                              \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-  if constexpr (kIsSame<T, bfloat16>) {
-    KS_MMA("bf16");
-  } else if constexpr (__CUDA_ARCH__ >= 800) {
-    KS_MMA("f16");
-  } else {
-    KS_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, "
-          "%1, %2, %3};"
-          : KS_SUMS
-          : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(half == 0 ? b0 : b1));
-    }
-  }
-#undef KS_MMA
-#undef KS_SUMS
-}
+// A slice of some lines. Each 16 of them are one left factor of mma(), or two right ones.
+template <int Lines>
+struct SliceOf {
+  uint32 words[Lines / 16][4];
+};
 
-// Reads a warp's lines of a tile, which start at `first`, as the left or the right factor.
-template <class Tile, bool Left, bool = kIsStorage<typename Tile::T>>
+// Reads a warp's lines of a tile, which start at `first`, as the left or the right factor. Only a
+// half type may be stored across its lines.
+template <class Tile, bool Left, bool = kOnTensorCores<typename Tile::T>>
 class TileReader {
  public:
-  static constexpr int kDepth = Tile::kDepth;
-
   KS_INLINE TileReader(const char* tile, int first)
       : place_(tile, (Tile::kAlongDepth ? first + line() : depth()) + threadIdx.x % 8,
                Tile::kAlongDepth ? depth() : first + line()) {}
 
-  // 16 lines x 16 of depth: one left factor of mma(), or two right ones.
+  // The slice from K, of 16 lines.
   template <int Line, int K>
   KS_INLINE void fragment(int stage, uint32 (&out)[4]) const {
     constexpr bool kAlong = Tile::kAlongDepth;
     load_matrices<!kAlong>(place_.template moved<kAlong ? Line : K, kAlong ? K : Line>(stage), out);
   }
 
+  template <int Lines, int K>
+  KS_INLINE SliceOf<Lines> fragments(int stage) const {
+    SliceOf<Lines> slice;
+    for_constants<Lines / 16>([&](auto i) KS_LAMBDA {
+      fragment<16 * decltype(i)::kValue, K>(stage, slice.words[decltype(i)::kValue]);
+    });
+    return slice;
+  }
+
  private:
-  // Of the 8 x 8 matrix that this thread has a row of.
+  // Of the matrix of 8 lines and one chunk that this thread has a row of.
   static KS_INLINE int line() { return (Left ? threadIdx.x : threadIdx.x / 2) & 8; }
-  static KS_INLINE int depth() { return (Left ? threadIdx.x / 2 : threadIdx.x) & 8; }
+  static KS_INLINE int depth() {
+    return (Left ? threadIdx.x / 16 : threadIdx.x / 8) % 2 * Tile::kChunk;
+  }
 
   typename Tile::Place place_;
 };
@@ -81,8 +72,8 @@ class TileReader<Tile, Left, false> {
   }
 
   // The thread's two lines in a block of 8, of a right factor that is stored across its lines.
-  KS_INLINE Vec<T, 2> pair(int block, int k) const {
-    return load<2, 2 * sizeof(T)>(at(k * Tile::kPitch, 0, own_) + 8 * block);
+  KS_INLINE Vec<T, 2> pair(int stage, int block, int k) const {
+    return load<2, 2 * sizeof(T)>(at(stage + k * Tile::kPitch, 0, own_) + 8 * block);
   }
 
  private:
@@ -99,73 +90,71 @@ class TileReader<Tile, Left, false> {
 // g + 8, as the tensor cores leave them.
 template <class T, int Rows, int Columns>
 struct WarpProduct {
-  using Total = If<kIsStorage<T>, float32, T>;
+  using Total = SumOf<T>;
 
   Vec<Total, 4> sums[Rows / 16][Columns / 8] = {};
 
+  template <class B>
+  KS_INLINE void add_slice(const SliceOf<Rows>& a, const SliceOf<Columns>& b) {
+    KS_UNROLL
+    for (int j = 0; j < Columns / 16; ++j) add_columns<B>(a, b.words[j], 2 * j);
+  }
+
+  // For the slice from K, with only the rows already in registers.
+  template <int K, class ColumnReader>
+  KS_INLINE void add_fragments(const SliceOf<Rows>& a, const ColumnReader& columns, int stage) {
+    for_constants<Columns / 16>([&](auto j) KS_LAMBDA {
+      uint32 b[4];
+      columns.template fragment<16 * decltype(j)::kValue, K>(stage, b);
+      add_columns<T>(a, b, 2 * decltype(j)::kValue);
+    });
+  }
+
+  // In plain arithmetic.
   template <class RowReader, class ColumnReader>
-  KS_INLINE void add_tiles(const RowReader& rows, const ColumnReader& columns, int stage) {
-    if constexpr (kIsStorage<T>) {
-      for_constants<RowReader::kDepth / 16>([&](auto k) KS_LAMBDA {
-        constexpr int kDepth = 16 * decltype(k)::kValue;
-        uint32 a[Rows / 16][4];
-        for_constants<Rows / 16>([&](auto i) KS_LAMBDA {
-          rows.template fragment<16 * decltype(i)::kValue, kDepth>(stage, a[decltype(i)::kValue]);
-        });
-        add_fragments<kDepth>(a, columns, stage);
-      });
-    } else {
+  KS_INLINE void add_tiles(const RowReader& rows, const ColumnReader& columns, int row_stage,
+                           int column_stage) {
 #pragma unroll 1
-      for (int k = 0; k < RowReader::kDepth; k += RowReader::kChunk) {
-        Vec<T, RowReader::kChunk> a[Rows / 8];
+    for (int k = 0; k < RowReader::kDepth; k += RowReader::kChunk) {
+      Vec<T, RowReader::kChunk> a[Rows / 8];
+      KS_UNROLL
+      for (int i = 0; i < Rows / 8; ++i) a[i] = rows.line(row_stage, i, k);
+      KS_UNROLL
+      for (int j = 0; j < Columns / 4; ++j) {
+        const auto b = columns.line(column_stage, j, k);
         KS_UNROLL
-        for (int i = 0; i < Rows / 8; ++i) a[i] = rows.line(stage, i, k);
-        KS_UNROLL
-        for (int j = 0; j < Columns / 4; ++j) {
-          const auto b = columns.line(stage, j, k);
-          KS_UNROLL
-          for (int i = 0; i < Rows / 8; ++i) {
-            add_products(a[i], b, sums[i / 2][j / 2].regs[i % 2 * 2 + j % 2]);
-          }
+        for (int i = 0; i < Rows / 8; ++i) {
+          add_products(a[i], b, sums[i / 2][j / 2].regs[i % 2 * 2 + j % 2]);
         }
       }
     }
   }
 
-  // For 16 of depth from K, with the rows already in registers.
-  template <int K, class ColumnReader>
-  KS_INLINE void add_fragments(const uint32 (&a)[Rows / 16][4], const ColumnReader& columns,
-                               int stage) {
-    for_constants<Columns / 16>([&](auto j) KS_LAMBDA {
-      constexpr int kBlock = 2 * decltype(j)::kValue;
-      uint32 b[4];
-      columns.template fragment<8 * kBlock, K>(stage, b);
-      KS_UNROLL
-      for (int i = 0; i < Rows / 16; ++i) {
-        mma<T>(a[i], b[0], b[1], sums[i][kBlock]);
-        mma<T>(a[i], b[2], b[3], sums[i][kBlock + 1]);
-      }
-    });
-  }
-
-  // With 16 rows that are another product's sums, and a tile that is stored across its lines.
+  // With rows that are another product's sums, and a tile that is stored across its lines.
   template <class ColumnReader, int Blocks>
-  KS_INLINE void add_sums(const Vec<Total, 4> (&rows)[Blocks], const ColumnReader& columns) {
-    if constexpr (kIsStorage<T>) {
+  KS_INLINE void add_sums(const Vec<Total, 4> (&rows)[Rows / 16][Blocks],
+                          const ColumnReader& columns, int stage) {
+    if constexpr (kOnTensorCores<T>) {
       for_constants<Blocks / 2>([&](auto k) KS_LAMBDA {
         constexpr int kBlock = 2 * decltype(k)::kValue;
-        const auto words = bitcast<uint32>(cast<T>(join(rows[kBlock], rows[kBlock + 1])));
-        const uint32 a[1][4] = {{words.regs[0], words.regs[1], words.regs[2], words.regs[3]}};
-        add_fragments<8 * kBlock>(a, columns, 0);
+        SliceOf<Rows> a;
+        KS_UNROLL
+        for (int i = 0; i < Rows / 16; ++i) {
+          const auto halves = cast<T>(join(rows[i][kBlock], rows[i][kBlock + 1]));
+          KS_UNROLL
+          for (int word = 0; word < 4; ++word) a.words[i][word] = halves.regs[word];
+        }
+        add_fragments<8 * kBlock>(a, columns, stage);
       });
     } else {
+      static_assert(Rows == 16);
       KS_UNROLL
       for (int k = 0; k < 8 * Blocks; ++k) {
-        const T upper = __shfl_sync(~0u, rows[k / 8].regs[k % 2], k % 8 / 2, 4);
-        const T lower = __shfl_sync(~0u, rows[k / 8].regs[k % 2 + 2], k % 8 / 2, 4);
+        const T upper = __shfl_sync(~0u, rows[0][k / 8].regs[k % 2], k % 8 / 2, 4);
+        const T lower = __shfl_sync(~0u, rows[0][k / 8].regs[k % 2 + 2], k % 8 / 2, 4);
         KS_UNROLL
         for (int j = 0; j < Columns / 8; ++j) {
-          const auto b = columns.pair(j, k);
+          const auto b = columns.pair(stage, j, k);
           sums[0][j] =
               multiply_add(Vec<T, 4>{{upper, upper, lower, lower}}, join(b, b), sums[0][j]);
         }
@@ -177,7 +166,7 @@ struct WarpProduct {
   // in `shared`, 16 rows of at most 64 columns at a time for each warp.
   template <class F>
   KS_INLINE void for_each_packet(char* shared, F f) const {
-    constexpr int kLength = Columns < 64 ? Columns : 64, kPitch = kLength + 8,
+    constexpr int kLength = Columns % 64 == 0 ? 64 : 32, kPitch = kLength + 8,
                   kAcross = kLength / 4;
     Total* const buffer = reinterpret_cast<Total*>(shared) + threadIdx.x / kWarp * 16 * kPitch;
     const int rank = threadIdx.x % kWarp;
@@ -198,6 +187,17 @@ struct WarpProduct {
         f(16 * i + row, left + column, load<4, kChunkBytes>(buffer + row * kPitch + column));
       }
       __syncwarp();
+    }
+  }
+
+ private:
+  // Two blocks of columns, from `block`.
+  template <class B>
+  KS_INLINE void add_columns(const SliceOf<Rows>& a, const uint32 (&b)[4], int block) {
+    KS_UNROLL
+    for (int i = 0; i < Rows / 16; ++i) {
+      mma<T, B>(a.words[i], b[0], b[1], sums[i][block]);
+      mma<T, B>(a.words[i], b[2], b[3], sums[i][block + 1]);
     }
   }
 };

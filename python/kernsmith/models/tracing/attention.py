@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import SymInt, Tensor
 from transformers import AttentionInterface, AttentionMaskInterface, Cache
 
+from kernsmith.backend import attention
 from kernsmith.models.trace import cache_names
 from kernsmith.models.tracing.recorder import Recorder
 
@@ -89,18 +90,8 @@ def _attention(
             query, key, value, attention_mask, scale=scale, enable_gqa=True
         )
     else:
-        result = _capped(query, key, value, attention_mask, scale, softcap)
+        result = attention.CAPPED(query, key, value, attention_mask, scale, softcap)
     return result.transpose(1, 2), None
-
-
-def _capped(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float, cap: float
-) -> Tensor:
-    grouped = torch.unflatten(query, 1, (key.shape[1], -1))
-    scores = (grouped @ key[:, :, None].mT).float() * (scale / cap)
-    # A query that sees no key, as padding does not, must still give finite values.
-    scores = torch.where(mask[:, :, None], scores.tanh() * cap, torch.finfo(torch.float32).min)
-    return (scores.softmax(-1).to(value.dtype) @ value[:, :, None]).flatten(1, 2)
 
 
 AttentionInterface.register(IMPLEMENTATION, _attention)

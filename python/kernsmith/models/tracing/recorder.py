@@ -19,6 +19,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from kernsmith.backend import attention
 from kernsmith.backend.nodes import traced
 from kernsmith.backend.roles import Fallback
 from kernsmith.backend.sizes import UntranslatableError
@@ -35,13 +36,16 @@ def _narrowed(x: Tensor, dim: int, start: Any, length: Any) -> Tensor:
     return x.as_strided(sizes, x.stride())
 
 
+def _attended(query: Tensor, key: Tensor, value: Tensor, *_: Any, **__: Any) -> Tensor:
+    return query.new_empty(*query.shape[:-1], value.shape[-1])
+
+
 # PyTorch would compose these of others, or ask what a size is. The descriptor's parser checks them.
 _RESULTS: dict[Any, Callable[..., Tensor]] = {
     aten.linear.default: lambda x, weight, *_: x.new_empty(*x.shape[:-1], weight.shape[0]),
     aten.narrow.default: _narrowed,
-    aten.scaled_dot_product_attention.default: lambda query, _, value, *__, **___: query.new_empty(
-        *query.shape[:-1], value.shape[-1]
-    ),
+    aten.scaled_dot_product_attention.default: _attended,
+    attention.CAPPED: _attended,
 }
 # Whole, they are shorter to write and quicker to read.
 _WHOLE = {*_RESULTS, aten.matmul.default, aten.reshape.default, aten.chunk.default}
