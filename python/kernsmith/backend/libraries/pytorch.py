@@ -1,4 +1,4 @@
-"""PyTorch's own weight-only products, which torchao and others call."""
+"""PyTorch's own quantised products, which torchao and others call."""
 
 import functools
 from typing import Any
@@ -12,14 +12,83 @@ from kernsmith.backend.libraries import Decompositions, by_name
 
 aten = torch.ops.aten
 
+_FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+_BLOCK = 128  # The elements, or the lines, that share a float32 scale.
+_MX_BLOCK = 32
+_BY_TENSOR_OR_ROW = {0, 1}  # Of `F.ScalingType`.
+
 
 def decompositions() -> Decompositions:
-    products = by_name(aten, _weight_int8pack_mm, _weight_int4pack_mm_for_cpu)
+    products = by_name(
+        aten, _weight_int8pack_mm, _weight_int4pack_mm_for_cpu, _scaled_mm, _scaled_mm_v2
+    )
     return {**products, aten.dequantize.self: _dequantize}
 
 
 def _dequantize(x: Tensor) -> Any:
     return NotImplemented if x.is_quantized else x.float()
+
+
+def _scaled_mm(
+    a: Tensor,
+    b: Tensor,
+    scale_a: Tensor,
+    scale_b: Tensor,
+    bias: Tensor | None = None,
+    scale_result: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    use_fast_accum: bool = False,
+) -> Any:
+    # Devices disagree on what `scale_result` does.
+    if a.dtype not in _FLOAT8 or b.dtype not in _FLOAT8 or scale_result is not None:
+        return NotImplemented
+    if scale_a.dtype == scale_b.dtype == torch.float32:
+        first, second = (x if x.dim() == 2 else x.reshape(1, 1) for x in (scale_a, scale_b))
+        scales, block = (first, second.T), _BLOCK
+    elif scale_a.dtype == scale_b.dtype == torch.float8_e8m0fnu and torch.version.hip is None:
+        scales, block = (_unswizzled(scale_a, a), _unswizzled(scale_b, b.T)), _MX_BLOCK
+    else:
+        return NotImplemented
+    total = _times_blocks(a, scales[0], block) @ _times_blocks(b.T, scales[1], block).T
+    return (total if bias is None else total + bias.flatten()).to(out_dtype or a.dtype)
+
+
+def _scaled_mm_v2(
+    a: Tensor,
+    b: Tensor,
+    scale_a: list[Tensor],
+    recipe_a: list[int],
+    swizzle_a: list[int],
+    scale_b: list[Tensor],
+    recipe_b: list[int],
+    swizzle_b: list[int],
+    bias: Tensor | None,
+    out_dtype: torch.dtype | None,
+    *_: Any,
+    **__: Any,
+) -> Any:
+    """Its blocks of scales lie in ways that depend on the card, so those stay with the op."""
+    if len(scale_a + scale_b) != 2 or not {*recipe_a, *recipe_b} <= _BY_TENSOR_OR_ROW:
+        return NotImplemented
+    scales = scale_a[0].reshape(-1, 1), scale_b[0].reshape(1, -1)
+    return _scaled_mm(a, b, *scales, bias, out_dtype=out_dtype)
+
+
+def _times_blocks(codes: Tensor, scales: Tensor, block: int) -> Tensor:
+    lines, depth = codes.shape
+    scales = scales.float()
+    if scales.size(0) not in (1, lines):
+        scales = scales.repeat_interleave(_BLOCK, 0)[:lines]
+    if scales.size(1) != 1:
+        scales = scales.repeat_interleave(block, 1)[:, :depth]
+    return codes.float() * scales
+
+
+def _unswizzled(scales: Tensor, codes: Tensor) -> Tensor:
+    """cuBLAS keeps MX scales in tiles of 128 lines by 4 blocks, with every 32nd line together."""
+    lines, depth = codes.shape
+    tiles = scales.reshape((lines + 127) // 128, (depth + 127) // 128, 32, 4, 4)
+    return tiles.permute(0, 3, 2, 1, 4).flatten(0, 2).flatten(1)[:lines]
 
 
 def _weight_int8pack_mm(x: Tensor, weight: Tensor, scale: Tensor) -> Tensor:
