@@ -75,7 +75,7 @@ def product_plan(job: str, shapes: list[tuple[int, ...]], config: dict[str, int]
     if job == "prefill":
         _, heads, length, _ = shapes[0]
         tiles = {"LENGTH": length, "ROWS": rows, "KEYS": config["keys"]}
-        return Plan(prefill, (length // rows, heads), rows // 16, tiles, stages=2)
+        return Plan(prefill, (length // rows, heads), min(rows // 16, 4), tiles, stages=2)
     side, columns = shapes[0][0], config["columns"]
     warps = rows // config["warp_rows"] * columns // config["warp_columns"]
     tiles = {"SIDE": side, "ROWS": rows, "COLUMNS": columns, "DEPTH": config["depth"]}

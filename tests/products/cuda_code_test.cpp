@@ -30,6 +30,12 @@ const std::string kAttention = R"(
     y = scaled_dot_product_attention(q, k, v, is_causal=true)
     output(y))";
 
+const std::string kMaskedAttention = R"(
+    x = input(dtype=float16, shape=[64, 512, 128])
+    mask = input(dtype=bool, shape=[512, 512])
+    y = scaled_dot_product_attention(x, x, x, mask)
+    output(y))";
+
 const std::string kDecoding = R"(
     q = input(dtype=float16, shape=[1, $0, 1, 128])
     k = input(dtype=float16, shape=[1, $1, $2, 128])
@@ -140,7 +146,8 @@ TEST_P(SlowProductArchitecture, SpillsNothing) {
         linear_layer("nf4", {"256", 13824, 4096, "float16"}),
         with(kAttention, {"float16", "32", "64"}), with(kAttention, {"float16", "32", "128"}),
         with(kAttention, {"float16", "128", "64"}), with(kAttention, {"float16", "128", "128"}),
-        with(kAttention, {"float16", "128", "256"}), integer_layer("int8", {"2048", 4096, 4096}),
+        with(kAttention, {"float16", "128", "256"}), kMaskedAttention,
+        integer_layer("int8", {"2048", 4096, 4096}),
         integer_layer("int4_with_zeros", {"2048", 4096, 4096}),
         with(kDecoding, {"32", "8", "8192"})}) {
     const Resources resources = resources_of(compile_for(GetParam(), script));

@@ -147,6 +147,7 @@ Config default_of(const Problem& problem, Variant variant) {
                          values[operands[kKey].value].kind == ValueKind::Load &&
                          values[operands[kValue].value].kind == ValueKind::Load;
   const bool is_narrow = shape.size(shape.output_axis) <= 64;
+  const bool is_biased = !values.is_constant(operands[kBias].value, 0);
   const bool is_halves = is_storage(shape.element);
   const bool is_large =
       is_halves && is_copied &&
@@ -155,10 +156,10 @@ Config default_of(const Problem& problem, Variant variant) {
       {"rows", std::clamp<std::int64_t>(round_up_to_power_of_two(shape.rows().range().max),
                                         kRowsOfAnMma, is_large ? 128 : 64)},
       {"keys", is_halves && (is_copied || is_narrow) ? 64 : 32}};
-  if (config["rows"] == 128 && is_narrow && values.is_constant(operands[kBias].value, 0))
-    config["keys"] = 128;
+  if (config["rows"] == 128 && is_narrow && !is_biased) config["keys"] = 128;
 
   const auto tiles = [&] { return AttentionTiles::for_queries(problem, config); };
+  if (is_biased && tiles().sum_registers() == kMostSumRegisters) config["keys"] /= 2;
   while (config["keys"] > 32 && tiles().resident_blocks() * tiles().warps() < 8)
     config["keys"] /= 2;
   while (config["keys"] > 16 && tiles().bytes_for_a_thread() > 128) config["keys"] /= 2;

@@ -48,8 +48,8 @@ class ByteProduct {
   const TileFormat& format() const { return format_; }
 
   Config default_config() const {
-    const auto cost = [&](int side) { return is_copied(side) ? 0.0 : is_widened() ? 4 : 1; };
-    return default_tiles(problem_, Variant::Guarded, shape_, format_, space(), {cost(0), cost(1)});
+    return default_tiles(problem_, Variant::Guarded, shape_, format_, space(),
+                         {cost_of(0), cost_of(1)});
   }
 
   Schedule write(KernelWriter& writer, const Config& config, Code& body) const {
@@ -95,6 +95,14 @@ class ByteProduct {
     return !is_widened() && lines(side).along_depth && lines(side).factor.checks.empty() &&
            can_copy(problem_, Variant::Guarded, values_, factors_[side].form.codes,
                     shape_.along(lines(side), format_.chunk()));
+  }
+
+  // About how many instructions bring a code into its tile.
+  double cost_of(int side) const {
+    if (is_copied(side)) return 0;
+    if (is_widened()) return 4;
+    const bool is_unpacked = values_[factors_[side].form.codes].kind != ValueKind::Load;
+    return is_unpacked && is_turned(side) ? 5 : 1;
   }
 
   bool analyse() {

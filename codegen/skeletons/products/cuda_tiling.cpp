@@ -72,7 +72,7 @@ struct TypicalSizes {
 // The sums that a warp has room for, beside its computed packets and what their groups share.
 std::int64_t sums_beside_loads(const TileFormat& format, std::array<double, 2> costs) {
   const int reads = (format.group_values[0] + format.group_values[1]) * (format.group < 32 ? 2 : 1);
-  if (reads > 4) return 32 * 32;
+  if (reads > (costs[1] > kMostCheapCost ? 2 : 4)) return 32 * 32;
   return std::min<std::int64_t>(most_sums(format), costs[0] == 0 ? 64 * 64 : 64 * 32);
 }
 

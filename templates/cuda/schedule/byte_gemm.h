@@ -196,18 +196,33 @@ class PromotingTiles {
         const uint32(&b)[4] = slice.codes.columns.words[j / 2];
         add_step(b[j % 2 * 2], b[j % 2 * 2 + 1], dots_[i][j]);
         if constexpr (kEnds) {
-          const auto& group = slice.columns[step][j];
-          Floats sum = as_floats(dots_[i][j]), scale = slice.rows[step][i].scale();
-          if constexpr (!kIsSame<Weight, None>)
-            sum = weight_(Packet<4, true>{}, group, sum, as_floats(inputs_[i]));
-          if constexpr (Config::kColumnsScaled) scale = mul(scale, group.scale());
-          warp.sums[i][j] = fma(sum, scale, warp.sums[i][j]);
+          promote(dots_[i][j], inputs_[i], slice.rows[step][i].scale(), slice.columns[step][j],
+                  warp.sums[i][j]);
         }
       }
     }
   }
 
  private:
+  template <class Shared>
+  KS_INLINE void promote(const Sums& dots, const Sums& inputs, const Floats& row_scale,
+                         const Shared& group, Floats& totals) const {
+    Floats sums = as_floats(dots), scale = row_scale;
+    if constexpr (!kIsSame<Weight, None>)
+      sums = weight_(Packet<4, true>{}, group, sums, as_floats(inputs));
+    if constexpr (kIsAnchored && kIsSame<Weight, None> && Config::kColumnsScaled &&
+                  !Config::kColumnsAlike) {
+      // One fma both takes off the anchor and scales. Their product is exact once the scale has
+      // lost its last two bits, which a half type's lacks anyway.
+      const auto own =
+          bitcast<float32>(bitwise_and(bitcast<uint32>(group.scale()), splat<uint32, 4>(~3u)));
+      sums = fma(bitcast<float32>(dots), own, mul(own, splat<float32, 4>(-kAnchor)));
+    } else if constexpr (Config::kColumnsScaled) {
+      scale = mul(scale, group.scale());
+    }
+    totals = fma(sums, scale, totals);
+  }
+
   static KS_INLINE Floats as_floats(const Sums& sums) {
     if constexpr (kIsAnchored) {
       return sub(bitcast<float32>(sums), splat<float32, 4>(kAnchor));
