@@ -41,6 +41,13 @@ std::vector<Constant> given_constants(const kernsmith_constant* first, std::size
   return constants;
 }
 
+std::vector<std::string> given_paths(const char* const* first, std::size_t count) {
+  std::vector<std::string> paths;
+  for (const char* path : array_of(first, count, "kernels"))
+    paths.emplace_back(&required(path, "a path in kernels"));
+  return paths;
+}
+
 // A call's arrays in C++'s types. It keeps its memory, so that using it again allocates nothing.
 class Arrays {
  public:
@@ -134,7 +141,8 @@ kernsmith_status kernsmith_program_compile(const char* descriptor, size_t bytes,
                    {.device = text_or_empty(given.device),
                     .store = text_or_empty(given.store),
                     .frozen = given.frozen != 0,
-                    .constants = given_constants(given.constants, given.constant_count)});
+                    .constants = given_constants(given.constants, given.constant_count),
+                    .kernels = given_paths(given.kernels, given.kernel_count)});
   });
 }
 
@@ -175,7 +183,8 @@ kernsmith_status kernsmith_program_describe(const kernsmith_program* program,
                   .compiles = counters.compiles,
                   .cache_hits = counters.cache_hits,
                   .tuned = counters.tuned,
-                  .constant_count = described.constants().size()},
+                  .constant_count = described.constants().size(),
+                  .fallbacks = counters.fallbacks},
                  info);
   });
 }

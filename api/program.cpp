@@ -106,10 +106,12 @@ struct [[gnu::visibility("hidden")]] Program::State {
 };
 
 Program::Program(std::string_view descriptor, const CompileOptions& options)
-    : state_(std::make_shared<State>(
-          ks::Program(std::string(descriptor), ks::open_device(options.device),
-                      {.store = ks::Store::open(options.store), .frozen = options.frozen},
-                      values_of(options.constants)))) {}
+    : state_(std::make_shared<State>(ks::Program(std::string(descriptor),
+                                                 ks::open_device(options.device),
+                                                 {.store = ks::Store::open(options.store),
+                                                  .frozen = options.frozen,
+                                                  .kernels = ks::take_snapshots(options.kernels)},
+                                                 values_of(options.constants)))) {}
 
 Program Program::load(const std::string& path, const std::string& device,
                       std::span<const Constant> constants) {
@@ -176,7 +178,8 @@ Counters Program::counters() const {
   return {.kernels = counted.kernels,
           .compiles = counted.compiles,
           .cache_hits = counted.cache_hits,
-          .tuned = counted.tuned};
+          .tuned = counted.tuned,
+          .fallbacks = counted.fallbacks};
 }
 
 }  // namespace kernsmith::inline v2

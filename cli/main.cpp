@@ -39,11 +39,6 @@ void Verb::add_option(const char* flag, const char* form, std::string& value, co
   app_->add_option(flag, value, help)->type_name(form);
 }
 
-void Verb::add_option(const char* flag, const char* form, std::optional<int>& value,
-                      const char* help) {
-  app_->add_option(flag, value, help)->type_name(form);
-}
-
 void Verb::add_option(const char* flag, const char* form, std::vector<std::string>& repeated,
                       const char* help) {
   app_->add_option(flag, repeated, help)->type_name(form)->allow_extra_args(false);

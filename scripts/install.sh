@@ -82,15 +82,15 @@ find_nvrtc() {
 
 install_nvrtc() {
   # A driver before 580 cannot load what CUDA 13 compiles.
-  local driver major=13 wheel='nvidia-cuda-nvrtc==13.*'
+  local driver major=13 wheels=(nvidia-cuda-{nvrtc,runtime,crt,cccl}'==13.*')
   if driver=$(cat /sys/module/nvidia/version 2>/dev/null) && ((${driver%%.*} < 580)); then
-    major=12 wheel=nvidia-cuda-nvrtc-cu12
+    major=12 wheels=(nvidia-cuda-{nvrtc,runtime,nvcc,cccl}-cu12)
   fi
   find_nvrtc $major && return
-  echo "Installing NVRTC from NVIDIA's wheel, in $KERNSMITH_TOOLS/nvrtc" >&2
+  echo "Installing NVRTC and CUDA's headers from NVIDIA's wheels, in $KERNSMITH_TOOLS/nvrtc" >&2
   make_venv "$KERNSMITH_TOOLS/nvrtc"
-  "$KERNSMITH_TOOLS/nvrtc/bin/pip" install --quiet "$wheel" >&2
-  find_nvrtc $major || die "$wheel holds no libnvrtc.so.$major"
+  "$KERNSMITH_TOOLS/nvrtc/bin/pip" install --quiet "${wheels[@]}" >&2
+  find_nvrtc $major || die "${wheels[0]} holds no libnvrtc.so.$major"
 }
 
 install_python() {

@@ -41,7 +41,7 @@ Candidate CandidateBuilder::start(const Config& config) {
     RenderedKernel rendered = render(problem_, config);
     candidate.vector_type = rendered.vector_type;
     describe_launches(rendered, problem_, candidate);
-    candidate.binary = compile(std::move(rendered.source));
+    candidate.binary = compile(std::move(rendered));
   } catch (const std::exception&) {
     std::promise<Binary> failure;
     failure.set_exception(std::current_exception());
@@ -50,13 +50,15 @@ Candidate CandidateBuilder::start(const Config& config) {
   return candidate;
 }
 
-std::shared_future<Binary> CandidateBuilder::compile(std::string source) {
+std::shared_future<Binary> CandidateBuilder::compile(RenderedKernel kernel) {
+  std::string& source = kernel.source;
   if (const auto found = binaries_.find(source); found != binaries_.end()) return found->second;
   if (binaries_.size() == kMostRemembered) binaries_.clear();
   std::shared_future<Binary> binary =
-      std::async(std::launch::async, [&compiler = compiler_, source, stop = stop_.get_token()] {
-        return compiler.compile(source, stop);
-      });
+      std::async(std::launch::async,
+                 [&compiler = compiler_, source, user = kernel.user, stop = stop_.get_token()] {
+                   return compiler.compile(source, stop, user.get());
+                 });
   return binaries_.emplace(std::move(source), std::move(binary)).first->second;
 }
 

@@ -35,7 +35,7 @@ class CandidateBuilder {
   Candidate start(const Config& config);
 
  private:
-  std::shared_future<Binary> compile(std::string source);
+  std::shared_future<Binary> compile(RenderedKernel kernel);
 
   const Problem& problem_;
   const Compiler& compiler_;

@@ -8,6 +8,8 @@
 #include <thread>
 #include <utility>
 
+#include "codegen/ir/kernel.h"
+#include "codegen/user/user_kernel.h"
 #include "runtime/program/repacking.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/support/digest.h"
@@ -34,6 +36,11 @@ constexpr double kColdRunSeconds = 2e-3;
 constexpr int kFewSamples = 3;
 constexpr int kMoreSamples = 8;
 constexpr double kMostOwedTrials = 16;
+// Of a user's kernel: the failed compiles after which none is likely to succeed,
+constexpr int kHopelessCompiles = 8;
+// and the least time that its first check may take, which is more if generated code is slow too.
+constexpr double kFirstCheckSeconds = 20;
+constexpr double kSlowestOverGenerated = 1000;
 
 class KernelTuner {
  public:
@@ -68,9 +75,11 @@ class KernelTuner {
   double elapsed() const { return context_.pacer.seconds() - start_; }
   bool is_required(int number) const { return number < plan_.required; }
   bool is_pinned() const { return plan_.incumbent && plan_.incumbent->pinned; }
+  bool never_compiles() const { return user_ && failed_compiles_ > 0 && !has_compiled_; }
   double finals_seconds() const { return estimated_ ? 0 : kFinalsShare * share_; }
   bool can_try_more() const {
     const double needed = quickest_trial_.value_or(0) + finals_seconds();
+    if (failed_compiles_ >= kHopelessCompiles && never_compiles()) return false;
     return !is_pinned() && (elapsed() + needed < deadline_ || is_starved());
   }
   // At low priority on a busy device, the budget might end before any other config has been tried,
@@ -96,6 +105,11 @@ class KernelTuner {
     const bool overlap = problem_.target.is_cuda();
     Batch batch = start_batch();
     context_.worker.use_checked_step(report_.steps.front(), context_.watch, repacking_binaries());
+    // The simulator ends an endless loop itself.
+    if (user_ && !estimated_) {
+      context_.worker.limit_first_check(std::max(kFirstCheckSeconds, share_) +
+                                        kSlowestOverGenerated * report_.generated_seconds);
+    }
     // The reference can take seconds on large tensors, and would be wasted with no search after it.
     deadline_ = std::max(deadline_, elapsed() + share_ / 2);
     while (!batch.empty()) {
@@ -110,9 +124,12 @@ class KernelTuner {
         const Measurement measurement = evaluate(number, candidate);
         record(measurement);
         replace_failed_incumbent(measurement);
+        if (number == 0) require_reference(measurement);
         plan_.search.tell(
             number, measurement.seconds > 0 ? std::optional(measurement.seconds) : std::nullopt);
         plan_.judge_rival(number, measurement.seconds, best_seconds_);
+        if (number == 0 || measurement.seconds == best_seconds_)
+          plan_.add_neighbours(problem_, number);
       }
       batch = overlap ? std::move(next) : start_batch();
     }
@@ -132,10 +149,15 @@ class KernelTuner {
   }
 
   Measurement evaluate(int number, const Candidate& candidate) {
+    // A user's default need not pass its guards at these sizes.
+    if (std::string why = user_ ? objection_to(problem_, candidate.config) : ""; !why.empty())
+      return {.config = candidate.config, .outcome = Outcome::Skipped, .detail = std::move(why)};
     const Binary* binary = nullptr;
     try {
       binary = &candidate.binary.get();
+      has_compiled_ = true;
     } catch (const std::exception& error) {
+      ++failed_compiles_;
       return {.config = candidate.config, .outcome = Outcome::CompileError, .detail = error.what()};
     }
 
@@ -232,7 +254,25 @@ class KernelTuner {
     }
   }
 
+  void require_reference(const Measurement& of_default) const {
+    if (!user_ || !user_->is_its_own_reference() || of_default.outcome == Outcome::Timed) return;
+    if (never_compiles()) refuse_source();
+    throw SetUpError(fmt::format("its default config is the reference, and fails. {}: {}",
+                                 to_string(of_default.config), of_default.detail));
+  }
+
+  [[noreturn]] void refuse_source() const {
+    throw SourceError(fmt::format("{}{}{}", user_->path, user_->file.space.empty() ? "" : ", with ",
+                                  report_.failures.front()));
+  }
+
+  std::string first_failure() const {
+    if (!report_.failures.empty()) return report_.failures.front();
+    return "At these sizes, " + objection_to(problem_, plan_.configs.front());
+  }
+
   void publish() {
+    if (never_compiles()) refuse_source();
     const auto summary_of = [&](const Config& config) {
       const auto found = std::ranges::find(finalists_, config, &Finalist::config);
       return found == finalists_.end() ? TimedConfig{config} : found->summary();
@@ -250,9 +290,9 @@ class KernelTuner {
     }
     if (finalists_.empty()) {
       report_.best = {};
-      report_.error = fmt::format("no candidate passed{}. {}",
-                                  plan_.incumbent ? ", and the stored winner stays" : "",
-                                  report_.failures.front());
+      report_.error =
+          fmt::format("no candidate passed{}. {}",
+                      plan_.incumbent ? ", and the stored winner stays" : "", first_failure());
       return;
     }
     report_.best = choose_winner(finalists_, estimated_).summary();
@@ -296,6 +336,7 @@ class KernelTuner {
   const double start_;
   KernelReport& report_;
   const Step& step_;
+  const UserKernel* const user_ = step_.kernel->user.get();
   const Problem problem_;
   const TuningKey key_;
   const bool estimated_;
@@ -305,6 +346,8 @@ class KernelTuner {
   SearchPlan plan_;
   CandidateBuilder builder_;
   int asked_ = 0;
+  int failed_compiles_ = 0;
+  bool has_compiled_ = false;
   int default_spill_bytes_ = 0;
   int default_threads_ = 0;
   bool is_busy_ = false;  // When the latest timing began.

@@ -4,10 +4,14 @@
 #include <cmath>
 #include <map>
 #include <ranges>
+#include <stdexcept>
 #include <utility>
 
+#include "codegen/ir/kernel.h"
 #include "codegen/render/legality.h"
+#include "codegen/user/user_launch.h"
 #include "tuner/search/legal_configs.h"
+#include "tuner/search/restricted_configs.h"
 
 namespace ks {
 namespace {
@@ -39,6 +43,35 @@ class Roster {
   std::map<Config, int> numbers_;
 };
 
+std::vector<Restriction> restrictions_of(const UserKernel& kernel, const DimValues& dims) {
+  const DimValues values = evaluate(kernel.sizes, dims);
+  const std::vector<Expr> sizes(values.begin(), values.end());
+  std::vector<Restriction> restrictions;
+  for (const auto* formulas : {&kernel.file.restrictions, &kernel.file.guards}) {
+    for (const Formula& formula : *formulas) {
+      const auto holds = [&kernel, &formula, sizes](const Config& config) {
+        try {
+          return evaluate(formula, kernel, config, sizes) != 0;
+        } catch (const std::invalid_argument&) {
+          return false;  // It divides by zero, or overflows.
+        }
+      };
+      restrictions.push_back({parameters_in(formula, kernel), holds});
+    }
+  }
+  return restrictions;
+}
+
+ConfigPool pool_of(const Problem& problem, const SearchSpace& space, const Roster& roster,
+                   std::uint64_t seed) {
+  const auto is_legal = [&](const Config& config) { return roster.is_legal(config); };
+  if (!problem.kernel.user) return {legal_configs(space, is_legal, seed)};
+  ConfigPool pool = restricted_configs(space, restrictions_of(*problem.kernel.user, problem.sizes),
+                                       seed, kLargestPool);
+  std::erase_if(pool.configs, std::not_fn(is_legal));
+  return pool;
+}
+
 std::vector<Config> fastest(std::vector<Measurement> stored) {
   std::erase_if(stored, [](const auto& m) { return m.outcome != Measurement::Outcome::Timed; });
   std::stable_sort(stored.begin(), stored.end(),
@@ -62,6 +95,8 @@ SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& stor
 
   std::vector<Measurement> stored = store.measurements(key);
   std::erase_if(stored, [&](const Measurement& m) {
+    // What a user's source lacked, such as a library's header, may have been installed since.
+    if (problem.kernel.user && m.outcome == Measurement::Outcome::CompileError) return true;
     return !roster.is_legal(m.config) || (!is_busy && m.detail.ends_with(kBusyMark));
   });
   for (const Config& config : fastest(stored)) roster.add(config);
@@ -86,9 +121,11 @@ SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& stor
     const int number = roster.add(measurement.config);
     if (number >= fresh) results.emplace_back(number, measurement.seconds);
   }
-  const auto is_legal = [&](const Config& config) { return roster.is_legal(config); };
+  bool is_sample = false;
   for (const SearchSpace& space : roster.spaces()) {
-    for (const Config& config : legal_configs(space, is_legal, seed)) roster.add(config);
+    const ConfigPool pool = pool_of(problem, space, roster, seed);
+    for (const Config& config : pool.configs) roster.add(config);
+    is_sample |= !pool.is_whole;
   }
 
   std::vector<Config> configs = roster.take();
@@ -99,13 +136,29 @@ SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& stor
   }
   SearchPlan plan{
       std::move(configs),   std::move(search), required, static_cast<int>(results.size()),
-      std::move(incumbent), std::move(rivals)};
+      std::move(incumbent), std::move(rivals), is_sample};
   double best = HUGE_VAL;
   for (const Measurement& measurement : stored) {
     if (measurement.seconds > 0) best = std::min(best, measurement.seconds);
   }
   for (const auto& [number, seconds] : results) plan.judge_rival(number, seconds, best);
   return plan;
+}
+
+void SearchPlan::add_neighbours(const Problem& problem, int number) {
+  if (!is_sample) return;
+  const std::size_t known = configs.size();
+  for (const auto& [name, values] : search_space(problem)) {
+    const auto place = std::ranges::find(values, configs[number].at(name)) - values.begin();
+    for (const auto next : {place - 1, place + 1}) {
+      if (next < 0 || next >= std::ssize(values)) continue;
+      Config neighbour = configs[number];
+      neighbour[name] = values[next];
+      if (objection_to(problem, neighbour).empty() && std::ranges::count(configs, neighbour) == 0)
+        configs.push_back(std::move(neighbour));
+    }
+  }
+  if (configs.size() > known) search.grow(configs);
 }
 
 void SearchPlan::judge_rival(int number, double seconds, double best_seconds) {

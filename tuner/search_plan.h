@@ -23,7 +23,10 @@ struct SearchPlan {
   int resumed = 0;
   std::optional<Winner> incumbent;
   std::vector<int> rivals;  // The default of each other schedule that applies.
+  bool is_sample = false;   // Whether the space has legal configs that are not listed.
 
+  // To a sample, adds the configs that are a step from this one, which has the best time so far.
+  void add_neighbours(const Problem& problem, int number);
   // If this is a rival that is far behind, the search leaves its schedule out.
   void judge_rival(int number, double seconds, double best_seconds);
 };

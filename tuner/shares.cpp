@@ -1,13 +1,11 @@
 #include "tuner/shares.h"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 #include <optional>
-#include <string_view>
 
 #include "codegen/render/render.h"
-#include "runtime/compile/build.h"
+#include "tuner/blank_run.h"
 #include "tuner/measure/stopwatch.h"
 
 namespace ks {
@@ -15,32 +13,6 @@ namespace {
 
 // This much of the budget is shared equally, or the quickest kernels would get no winner.
 constexpr double kEqualPart = 0.25;
-
-// A failure is left for the search to meet and record.
-std::optional<double> time_default(const TuningContext& context, int step,
-                                   const Worker::Watch& watch) {
-  const Problem problem{*context.pipeline.steps[step].kernel, context.device.target, context.dims};
-  const Config config = default_config(problem);
-  const std::string source = render(problem, config).source;
-  Build built;
-  try {
-    built = build(context.compiler, &context.store, std::array{std::string_view(source)});
-  } catch (const std::runtime_error&) {
-    return std::nullopt;
-  }
-  try {
-    context.worker.use_blank_step(step, watch);
-    const Trial trial = context.worker.time(config, *built.binaries.front(), 1, watch);
-    if (trial.passed()) return trial.seconds.front();
-  } catch (const SetUpError&) {
-    return std::nullopt;
-  } catch (const DeviceUnavailable&) {
-    return std::nullopt;
-  } catch (const OutOfTime&) {
-    return std::nullopt;
-  }
-  return std::nullopt;
-}
 
 }  // namespace
 
@@ -64,7 +36,10 @@ std::vector<double> budget_shares(const TuningContext& context,
   double timed_bytes = 0;
   for (const std::size_t k : order) {
     if (stopwatch.seconds() > seconds) break;
-    times[k] = time_default(context, kernels[k].steps.front(), watch);
+    const int step = kernels[k].steps.front();
+    const Config config =
+        default_config({*context.pipeline.steps[step].kernel, context.device.target, context.dims});
+    times[k] = time_on_blank_buffers(context, step, config, 1, watch);
     if (!times[k]) continue;
     timed_seconds += *times[k];
     timed_bytes += bytes_of(k);

@@ -1,7 +1,6 @@
 #include "tuner/store_winner.h"
 
-#include <string_view>
-#include <vector>
+#include <array>
 
 #include "codegen/render/render.h"
 #include "runtime/compile/build.h"
@@ -17,9 +16,13 @@ void store_binaries(const TuningContext& context, const Step& step, const Tuning
   const Problem at_opt{*step.kernel, context.device.target, context.graph.opt_dims()};
   const bool serves_opt =
       tuning_key(step, at_opt.sizes, context.device) == key && objection_to(at_opt, winner).empty();
-  const std::string own = render(tuned, winner).source;
-  const std::string opt = render(at_opt, serves_opt ? winner : default_config(at_opt)).source;
-  build(context.compiler, &context.store, std::vector<std::string_view>{own, opt});
+  const RenderedKernel own = render(tuned, winner);
+  const RenderedKernel opt = render(at_opt, serves_opt ? winner : default_config(at_opt));
+  try {
+    build(context.compiler, &context.store, std::array{&own, &opt});
+  } catch (
+      const SourceError&) {  // NOLINT(bugprone-empty-catch): the default's failure is recorded.
+  }
 }
 
 }  // namespace

@@ -8,13 +8,15 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "codegen/descriptor/descriptor.h"
 #include "codegen/render/render.h"
 #include "runtime/program/call_checks.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/store/jobs.h"
 #include "runtime/support/watch.h"
+#include "runtime/user/package.h"
+#include "runtime/user/translation.h"
 #include "tuner/devices.h"
+#include "tuner/fallback_time.h"
 #include "tuner/kernel_tuner.h"
 #include "tuner/measure/device_lock.h"
 #include "tuner/measure/stopwatch.h"
@@ -34,6 +36,7 @@ std::vector<KernelReport> distinct_kernels(const Pipeline& pipeline, const DimVa
   std::map<TuningKey, std::size_t> places;
   for (int number = 0; number < std::ssize(pipeline.steps); ++number) {
     const Step& step = pipeline.steps[number];
+    if (!is_for_tuning(step)) continue;
     const TuningKey key = tuning_key(step, dims, device);
     if (only && key != *only) continue;
     const auto [place, is_new] = places.try_emplace(key, kernels.size());
@@ -91,6 +94,7 @@ class Schedule {
       if (seconds_left <= 0 && k != order.front()) return;
       current_ = k;
       try {
+        kernels_[k].generated_seconds = time_fallback(context, kernels_[k].steps.front());
         tune_kernel(context, seconds_left * shares[k] / shares_left, kernels_[k]);
       } catch (const DeviceUnavailable& error) {
         kernels_[k].error = fmt::format("the device has no room to tune it now: {}", error.what());
@@ -123,6 +127,10 @@ class Schedule {
 
 }  // namespace
 
+bool is_for_tuning(const Step& step) {
+  return step.role == Step::Role::Generated || step.role == Step::Role::User;
+}
+
 DimValues dims_to_tune_at(const Graph& graph, const DimValues& given) {
   DimValues dims = given.empty() ? graph.opt_dims() : given;
   if (dims.size() != graph.dims.size()) {
@@ -145,13 +153,12 @@ TuneReport tune(const std::string& descriptor, const TuneOptions& options) {
     throw std::invalid_argument("the budget must be a time above zero");
   }
   const Stopwatch stopwatch;
-  const Graph graph = parse_descriptor(descriptor);
-  const DimValues dims = dims_to_tune_at(graph, options.dims);
-  const Pipeline pipeline = fuse(graph);
-
   const DeviceFacts device =
       describe_device(options.device, options.only ? options.only->threads : 0);
   const DeviceInfo& info = device.info;
+  const Translation translation = translate(descriptor, options.kernels, info.target);
+  const auto& [graph, pipeline] = translation;
+  const DimValues dims = dims_to_check_at(translation, dims_to_tune_at(graph, options.dims));
   const std::shared_ptr<const Compiler> compiler = compiler_for(device);
   compiler->identity();  // A missing compiler is the job's failure, not each candidate's.
   TuneReport report{.device = info.model,
@@ -161,7 +168,8 @@ TuneReport tune(const std::string& descriptor, const TuneOptions& options) {
   if (!report.kernels.empty()) {
     const std::shared_ptr<Store> store = Store::open(options.store);
     JobQueue(*store).require_writable();
-    Worker worker({info.name, tuning_threads(info.target), descriptor, dims, options.seed});
+    Worker worker({info.name, tuning_threads(info.target), pack(descriptor, options.kernels), dims,
+                   options.seed});
     Pacer pacer(load_gauge(device), options.patience_seconds);
     Schedule schedule(options, pacer, report.kernels);
     schedule.run({graph, pipeline, dims, info, *compiler, *store, worker, pacer, options.seed,

@@ -12,10 +12,12 @@
 #include "codegen/ir/expr.h"
 #include "codegen/render/config.h"
 #include "runtime/store/records.h"
+#include "runtime/user/snapshot.h"
 
 namespace ks {
 
 struct Graph;
+struct Step;
 
 // A config, and how it did.
 struct TimedConfig {
@@ -45,6 +47,7 @@ struct KernelReport {
   std::string error;                  // Why no winner was stored. Empty if one was.
   bool may_pass = false;              // The error is a lack of memory or of a context.
   bool was_disturbed = false;         // Other work kept the device busy during some timings.
+  double generated_seconds = 0;       // For a user's kernel: of generated code for the same work.
 };
 
 struct TuneReport {
@@ -78,7 +81,12 @@ struct TuneOptions {
   std::optional<TuningKey> only;
   // How long, in all, timing may be put off while other work keeps the device busy.
   double patience_seconds = 0;
+  // The user's own. If one is for the device, it alone is tuned.
+  std::vector<KernelSnapshot> kernels;
 };
+
+// A fallback is tuned when its descriptor is, with no user's kernel.
+bool is_for_tuning(const Step& step);
 
 // The sizes that TuneOptions::dims means. Throws std::invalid_argument if the graph forbids them.
 DimValues dims_to_tune_at(const Graph& graph, const DimValues& given);

@@ -36,18 +36,20 @@ Options:
   --patience TIME     How long a job may wait for a busy device, or 0 (default: 20s)
   --socket PATH       The API's Unix socket (default: the database's path and ".sock")
   --listen HOST:PORT  Also serve TCP, to those who have the token in $KERNSMITH_TOKEN
+  --accept-source     Let them send kernels of their own, and so run any code here
   --version
   --help)";
 
-constexpr std::array<option, 9> kOptions = {{{"db", required_argument, nullptr, 'f'},
-                                             {"device", required_argument, nullptr, 'd'},
-                                             {"budget", required_argument, nullptr, 'b'},
-                                             {"patience", required_argument, nullptr, 'p'},
-                                             {"socket", required_argument, nullptr, 's'},
-                                             {"listen", required_argument, nullptr, 'l'},
-                                             {"version", no_argument, nullptr, 'v'},
-                                             {"help", no_argument, nullptr, 'h'},
-                                             {}}};
+constexpr std::array<option, 10> kOptions = {{{"db", required_argument, nullptr, 'f'},
+                                              {"device", required_argument, nullptr, 'd'},
+                                              {"budget", required_argument, nullptr, 'b'},
+                                              {"patience", required_argument, nullptr, 'p'},
+                                              {"socket", required_argument, nullptr, 's'},
+                                              {"listen", required_argument, nullptr, 'l'},
+                                              {"accept-source", no_argument, nullptr, 'a'},
+                                              {"version", no_argument, nullptr, 'v'},
+                                              {"help", no_argument, nullptr, 'h'},
+                                              {}}};
 
 // Nothing if the command line asks only for text, which has been printed.
 std::optional<DaemonOptions> read_options(int argc, char** argv) {
@@ -63,6 +65,7 @@ std::optional<DaemonOptions> read_options(int argc, char** argv) {
       case 'p': options.patience_seconds = value == "0" ? 0 : at_place("--patience", seconds); break;
       case 's': options.socket = value; break;
       case 'l': options.tcp_address = value; break;
+      case 'a': options.accepts_source = true; break;
       case 'v': print_line("kernsmithd " KERNSMITH_VERSION); return std::nullopt;
       case 'h': print_line(kHelp); return std::nullopt;
       case ':': throw std::invalid_argument(fmt::format("{} needs a value", argv[optind - 1]));

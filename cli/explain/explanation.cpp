@@ -46,6 +46,7 @@ KernelFacts examine(const Program& program, const Step& step, const StepReport& 
   const Problem problem{*step.kernel, target, dims};
   KernelFacts facts{
       .skeleton = skeleton_name(*step.kernel),
+      .role = step.role,
       .shape = shape_text(problem),
       .remarks = remarks_on(graph, program.pipeline(), step, report.rendered, problem),
       .boundary = step.boundary,
@@ -70,7 +71,11 @@ KernelFacts examine(const Program& program, const Step& step, const StepReport& 
     threads = std::max(threads, grid.threads.count());
     dynamic_shared_bytes = std::max(dynamic_shared_bytes, grid.shared_bytes);
   }
-  if (target.is_cuda()) {
+  if (report.rendered.launches.empty() && step.role == Step::Role::User) {
+    const std::string why = objection_to(problem, default_config(problem));
+    facts.remarks.push_back(fmt::format("At these sizes its fallback runs, since {}.",
+                                        why.empty() ? "they fail its winner's guards" : why));
+  } else if (target.is_cuda()) {
     facts.resources = resources_of(*report.binary);
     facts.resources->shared_bytes += static_cast<int>(dynamic_shared_bytes);
     facts.occupancy = occupancy(target.sm, *facts.resources, threads);
@@ -128,7 +133,9 @@ void add_counters(const Program& program, const DimValues& dims, Explanation& ex
     for (std::size_t k = 0; k < steps.size(); ++k)
       explanation.kernels[k].counters = with_names(program, program.pipeline().steps[k], steps[k]);
   } catch (const std::runtime_error& error) {
-    explanation.not_counted = error.what();
+    const bool is_users =
+        user_kernel_of(program.pipeline()) && dynamic_cast<const SimulatedFault*>(&error);
+    (is_users ? explanation.fault : explanation.not_counted) = error.what();
   }
 }
 
@@ -156,7 +163,8 @@ Explanation examine(const Program& program, const DimValues& dims, std::span<con
   std::int64_t scratch = 0;
   for (std::size_t k = 0; k < reports.size(); ++k) {
     explanation.kernels.push_back(examine(program, program.pipeline().steps[k], reports[k], dims));
-    explanation.bytes_moved += explanation.kernels.back().bytes_moved;
+    if (program.pipeline().steps[k].role != Step::Role::Fallback)
+      explanation.bytes_moved += explanation.kernels.back().bytes_moved;
     scratch = std::max(scratch, reports[k].rendered.scratch_bytes.evaluate(dims));
   }
   for (const Step& step : program.pipeline().repacking)

@@ -33,6 +33,7 @@ struct KernelCounters {
 
 struct KernelFacts {
   std::string_view skeleton;
+  Step::Role role = Step::Role::Generated;
   std::string shape;
   std::vector<std::string> remarks;
   std::vector<Origin> ops;
@@ -61,6 +62,7 @@ struct Explanation {
   std::int64_t workspace_bytes = 0;
   std::int64_t jobs = 0;    // Each counts once, even if several kernels are equal.
   std::string not_counted;  // Why CUDA kernels have no counters.
+  std::string fault;        // What the simulator caught a user's kernel doing.
 };
 
 struct SourceNames {

@@ -59,6 +59,7 @@ Json to_json(const KernelFacts& kernel) {
     json["shared_bytes"] = resources->shared_bytes;
     json["occupancy"] = kernel.occupancy;
   }
+  if (kernel.role == Step::Role::Fallback) json["fallback"] = true;
   if (kernel.counters) json["counters"] = to_json(*kernel.counters);
   return json;
 }
@@ -77,6 +78,7 @@ Json to_json(const Explanation& explanation) {
                {"kernels", kernels},
                {"repacking", repacking},
                {"free_ops", to_json(explanation.free_ops)}};
+  if (!explanation.fault.empty()) json["fault"] = explanation.fault;
   if (!explanation.not_counted.empty()) json["not_counted"] = explanation.not_counted;
   return json;
 }

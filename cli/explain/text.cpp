@@ -45,6 +45,11 @@ std::string describe(const Grid& grid, bool is_cuda) {
          (threads == 0 ? "all threads" : "at most " + format_count(threads, "thread"));
 }
 
+std::string_view describe(Step::Role role) {
+  if (role == Step::Role::Zeroing) return ", which zeroes a result";
+  return role == Step::Role::Fallback ? ", for calls that fail your kernel's guards" : "";
+}
+
 double ratio(std::int64_t a, std::int64_t b) {
   return static_cast<double>(a) / static_cast<double>(std::max<std::int64_t>(b, 1));
 }
@@ -145,12 +150,15 @@ void print(const Graph& graph, const Explanation& explanation) {
     print_line(fmt::format("{} waiting: start kernsmithd, or run `kernsmith tune --pending`.",
                            format_count(explanation.jobs, "tuning job")));
   }
+  if (!explanation.fault.empty()) print_line("It faults: " + explanation.fault, Style::Bad);
   if (!explanation.not_counted.empty())
     print_line("There are no counters: " + explanation.not_counted + ".", Style::Faint);
   for (std::size_t k = 0; k < explanation.kernels.size(); ++k) {
     print_line();
-    print_line(fmt::format("Kernel {}: {}", k, explanation.kernels[k].skeleton), Style::Bold);
-    print(explanation.kernels[k]);
+    const KernelFacts& kernel = explanation.kernels[k];
+    print_line(fmt::format("Kernel {}: {}{}", k, kernel.skeleton, describe(kernel.role)),
+               Style::Bold);
+    print(kernel);
   }
   print(explanation.repacking);
   if (explanation.free_ops.empty()) return;

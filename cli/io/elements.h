@@ -3,10 +3,10 @@
 // The part that all tensor files have in common. Failures are std::invalid_argument.
 
 #include <cstdint>
-#include <iosfwd>
 #include <string>
 
 #include "codegen/ir/host_tensor.h"
+#include "runtime/files/elements.h"
 #include "runtime/files/tensor_table.h"
 
 namespace ks::cli {
@@ -21,10 +21,5 @@ struct FoundTensor {
   HostTensor tensor;
   std::string block_type;  // Of a quantised GGUF tensor, such as "Q4_0".
 };
-
-// Reads the elements as they lie, unless they are more than `most_bytes`. Memory is touched only as
-// bytes arrive, whatever the shape claims.
-HostTensor read_elements(std::istream& stream, DType dtype, const std::vector<std::int64_t>& shape,
-                         std::int64_t most_bytes);
 
 }  // namespace ks::cli

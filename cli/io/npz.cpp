@@ -8,8 +8,8 @@
 #include <memory>
 #include <stdexcept>
 
-#include "cli/io/npy.h"
 #include "codegen/descriptor/spelling.h"
+#include "runtime/files/npy.h"
 
 namespace ks::cli {
 namespace {

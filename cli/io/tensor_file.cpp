@@ -10,10 +10,10 @@
 
 #include "cli/io/checkpoints.h"
 #include "cli/io/files.h"
-#include "cli/io/npy.h"
 #include "cli/io/npz.h"
 #include "cli/io/shard_index.h"
 #include "codegen/descriptor/json.h"
+#include "runtime/files/npy.h"
 
 namespace ks::cli {
 namespace {

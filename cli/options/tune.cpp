@@ -11,6 +11,7 @@ void add_tune(Verb command) {
   verb.add_option("--budget", "TIME", arguments.budget,
                   "The time for all files together (default: 20s), or for each job (10s)");
   verb.add_dims(arguments.dims);
+  verb.add_kernels(arguments.kernels);
   verb.add_option("--server", "URL", arguments.server,
                   "Have the kernsmithd at http://HOST:PORT or unix:PATH search");
   verb.add_flag("--pending", arguments.pending, "Do the jobs that programs have left, and no FILE");

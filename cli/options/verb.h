@@ -5,7 +5,6 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -45,7 +44,6 @@ class Verb {
   void add_flag(const char* flag, bool& value, const char* help);
   // `form` stands for the value in the help: "PATH".
   void add_option(const char* flag, const char* form, std::string& value, const char* help);
-  void add_option(const char* flag, const char* form, std::optional<int>& value, const char* help);
   void add_option(const char* flag, const char* form, std::vector<std::string>& repeated,
                   const char* help);
   void add_operand(const char* name, std::string& value, const char* help,
@@ -55,6 +53,10 @@ class Verb {
 
   void add_dims(Assignments& dims) {
     add_option("--dim", "NAME=N", dims, "Use this size in place of a dim's opt");
+  }
+
+  void add_kernels(std::vector<std::string>& files) {
+    add_option("--kernel", "F.json", files, "Use a kernel of your own; one for each target");
   }
 
  private:

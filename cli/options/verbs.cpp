@@ -15,6 +15,7 @@ void add_run(Verb command) {
   verb.add_option("--output", "NAME=F.npy", arguments.outputs,
                   "Write an output, or an updated input");
   verb.add_dims(arguments.dims);
+  verb.add_kernels(arguments.kernels);
   verb.add_flag("--check", arguments.check, "Compare the results with the reference interpreter's");
 }
 
@@ -26,7 +27,8 @@ void add_emit(Verb command) {
                   "cpu or sm_XX (default: that of --device, else sm_90)");
   verb.add_option("--format", "FORMAT", arguments.format, "source (the default), ptx or cubin");
   verb.add_option("--set", "PARAM=VALUE", arguments.settings, "Change the config");
-  verb.add_option("--kernel", "N", arguments.kernel, "Only this kernel, counting from 0");
+  verb.add_option("--kernel", "N|F.json", arguments.kernels,
+                  "Only this kernel, counting from 0, or a kernel of your own");
   verb.add_dims(arguments.dims);
 }
 
@@ -34,6 +36,7 @@ void add_explain(Verb command) {
   Verb verb = command.add_verb("explain", "Show how a descriptor becomes kernels");
   ExplainArguments& arguments = verb.runs(explain);
   verb.add_operand("FILE", arguments.file, "A descriptor");
+  verb.add_kernels(arguments.kernels);
   verb.add_dims(arguments.dims);
 }
 
@@ -43,6 +46,7 @@ void add_bundle_export(Verb command) {
   verb.add_operand("FILE", arguments.file, "A descriptor");
   verb.add_option("--arch", "ARCH[=MODEL]", arguments.architectures,
                   "sm_XX, avx2 or the like, with the winners of MODEL (default: the device)");
+  verb.add_kernels(arguments.kernels);
   verb.add_option("--output", "F.ksb", arguments.output, "The bundle (default: FILE's name)");
 }
 

@@ -14,10 +14,12 @@
 #include "runtime/bundle/format.h"
 #include "runtime/program/call_checks.h"
 #include "runtime/support/system.h"
+#include "runtime/user/includes.h"
 
 namespace ks::cli {
+namespace {
 
-Descriptor Descriptor::load(const std::string& path) {
+Descriptor read_descriptor(const std::string& path) {
   if (is_file(path + "/" + kExportedBundle)) {
     const std::string text = read_bundle(files_at(path).bundle).descriptor;
     return {path, text, at_place(path, [&] { return parse_descriptor(text); })};
@@ -31,9 +33,25 @@ Descriptor Descriptor::load(const std::string& path) {
     if (bundle_format::has_magic(loaded.text)) {
       throw std::invalid_argument("this is a bundle, and a descriptor is needed");
     }
+    if (names_source(path)) {
+      throw std::invalid_argument(
+          "this is source: give a descriptor, and with --kernel a kernel file that names this one");
+    }
     loaded.graph = parse_descriptor(loaded.text);
     return loaded;
   });
+}
+
+}  // namespace
+
+Descriptor Descriptor::load(const std::string& path, std::span<const std::string> kernel_files) {
+  Descriptor loaded = read_descriptor(path);
+  loaded.kernels = take_snapshots(kernel_files);
+  return loaded;
+}
+
+Translation Descriptor::translate(const Target& target) const {
+  return ks::translate(text, kernels, target);
 }
 
 std::map<std::size_t, std::string> resolve(std::string_view flag, const Assignments& assignments,
@@ -83,6 +101,15 @@ DimValues choose_dims(const Descriptor& descriptor, const Assignments& dims) {
     check_requirements(descriptor.graph, values);
     return values;
   });
+}
+
+DimValues choose_dims(const Descriptor& descriptor, const Assignments& dims, const Target& target) {
+  DimValues wanted = choose_dims(descriptor, dims);
+  if (descriptor.kernels.empty()) return wanted;
+  const Translation translation = descriptor.translate(target);
+  DimValues chosen = dims_to_check_at(translation, wanted);
+  check_requirements(translation.graph, chosen);
+  return chosen;
 }
 
 }  // namespace ks::cli

@@ -14,6 +14,7 @@
 #include "cli/verbs/verbs.h"
 #include "codegen/ir/graph.h"
 #include "runtime/program/dim_solver.h"
+#include "runtime/user/translation.h"
 
 namespace ks::cli {
 
@@ -31,8 +32,11 @@ struct Descriptor {
   std::string path;
   std::string text;
   Graph graph;
+  std::vector<KernelSnapshot> kernels;
 
-  static Descriptor load(const std::string& path);  // A file, or the folder of an export.
+  // From a file, or the folder of an export.
+  static Descriptor load(const std::string& path, std::span<const std::string> kernel_files = {});
+  Translation translate(const Target& target) const;
   const std::string& name() const { return graph.name.empty() ? path : graph.name; }
 };
 
@@ -54,5 +58,7 @@ DimSolver solver_for(const Graph& graph, const Assignments& dims);
 
 // The values given with --dim, and opt for the other dims.
 DimValues choose_dims(const Descriptor& descriptor, const Assignments& dims);
+// The same, unless the user's kernel for this target has files of test data.
+DimValues choose_dims(const Descriptor& descriptor, const Assignments& dims, const Target& target);
 
 }  // namespace ks::cli

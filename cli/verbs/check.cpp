@@ -22,18 +22,54 @@ std::vector<NodeId> result_nodes(const Graph& graph) {
   return nodes;
 }
 
-std::vector<reference::Estimate> expect(const Graph& graph, const Inputs& inputs) {
-  return reference::interpret(graph, inputs.dims, reference::bind_inputs(graph, inputs.tensors),
-                              result_nodes(graph));
+// Empty for generated code.
+std::map<NodeId, Tolerance> tolerances_of(const Specification& specification) {
+  const Graph& graph = specification.graph;
+  std::map<NodeId, Tolerance> tolerances;
+  for (const Step& step : specification.pipeline.steps) {
+    for (std::size_t i = 0; i < step.tolerances.size(); ++i) {
+      const Buffer& buffer = specification.pipeline.buffers[step.bindings[i].buffer];
+      if (buffer.role == Buffer::Role::Input)
+        tolerances[graph.inputs[buffer.index].updated] = step.tolerances[i];
+      if (buffer.role == Buffer::Role::Output)
+        tolerances[graph.outputs[buffer.index].node] = step.tolerances[i];
+    }
+  }
+  return tolerances;
 }
 
-std::vector<Verdict> judge(const Graph& graph, const Inputs& inputs,
-                           const std::vector<HostTensor>& results) {
+std::optional<std::string> compare(const Specification& specification, NodeId node,
+                                   const HostTensor& got, const reference::Estimate& expected) {
+  const std::map<NodeId, Tolerance> tolerances = tolerances_of(specification);
+  const auto found = tolerances.find(node);
+  return reference::mismatch(
+      got, expected, found == tolerances.end() ? std::nullopt : std::optional(found->second));
+}
+
+std::vector<reference::Estimate> expect(const Specification& specification, const Inputs& inputs) {
+  const Graph& graph = specification.graph;
   const std::vector<NodeId> nodes = result_nodes(graph);
-  const std::vector<reference::Estimate> expected = expect(graph, inputs);
+  reference::NodeValues known = reference::bind_inputs(graph, inputs.tensors);
+  known.insert(specification.answers.begin(), specification.answers.end());
+  std::vector<HostTensor> by_default;
+  for (std::size_t k = 0; k < nodes.size(); ++k) {
+    if (!graph.is_declared(nodes[k]) || known.contains(nodes[k])) continue;
+    if (!specification.run_default)
+      throw std::invalid_argument("--check: no ops say what this bundle's results must be");
+    if (by_default.empty()) by_default = specification.run_default(inputs);
+    known[nodes[k]] = by_default[k];
+  }
+  return reference::interpret(graph, inputs.dims, std::move(known), nodes);
+}
+
+std::vector<Verdict> judge(const Specification& specification, const Inputs& inputs,
+                           const std::vector<HostTensor>& results) {
+  const Graph& graph = specification.graph;
+  const std::vector<NodeId> nodes = result_nodes(graph);
+  const std::vector<reference::Estimate> expected = expect(specification, inputs);
   std::vector<Verdict> verdicts(nodes.size());
   for (std::size_t k = 0; k < nodes.size(); ++k) {
-    verdicts[k].mismatch = reference::mismatch(results.at(k), expected[k]);
+    verdicts[k].mismatch = compare(specification, nodes[k], results.at(k), expected[k]);
     if (verdicts[k].mismatch) continue;
     verdicts[k].inconclusive = reference::blindness(graph, nodes[k], expected[k]);
   }
@@ -48,18 +84,24 @@ bool is_undecided(const std::vector<Verdict>& verdicts) {
   return any_has(verdicts, &Verdict::inconclusive) && !any_has(verdicts, &Verdict::mismatch);
 }
 
-void check_on_non_finite(const Graph& graph, const Run& run, Inputs inputs,
+void check_on_non_finite(const Specification& specification, const Run& run, Inputs inputs,
                          std::vector<Verdict>& verdicts) {
+  const Graph& graph = specification.graph;
+  const std::vector<NodeId> nodes = result_nodes(graph);
+  // Only ops say what becomes of a NaN.
+  if (!specification.answers.empty() ||
+      std::ranges::any_of(nodes, [&](NodeId node) { return graph.is_declared(node); }))
+    return;
   if (!reference::add_non_finite_values(graph, inputs.dims, inputs.tensors)) return;
   std::vector<reference::Estimate> expected;
   try {
-    expected = expect(graph, inputs);
+    expected = expect(specification, inputs);
   } catch (const std::invalid_argument&) {
     return;  // A NaN became an index or a divisor.
   }
   const std::vector<HostTensor> results = run(inputs);
   for (std::size_t k = 0; k < verdicts.size(); ++k) {
-    if (const auto wrong = reference::mismatch(results[k], expected[k])) {
+    if (const auto wrong = compare(specification, nodes[k], results[k], expected[k])) {
       verdicts[k].mismatch = "with NaN and infinities among the inputs, " + *wrong;
     }
   }
@@ -88,23 +130,23 @@ std::vector<HostTensor> run_once(const Program& program, const Inputs& inputs) {
   return results;
 }
 
-std::vector<Verdict> check_results(const Graph& graph, const Run& run, Inputs& inputs,
-                                   std::vector<HostTensor>& results) {
-  std::vector<Verdict> verdicts = judge(graph, inputs, results);
+std::vector<Verdict> check_results(const Specification& specification, const Run& run,
+                                   Inputs& inputs, std::vector<HostTensor>& results) {
+  std::vector<Verdict> verdicts = judge(specification, inputs, results);
   for (const auto& reals : std::span(reference::kRealRanges).subspan(1)) {
     if (!is_undecided(verdicts)) break;
     Inputs other = inputs;
-    generate_missing(graph, other, {.reals = reals});
+    generate_missing(specification.graph, other, {.reals = reals});
     if (other.tensors == inputs.tensors) break;
     std::vector<HostTensor> other_results = run(other);
-    std::vector<Verdict> other_verdicts = judge(graph, other, other_results);
+    std::vector<Verdict> other_verdicts = judge(specification, other, other_results);
     if (is_undecided(other_verdicts)) continue;
     inputs = std::move(other);
     results = std::move(other_results);
     verdicts = std::move(other_verdicts);
   }
   if (!any_has(verdicts, &Verdict::mismatch) && !is_undecided(verdicts)) {
-    check_on_non_finite(graph, run, inputs, verdicts);
+    check_on_non_finite(specification, run, inputs, verdicts);
   }
   return verdicts;
 }

@@ -2,15 +2,16 @@
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
-#include <numeric>
+#include <optional>
 
 #include "cli/text/units.h"
 #include "cli/verbs/report.h"
 #include "cli/verbs/settings.h"
-#include "codegen/render/amalgamate.h"
+#include "codegen/user/kernel_file.h"
 #include "runtime/compile/build.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/store/store.h"
+#include "runtime/user/flatten.h"
 
 namespace ks::cli {
 namespace {
@@ -19,7 +20,7 @@ struct Listing {
   std::size_t index = 0;
   std::string_view skeleton;
   Config config;
-  std::string vector_type;
+  RenderedKernel rendered;
   std::string code;
 };
 
@@ -32,19 +33,42 @@ Target target_of(const std::string& arch) {
   return typical_cuda_target(sm);
 }
 
-std::vector<std::size_t> choose_steps(const Pipeline& pipeline, const EmitArguments& arguments) {
+std::string default_arch(const Descriptor& descriptor) {
+  const bool is_for_cpu = descriptor.kernels.size() == 1 &&
+                          parse_kernel_file(descriptor.kernels[0].text).target == Target::Kind::Cpu;
+  return is_for_cpu ? "cpu" : "sm_90";
+}
+
+// Removes the one --kernel that is a number, and so no file.
+std::optional<std::int64_t> take_number(std::vector<std::string>& kernels) {
+  const auto is_number = [](const std::string& word) {
+    return word.find_first_not_of("-0123456789") == std::string::npos;
+  };
+  const auto found = std::ranges::find_if(kernels, is_number);
+  if (found == kernels.end()) return std::nullopt;
+  const std::int64_t number = at_place("--kernel", [&] { return parse_integer(*found); });
+  if (std::erase_if(kernels, is_number) > 1)
+    throw std::invalid_argument("--kernel takes one number");
+  return number;
+}
+
+std::vector<std::size_t> choose_steps(const Pipeline& pipeline,
+                                      std::optional<std::int64_t> number) {
   const auto count = std::ssize(pipeline.steps);
-  if (!arguments.kernel) {
-    std::vector<std::size_t> all(count);
-    std::iota(all.begin(), all.end(), 0);
-    return all;
+  if (!number) {
+    std::vector<std::size_t> steps;
+    for (std::int64_t k = 0; k < count; ++k) {
+      const Step::Role role = pipeline.steps[k].role;
+      if (role == Step::Role::Generated || role == Step::Role::User) steps.push_back(k);
+    }
+    return steps;
   }
-  if (*arguments.kernel < 0 || *arguments.kernel >= count) {
-    throw std::invalid_argument(fmt::format("--kernel {}: there {} {}, counted from 0",
-                                            *arguments.kernel, count == 1 ? "is" : "are",
+  if (*number < 0 || *number >= count) {
+    throw std::invalid_argument(fmt::format("--kernel {}: there {} {}, counted from 0", *number,
+                                            count == 1 ? "is" : "are",
                                             format_count(count, "kernel")));
   }
-  return {static_cast<std::size_t>(*arguments.kernel)};
+  return {static_cast<std::size_t>(*number)};
 }
 
 void check_format(const CommonOptions& common, const std::string& format, const Target& target,
@@ -65,8 +89,8 @@ void check_format(const CommonOptions& common, const std::string& format, const 
 // Replaces each listing's source with its PTX or cubin.
 void compile(std::vector<Listing>& listings, const std::string& format, const Compiler& compiler,
              Store& store) {
-  std::vector<std::string_view> sources;
-  for (const Listing& listing : listings) sources.push_back(listing.code);
+  std::vector<const RenderedKernel*> sources;
+  for (const Listing& listing : listings) sources.push_back(&listing.rendered);
   const Build built = build(compiler, &store, sources);
   for (std::size_t k = 0; k < listings.size(); ++k) {
     listings[k].code = format == "ptx" ? built.binaries[k]->ptx : built.binaries[k]->code;
@@ -86,7 +110,7 @@ Json to_json(const std::vector<Listing>& listings, const std::string& format,
     kernels.push_back({{"index", listing.index},
                        {"skeleton", listing.skeleton},
                        {"config", listing.config},
-                       {"vector_type", listing.vector_type},
+                       {"vector_type", listing.rendered.vector_type},
                        {"code", format == "cubin" ? to_hex(listing.code) : listing.code}});
   }
   return {{"arch", target.is_cuda() ? fmt::format("sm_{}", target.sm) : "cpu"},
@@ -98,7 +122,7 @@ void print(const std::vector<Listing>& listings, const std::string& format) {
   for (const Listing& listing : listings) {
     if (format != "cubin") {
       fmt::print("// Kernel {}: {} over {}, {}\n", listing.index, listing.skeleton,
-                 listing.vector_type, to_string(listing.config));
+                 listing.rendered.vector_type, to_string(listing.config));
     }
     std::fwrite(listing.code.data(), 1, listing.code.size(), stdout);
   }
@@ -107,16 +131,18 @@ void print(const std::vector<Listing>& listings, const std::string& format) {
 }  // namespace
 
 bool emit(const CommonOptions& common, const EmitArguments& arguments) {
-  const Descriptor descriptor = Descriptor::load(arguments.file);
+  std::vector<std::string> kernel_files = arguments.kernels;
+  const std::optional<std::int64_t> number = take_number(kernel_files);
+  const Descriptor descriptor = Descriptor::load(arguments.file, kernel_files);
   const DimValues dims = choose_dims(descriptor, arguments.dims);
-  const Pipeline pipeline = fuse(descriptor.graph);
-  const std::vector<std::size_t> steps = choose_steps(pipeline, arguments);
 
   const bool for_device = arguments.arch.empty() && !common.device.empty();
   const std::shared_ptr<Device> device = for_device ? open_device(common.device) : nullptr;
-  const std::string arch = arguments.arch.empty() ? "sm_90" : arguments.arch;
+  const std::string arch = arguments.arch.empty() ? default_arch(descriptor) : arguments.arch;
   const Target target =
       device ? device->target() : at_place("--arch " + arch, [&] { return target_of(arch); });
+  const Pipeline pipeline = descriptor.translate(target).pipeline;
+  const std::vector<std::size_t> steps = choose_steps(pipeline, number);
   check_format(common, arguments.format, target, steps.size());
 
   const std::shared_ptr<Store> store = Store::open(common.db);
@@ -135,8 +161,8 @@ bool emit(const CommonOptions& common, const EmitArguments& arguments) {
   std::vector<Listing> listings;
   for (std::size_t k = 0; k < steps.size(); ++k) {
     const RenderedKernel rendered = render(problems[k], configs[k]);
-    listings.push_back({steps[k], skeleton_name(problems[k].kernel), configs[k],
-                        rendered.vector_type, amalgamate(rendered.source)});
+    listings.push_back(
+        {steps[k], skeleton_name(problems[k].kernel), configs[k], rendered, listing_of(rendered)});
   }
   if (arguments.format != "source") {
     compile(listings, arguments.format, device ? device->compiler() : *cuda_compiler(target.sm),

@@ -6,11 +6,13 @@
 namespace ks::cli {
 
 bool explain(const CommonOptions& common, const ExplainArguments& arguments) {
-  const Descriptor descriptor = Descriptor::load(arguments.file);
-  const DimValues dims = choose_dims(descriptor, arguments.dims);
+  const Descriptor descriptor = Descriptor::load(arguments.file, arguments.kernels);
+  const std::shared_ptr<Device> opened = open_device(common.device);
+  const DimValues dims = choose_dims(descriptor, arguments.dims, opened->target());
   const std::shared_ptr<Store> store = Store::open(common.db);
-  const Program program(descriptor.text, open_device(common.device),
-                        {.store = store, .frozen = true}, NoConstants());
+  const Program program(descriptor.text, opened,
+                        {.store = store, .frozen = true, .kernels = descriptor.kernels},
+                        NoConstants());
   const DeviceInfo& device = program.device().info();
   const Explanation explanation = examine(program, dims, store->jobs());
 
@@ -24,7 +26,7 @@ bool explain(const CommonOptions& common, const ExplainArguments& arguments) {
     print_line(headline(descriptor, device, dims), Style::Bold);
     print(descriptor.graph, explanation);
   }
-  return true;
+  return explanation.fault.empty();
 }
 
 }  // namespace ks::cli

@@ -8,6 +8,7 @@
 #include "codegen/descriptor/json.h"
 #include "codegen/descriptor/spelling.h"
 #include "codegen/reference/strided.h"
+#include "codegen/user/user_kernel.h"
 #include "runtime/program/call_checks.h"
 #include "runtime/program/footprint.h"
 
@@ -171,6 +172,19 @@ Inputs gather_inputs(const Descriptor& descriptor, const Assignments& files,
 
   inputs.tensors.resize(graph.inputs.size());
   for (auto& [index, tensor] : given) inputs.tensors[index] = std::move(tensor);
+  generate_missing(graph, inputs, {});
+  return inputs;
+}
+
+Inputs inputs_of(const UserKernel& kernel, const Graph& graph) {
+  Inputs inputs{.tensors = std::vector<HostTensor>(graph.inputs.size()), .dims = *kernel.data_dims};
+  for (const UserKernel::Tensor& tensor : kernel.tensors) {
+    if (!tensor.input) continue;
+    const auto k =
+        std::ranges::find(graph.inputs, tensor.name, &Input::name) - graph.inputs.begin();
+    inputs.tensors[k] = *tensor.input;
+    inputs.files[k] = kernel.file.inputs.at(tensor.name);
+  }
   generate_missing(graph, inputs, {});
   return inputs;
 }

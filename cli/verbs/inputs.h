@@ -19,6 +19,9 @@ struct Inputs {
 Inputs gather_inputs(const Descriptor& descriptor, const Assignments& files,
                      const Assignments& dims);
 
+// Those of a user's kernel's files, which must have some, and generated ones for the rest.
+Inputs inputs_of(const UserKernel& kernel, const Graph& graph);
+
 // Sets the tensors that come from no file.
 void generate_missing(const Graph& graph, Inputs& inputs, const reference::InputOptions& options);
 

@@ -8,15 +8,17 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "cli/io/npy.h"
+#include "cli/io/files.h"
 #include "cli/io/tensor_file.h"
 #include "cli/text/terminal.h"
 #include "cli/text/units.h"
 #include "cli/verbs/check.h"
 #include "cli/verbs/report.h"
 #include "codegen/descriptor/descriptor.h"
+#include "codegen/user/user_kernel.h"
 #include "runtime/bundle/export_folder.h"
 #include "runtime/bundle/format.h"
+#include "runtime/files/npy.h"
 #include "runtime/program/staging.h"
 #include "runtime/support/system.h"
 
@@ -39,6 +41,8 @@ struct Outcome {
   ProgramCounters counters;
   double start_seconds = 0;
   bool checked = false;
+  reference::NodeValues answers;    // From the files of a user's kernel.
+  std::optional<bool> is_fallback;  // Set if there is a user's kernel, for any target.
 
   bool is_right() const {
     return std::ranges::none_of(
@@ -124,13 +128,29 @@ std::vector<Result> plan_results(const Graph& graph, const Assignments& files) {
   return results;
 }
 
-void compute(const CommonOptions& common, const Descriptor& descriptor,
-             const std::optional<Shipped>& shipped, Outcome& outcome) {
-  const std::shared_ptr<Device> device = open_device(common.device);
+// Returns whether the user's kernel for this target has any.
+bool take_test_data(const Descriptor& descriptor, const Target& target, Outcome& outcome) {
+  if (descriptor.kernels.empty()) return false;
+  const Pipeline pipeline = descriptor.translate(target).pipeline;
+  const UserKernel* const kernel = user_kernel_of(pipeline);
+  if (!kernel || !kernel->data_dims) return false;
+  outcome.inputs = inputs_of(*kernel, descriptor.graph);
+  const Step& step = *std::ranges::find(pipeline.steps, Step::Role::User, &Step::role);
+  for (std::size_t i = 0; i < step.bindings.size(); ++i) {
+    if (const auto& answer = kernel->tensors[i].answer)
+      outcome.answers[step.bindings[i].after] = *answer;
+  }
+  return true;
+}
+
+void compute(const CommonOptions& common, const std::shared_ptr<Device>& device,
+             const Descriptor& descriptor, const std::optional<Shipped>& shipped,
+             Outcome& outcome) {
+  const ProgramOptions options{.store = shipped ? nullptr : Store::open(common.db),
+                               .kernels = descriptor.kernels};
   const auto program_for = [&](const Inputs& inputs) {
     ConstantValues constants = constants_among(descriptor.graph, inputs.tensors);
-    if (!shipped)
-      return Program(descriptor.text, device, {.store = Store::open(common.db)}, constants);
+    if (!shipped) return Program(descriptor.text, device, options, constants);
     if (shipped->weights) map_weights(*shipped->weights, shipped->bundle.graph, constants);
     return at_place(descriptor.path,
                     [&] { return load_bundle(shipped->bundle, device, constants); });
@@ -143,13 +163,30 @@ void compute(const CommonOptions& common, const Descriptor& descriptor,
   std::vector<HostTensor> tensors = run_once(program, outcome.inputs);
   outcome.device = device->info();
   outcome.counters = program.counters();
+  const std::vector<Step>& steps = program.pipeline().steps;
+  const bool has_user_step = std::ranges::count(steps, Step::Role::User, &Step::role) > 0;
+  if (has_user_step || !descriptor.kernels.empty())
+    outcome.is_fallback = !has_user_step || outcome.counters.fallbacks > 0;
   std::vector<Verdict> verdicts(tensors.size());
   const Run run_again = [&](const Inputs& inputs) {
     return constants_of(program.graph()).empty() ? run_once(program, inputs)
                                                  : run_once(program_for(inputs), inputs);
   };
-  if (outcome.checked)
-    verdicts = check_results(descriptor.graph, run_again, outcome.inputs, tensors);
+  const Run run_default = [&](const Inputs& inputs) {
+    ProgramOptions untuned = options;
+    untuned.frozen = true;
+    untuned.force = [](std::size_t, const Problem& problem, const Config&) {
+      return default_config(problem);
+    };
+    return run_once(Program(descriptor.text, device, untuned,
+                            constants_among(descriptor.graph, inputs.tensors)),
+                    inputs);
+  };
+  if (outcome.checked) {
+    const Specification specification{descriptor.graph, program.pipeline(), outcome.answers,
+                                      shipped ? nullptr : run_default};
+    verdicts = check_results(specification, run_again, outcome.inputs, tensors);
+  }
   for (std::size_t k = 0; k < outcome.results.size(); ++k) {
     outcome.results[k].tensor = std::move(tensors.at(k));
     outcome.results[k].verdict = std::move(verdicts.at(k));
@@ -160,7 +197,8 @@ void compute(const CommonOptions& common, const Descriptor& descriptor,
 void save(const std::vector<Result>& results) {
   std::list<OutputFile> files;
   for (const Result& result : results) {
-    if (!result.file.empty()) write_npy(files.emplace_back(result.file), result.tensor);
+    if (result.file.empty()) continue;
+    write_npy(result.tensor, std::bind_front(&OutputFile::write, &files.emplace_back(result.file)));
   }
   for (OutputFile& file : files) file.commit();
 }
@@ -184,6 +222,7 @@ Json to_json(const Descriptor& descriptor, const Outcome& outcome) {
                {"tuned", outcome.counters.tuned},
                {"start_seconds", outcome.start_seconds},
                {"outputs", outputs}};
+  if (outcome.is_fallback) json["fallback"] = *outcome.is_fallback;
   if (outcome.checked) json["check"] = outcome.is_right() ? "passed" : "failed";
   return json;
 }
@@ -210,6 +249,9 @@ void print(const Descriptor& descriptor, const Outcome& outcome) {
       "{}, {} tuned. Ready in {}, with {} and {}.", format_count(counters.kernels, "kernel"),
       counters.tuned, format_seconds(outcome.start_seconds),
       format_count(counters.compiles, "compile"), format_count(counters.cache_hits, "cache hit")));
+  if (outcome.is_fallback.value_or(false))
+    print_line(
+        "Generated code ran: your kernel is for another target, or this call fails its guards.");
   if (outcome.checked && outcome.is_right()) {
     print_line("The results match the reference.", Style::Good);
   }
@@ -231,19 +273,24 @@ void print(const Descriptor& descriptor, const Outcome& outcome) {
 bool run(const CommonOptions& common, const RunArguments& arguments) {
   std::optional<Shipped> shipped;
   if (is_bundle(arguments.file)) {
+    if (!arguments.kernels.empty())
+      throw std::invalid_argument("--kernel: a bundle holds its kernels, so give this to `export`");
     const BundleFiles files = files_at(arguments.file);
     shipped = {read_bundle(files.bundle), files.weights};
   }
-  Descriptor descriptor =
-      shipped ? descriptor_in(*shipped, arguments) : Descriptor::load(arguments.file);
+  Descriptor descriptor = shipped ? descriptor_in(*shipped, arguments)
+                                  : Descriptor::load(arguments.file, arguments.kernels);
   Outcome outcome{.checked = arguments.check};
   outcome.results = plan_results(descriptor.graph, arguments.outputs);
   const Assignments files = shipped && shipped->weights
                                 ? input_files(arguments, *shipped->weights, descriptor.graph)
                                 : arguments.inputs;
-  outcome.inputs = gather_inputs(descriptor, files, arguments.dims);
+  const std::shared_ptr<Device> device = open_device(common.device);
+  if (!files.empty() || !arguments.dims.empty() ||
+      !take_test_data(descriptor, device->target(), outcome))
+    outcome.inputs = gather_inputs(descriptor, files, arguments.dims);
 
-  compute(common, descriptor, shipped, outcome);
+  compute(common, device, descriptor, shipped, outcome);
   save(outcome.results);
 
   common.json ? print_json(to_json(descriptor, outcome)) : print(descriptor, outcome);

@@ -55,7 +55,7 @@ void apply(const Config& changes, const Problem& problem, Config& config) {
   }
 
   const std::string objection = objection_to(problem, config);
-  if (objection.empty()) return;
+  if (objection.empty() || changes.empty()) return;
   std::string message = fmt::format("--set: {} is not legal: {}", to_string(config), objection);
   for (Parameter& parameter : space_for(problem, config)) {
     std::erase_if(parameter.values, [&](std::int64_t value) {

@@ -25,6 +25,10 @@ void check_usage(const TuneArguments& arguments) {
   if (!arguments.pending) {
     if (arguments.files.empty()) throw std::invalid_argument("FILE or --pending is required");
     if (arguments.retry) throw std::invalid_argument("--retry needs --pending");
+    if (arguments.files.size() > 1 && !arguments.kernels.empty())
+      throw std::invalid_argument("--kernel goes with one FILE");
+  } else if (!arguments.kernels.empty()) {
+    throw std::invalid_argument("--pending takes no --kernel, since each job holds its own");
   } else if (!arguments.files.empty() || !arguments.dims.empty() || !arguments.server.empty()) {
     throw std::invalid_argument("--pending takes no FILE, --dim or --server");
   }
@@ -49,7 +53,8 @@ TuneReport search(const CommonOptions& common, const Task& task, const DeviceInf
                             .store = common.db,
                             .dims = task.dims,
                             .budget_seconds = seconds,
-                            .on_progress = on_progress};
+                            .on_progress = on_progress,
+                            .kernels = task.descriptor.kernels};
   return server ? server->tune(task.descriptor.text, options)
                 : ks::tune(task.descriptor.text, options);
 }
@@ -78,7 +83,7 @@ bool tune(const CommonOptions& common, const TuneArguments& arguments) {
 
   std::vector<Task> tasks;
   for (const std::string& file : arguments.files) {
-    Task& task = tasks.emplace_back(Task{.descriptor = Descriptor::load(file)});
+    Task& task = tasks.emplace_back(Task{.descriptor = Descriptor::load(file, arguments.kernels)});
     task.dims = choose_dims(task.descriptor, arguments.dims);
   }
   const SharedWorker shared_worker;
@@ -91,7 +96,8 @@ bool tune(const CommonOptions& common, const TuneArguments& arguments) {
   bool all_tuned = true;
   double spent = 0;
   for (std::size_t k = 0; k < tasks.size(); ++k) {
-    const Task& task = tasks[k];
+    Task& task = tasks[k];
+    task.dims = choose_dims(task.descriptor, arguments.dims, device.target);
     if (!common.json) print_line(headline(task.descriptor, device, task.dims), Style::Bold);
     // What one file leaves unspent goes to those after it.
     const double share = std::max(budget - spent, 1e-3) / static_cast<double>(tasks.size() - k);

@@ -7,6 +7,7 @@ namespace ks::cli {
 struct TuneArguments {
   std::vector<std::string> files;
   Assignments dims;
+  std::vector<std::string> kernels;
   std::string budget;  // Empty for the default.
   std::string server;
   bool pending = false;

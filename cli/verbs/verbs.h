@@ -3,7 +3,6 @@
 // The verbs of the `kernsmith` command (docs/command.md). Each prints its result and says whether
 // it succeeded. Bad input throws std::invalid_argument.
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +21,7 @@ struct RunArguments {
   Assignments inputs;
   Assignments outputs;
   Assignments dims;
+  std::vector<std::string> kernels;
   bool check = false;
 };
 bool run(const CommonOptions& common, const RunArguments& arguments);
@@ -32,13 +32,14 @@ struct EmitArguments {
   std::string format = "source";
   Assignments settings;
   Assignments dims;
-  std::optional<int> kernel;
+  std::vector<std::string> kernels;  // Kernel files, and at most one number.
 };
 bool emit(const CommonOptions& common, const EmitArguments& arguments);
 
 struct ExplainArguments {
   std::string file;
   Assignments dims;
+  std::vector<std::string> kernels;
 };
 bool explain(const CommonOptions& common, const ExplainArguments& arguments);
 

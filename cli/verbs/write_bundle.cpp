@@ -61,7 +61,7 @@ Contents contents_of(const Bundle::Code& code, const Destination& destination) {
 }  // namespace
 
 bool export_bundle(const CommonOptions& common, const BundleArguments& arguments) {
-  const Descriptor descriptor = Descriptor::load(arguments.file);
+  const Descriptor descriptor = Descriptor::load(arguments.file, arguments.kernels);
   if (is_file(arguments.file + "/" + kExportedBundle)) {
     throw std::invalid_argument(arguments.file +
                                 ": this is an export: make it again with `kernsmith.export`");
@@ -71,7 +71,7 @@ bool export_bundle(const CommonOptions& common, const BundleArguments& arguments
   const std::vector<Destination> destinations =
       destinations_named(arguments.architectures, common.device, *store);
 
-  const Bundle bundle = make_bundle(descriptor.text, destinations, store);
+  const Bundle bundle = make_bundle(descriptor.text, destinations, store, descriptor.kernels);
   const std::string bytes = write_bundle(bundle);
   OutputFile file(path);
   file.write(std::as_bytes(std::span(bytes)));

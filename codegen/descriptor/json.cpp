@@ -28,6 +28,39 @@ std::string describe(const Json& json) {
   return fmt::format("{:#}", json.scalar.real());
 }
 
+void append_string(std::string& text, std::string_view value) {
+  text += '"';
+  for (const char c : value) {
+    const bool is_plain = static_cast<unsigned char>(c) >= ' ' && c != '"' && c != '\\';
+    text += is_plain ? std::string(1, c) : fmt::format("\\u{:04x}", int{c});
+  }
+  text += '"';
+}
+
+void append_json(std::string& text, const Json& json) {
+  const bool is_object = json.kind == Json::Kind::Object;
+  if (json.kind == Json::Kind::String) {
+    append_string(text, json.text);
+  } else if (is_object || json.kind == Json::Kind::List) {
+    text += is_object ? '{' : '[';
+    for (const Json& item : json.items) {
+      if (&item != json.items.data()) text += ',';
+      if (is_object) {
+        append_string(text, item.key);
+        text += ':';
+      }
+      append_json(text, item);
+    }
+    text += is_object ? '}' : ']';
+  } else if (json.scalar.dtype() == DType::UInt64) {
+    text += std::to_string(json.scalar.bits());
+  } else {
+    // Seventeen digits are enough for any double, and no library prints them differently.
+    const bool is_real = json.scalar.dtype() == DType::Float64;
+    text += is_real ? fmt::format("{:.16e}", json.scalar.real()) : describe(json);
+  }
+}
+
 }  // namespace
 
 std::string member_path(std::string_view path, std::string_view key) {
@@ -40,8 +73,14 @@ std::string member_path(std::string_view path, std::string_view key) {
   return fmt::format("{}{}{}", path, path.empty() ? "" : ".", key);
 }
 
+std::string Cursor::text() const {
+  std::string text;
+  append_json(text, *json_);
+  return text;
+}
+
 void Cursor::fail(std::string_view cause) const {
-  throw PlacedError(fmt::format("{}: {}", path_.empty() ? "descriptor" : path_, cause));
+  throw PlacedError(fmt::format("{}{}", path_.empty() ? kRootName : path_ + ": ", cause));
 }
 
 void Cursor::fail_type(std::string_view expected) const {

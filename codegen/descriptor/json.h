@@ -46,6 +46,7 @@ class Cursor {
 
   const std::string& path() const { return path_; }
   const std::string& key() const { return json_->key; }
+  std::string text() const;  // As JSON, the same however it was spaced.
   [[noreturn]] void fail(std::string_view cause) const;
   [[noreturn]] void fail_type(std::string_view expected) const;
 
@@ -85,5 +86,17 @@ class Cursor {
 };
 
 std::string member_path(std::string_view path, std::string_view key);
+
+// What errors call the whole document.
+inline constexpr std::string_view kRootName = "descriptor: ";
+
+// Runs `read`, on a document that is no descriptor.
+template <class Read>
+auto without_root_name(const Read& read) try {
+  return read();
+} catch (const std::invalid_argument& error) {
+  if (!std::string_view(error.what()).starts_with(kRootName)) throw;
+  throw std::invalid_argument(error.what() + kRootName.size());
+}
 
 }  // namespace ks::descriptor

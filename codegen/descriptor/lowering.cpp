@@ -31,6 +31,10 @@ void remove_unused_nodes(Graph& graph) {
     roots.push_back(&input.node);
     if (input.updated != kNoNode) roots.push_back(&input.updated);
   }
+  for (Callee& callee : graph.callees) {
+    for (Output& input : callee.inputs) roots.push_back(&input.node);
+    for (Output& output : callee.outputs) roots.push_back(&output.node);
+  }
   std::vector<bool> used(graph.nodes.size());
   for (const NodeId* root : roots) used[*root] = true;
   for (std::size_t id = used.size(); id-- > 0;) {

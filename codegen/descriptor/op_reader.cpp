@@ -104,7 +104,7 @@ bool only_moves_bits(const Node& node) {
     case NodeKind::Fill:
       return node.value.bits() == 0;
     case NodeKind::Map:
-      return node.op == Op::Bitcast || node.op == Op::Where;
+      return node.op == Op::Bitcast || node.op == Op::Where || node.op == Op::Copy;
     case NodeKind::Scatter:
       return node.op == Op::Copy;
     default:

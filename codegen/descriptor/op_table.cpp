@@ -21,6 +21,7 @@ OpTable::OpTable() {
   add_indexing(*this);
   add_rearranging(*this);
   add_bit_fields(*this);
+  add_calls(*this);
   add_remaining_primitives(*this);
 }
 

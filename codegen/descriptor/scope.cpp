@@ -23,6 +23,12 @@ std::vector<std::string_view> names_in(const Maps&... maps) {
 
 }  // namespace
 
+void Scope::Inner::exchange() {
+  scope_.dims_.swap(outer_.dims);
+  scope_.tensors_.swap(outer_.tensors);
+  scope_.is_within_call_ = !scope_.is_within_call_;
+}
+
 void Scope::check_new_name(const Cursor& place, const std::string& name) const {
   if (name.empty()) place.fail("a name cannot be empty");
   if (name == "inf" || name == "-inf" || name == "nan") {

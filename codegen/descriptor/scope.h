@@ -11,6 +11,27 @@ namespace ks::descriptor {
 // The names of a descriptor's dims and tensors, and the readers of the JSON that mentions them.
 class Scope {
  public:
+  struct Names {
+    std::unordered_map<std::string, Expr> dims;
+    std::unordered_map<std::string, Tensor> tensors;
+  };
+
+  // While it lives, a called descriptor's names take the place of the scope's.
+  class Inner {
+   public:
+    Inner(Scope& scope, Names names) : scope_(scope), outer_(std::move(names)) { exchange(); }
+    Inner(const Inner&) = delete;
+    Inner& operator=(const Inner&) = delete;
+    ~Inner() { exchange(); }
+
+   private:
+    void exchange();
+
+    Scope& scope_;
+    Names outer_;
+  };
+
+  bool is_within_call() const { return is_within_call_; }
   Lowering& lowering() { return lowering_; }
   Memory& memory() { return memory_; }
 
@@ -35,6 +56,7 @@ class Scope {
   Memory memory_;
   std::unordered_map<std::string, Expr> dims_;
   std::unordered_map<std::string, Tensor> tensors_;
+  bool is_within_call_ = false;
 };
 
 }  // namespace ks::descriptor

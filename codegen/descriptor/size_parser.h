@@ -16,4 +16,8 @@ bool is_identifier(std::string_view text);
 using FindDim = std::function<Expr(const std::string& name)>;
 Expr parse_size(std::string_view text, const FindDim& find_dim, Lowering& lowering);
 
+// The same with comparisons, `and`, `or` and `not`, which give 1 or 0, for a user's kernel. A
+// divisor that varies counts as 1 where it is less.
+Expr parse_formula(std::string_view text, const FindDim& find_name);
+
 }  // namespace ks::descriptor

@@ -66,7 +66,8 @@ Value Tensor::read_fresh_storage() const {
 }
 
 void Tensor::write(Value value) const {
-  if (storage_->root->read_only) reject("a shape tensor cannot be updated");
+  if (storage_->root->read_only)
+    reject("a shape tensor cannot be updated, nor a called descriptor's input");
   if (element_count(shape()) == 0) return;
   read();
   const DimValues& typical = value.lowering().typical_dims();

@@ -1,7 +1,10 @@
 #include "codegen/fusion/pipeline.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
+#include <stdexcept>
 #include <unordered_map>
 
 #include "codegen/fusion/in_place.h"
@@ -9,10 +12,21 @@
 #include "codegen/fusion/repacking.h"
 #include "codegen/fusion/siblings.h"
 #include "codegen/fusion/signature.h"
+#include "codegen/fusion/stages.h"
 #include "codegen/fusion/workspace.h"
 
 namespace ks {
 namespace {
+
+void refuse_declared_results(const Graph& graph) {
+  const auto check = [&](const std::string& name, NodeId node) {
+    if (node == kNoNode || !graph.is_declared(node)) return;
+    throw std::invalid_argument(
+        fmt::format("no op computes '{}', so it needs a kernel file for this device", name));
+  };
+  for (const Input& input : graph.inputs) check(input.name, input.updated);
+  for (const Output& output : graph.outputs) check(output.name, output.node);
+}
 
 // Forgets the products whose results nothing needs.
 void drop_unused_sums(Kernel& kernel) {
@@ -141,6 +155,8 @@ class Assembler {
 }  // namespace
 
 Pipeline fuse(const Graph& graph) {
+  refuse_declared_results(graph);
+  if (!graph.callees.empty()) return fuse_in_stages(graph);
   const Work work(graph);
   std::vector<Group> groups = group_tasks(work);
   Assembler assembler(work, update_in_place(work, groups));

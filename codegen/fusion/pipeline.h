@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/ir/graph.h"
+#include "codegen/ir/tolerance.h"
 
 namespace ks {
 
@@ -33,6 +34,13 @@ struct Binding {
 };
 
 struct Step {
+  enum class Role : std::uint8_t {
+    Generated,
+    Zeroing,   // Clears a result that the user's kernel after it adds to. It is never tuned.
+    User,      // A user's kernel. Its variants with no launch decline a call.
+    Fallback,  // Runs only in calls that the user's kernel before it declines.
+  };
+
   std::shared_ptr<const Kernel> kernel;  // Steps that do the same work share one.
   // The kernel with all names erased. Steps with equal signatures can share a config.
   std::string signature;
@@ -40,6 +48,8 @@ struct Step {
   std::vector<std::string> faults;  // The message for each fault that the kernel can report.
   std::vector<int> origins;         // The descriptor's ops that it computes, ascending.
   std::string boundary;  // Why it is not part of an earlier step. Empty if it reads none's result.
+  Role role = Role::Generated;
+  std::vector<Tolerance> tolerances;  // By binding, for a user's kernel.
 };
 
 // A graph as kernels that run one after another.
@@ -56,6 +66,7 @@ struct Pipeline {
 };
 
 // The result holds for any target, provided that no buffer that it writes overlaps another.
+// Throws std::invalid_argument for a graph with a declared result.
 Pipeline fuse(const Graph& graph);
 
 }  // namespace ks

@@ -94,6 +94,15 @@ struct Origin {
   std::string out;
 };
 
+// A descriptor that another calls. Its ops are among the caller's, between boundaries: nodes that
+// copy their operand, and that no fusion crosses.
+struct Callee {
+  std::string name;
+  std::string descriptor;
+  std::vector<Expr> dims;               // The value of each of its own.
+  std::vector<Output> inputs, outputs;  // The boundaries.
+};
+
 struct Graph {
   std::string name;
   std::vector<Dim> dims;
@@ -102,8 +111,18 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<Requirement> requirements;
   std::vector<Origin> origins;
+  std::vector<Callee> callees;
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
+
+  // Whether it is a result that no op computes, and only a user's kernel can.
+  bool is_declared(NodeId id) const {
+    if (nodes[id].kind != NodeKind::Input) return false;
+    for (const Input& input : inputs) {
+      if (input.node == id) return false;
+    }
+    return true;
+  }
 
   DimValues opt_dims() const {
     DimValues values;

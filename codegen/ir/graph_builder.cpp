@@ -102,6 +102,12 @@ NodeId GraphBuilder::map(Op op, std::vector<NodeId> operands) {
                  .op = op});
 }
 
+NodeId GraphBuilder::boundary(NodeId source) {
+  const Node& from = graph_[source];
+  return append(
+      {.kind = NodeKind::Map, .dtype = from.dtype, .shape = from.shape, .operands = {source}});
+}
+
 NodeId GraphBuilder::cast(NodeId source, DType dtype) {
   const DType from = graph_[source].dtype;
   if (from == dtype) return source;

@@ -28,6 +28,7 @@ class GraphBuilder {
   NodeId iota(Expr value, Shape shape);
 
   NodeId map(Op op, std::vector<NodeId> operands);
+  NodeId boundary(NodeId source);              // See Callee. It is always a new node.
   NodeId cast(NodeId source, DType dtype);     // Through float32, where a storage type needs it.
   NodeId bitcast(NodeId source, DType dtype);  // To a type of the same size.
 

@@ -13,6 +13,8 @@
 
 namespace ks {
 
+struct UserKernel;
+
 // Which of a kernel's axes its packets lie along. Each skeleton walks `line_axes` one position at a
 // time, and `lane_axes` a packet at a time.
 enum class Skeleton : std::uint8_t {
@@ -88,7 +90,7 @@ struct Attention {
   bool causal = false;
 };
 
-// Fused work for any target. It holds no names, and so no user's text can reach generated source.
+// Fused work for any target. It holds no names, so no descriptor's text can reach generated source.
 struct Kernel {
   Shape shape;  // The domain.
   Skeleton skeleton = Skeleton::Map;
@@ -106,6 +108,8 @@ struct Kernel {
   // Products with the same left factor and other domains, which run beside this one. They have its
   // buffers, and their faults follow its own.
   std::vector<Kernel> siblings;
+  // With this it has only buffers, and as its shape those of the descriptor's dims that vary.
+  std::shared_ptr<const UserKernel> user;
 
   std::vector<const Kernel*> members() const;  // Itself, and then its siblings.
   std::vector<const Factor*> factors() const;  // Of the product or the attention.

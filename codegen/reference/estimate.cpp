@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "codegen/reference/ranking.h"
@@ -42,9 +44,35 @@ std::string element_text(const Ranking& ranking, const Element& element) {
       value_text(ranking.dtype(), ranking.bits(interval.high)), interval.nan ? ", or nan" : "");
 }
 
+// Of a sample of the elements that are finite and not zero.
+double median_size(const HostTensor& values) {
+  constexpr std::int64_t kSample = 4096;
+  std::vector<double> sizes;
+  // An odd step does not stay in one column.
+  for (std::int64_t i = 0; i < values.size(); i += values.size() / kSample | 1) {
+    const double size = std::abs(values.get(i).real());
+    if (size > 0 && std::isfinite(size)) sizes.push_back(size);
+  }
+  if (sizes.empty()) return 0;
+  const auto middle = sizes.begin() + std::ssize(sizes) / 2;
+  std::ranges::nth_element(sizes, middle);
+  return *middle;
+}
+
+bool is_near(Scalar got, Scalar wanted, double absolute, double relative) {
+  // A double cannot tell all 64-bit integers apart.
+  const auto exactly = [](Scalar value) -> long double {
+    if (is_floating(value.dtype())) return value.real();
+    return is_a(value.dtype(), kSigned) ? static_cast<long double>(value.integer()) : value.bits();
+  };
+  return std::isfinite(exactly(wanted)) &&
+         std::abs(exactly(got) - exactly(wanted)) <= absolute + relative * std::abs(wanted.real());
+}
+
 }  // namespace
 
-std::optional<std::string> mismatch(const HostTensor& got, const Estimate& expected) {
+std::optional<std::string> mismatch(const HostTensor& got, const Estimate& expected,
+                                    const std::optional<Tolerance>& tolerance) {
   const HostTensor& value = expected.value;
   if (got.dtype != value.dtype || got.shape != value.shape) {
     return fmt::format("got {}{}, expected {}{}", name_of(got.dtype), list_text(got.shape),
@@ -59,12 +87,16 @@ std::optional<std::string> mismatch(const HostTensor& got, const Estimate& expec
   const auto got_bits = [&](std::int64_t i) {
     return load_bits(got.bytes.data(), ranking.bytes(), i);
   };
+  const double absolute = !tolerance            ? 0
+                          : tolerance->absolute ? *tolerance->absolute
+                                                : tolerance->relative * median_size(value);
   std::int64_t first = 0;
   std::int64_t wrong = 0;
   for (std::int64_t i = got.size(); i-- > 0;) {
     const Interval seen = ranking.point(got_bits(i));
     const Interval allowed = ranking.get(expected, i).interval;
     if (seen.nan ? allowed.nan : allowed.contains(seen.low)) continue;
+    if (tolerance && is_near(got.get(i), value.get(i), absolute, tolerance->relative)) continue;
     first = i;
     ++wrong;
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "codegen/ir/host_tensor.h"
+#include "codegen/ir/tolerance.h"
 #include "codegen/reference/interval.h"
 
 namespace ks::reference {
@@ -18,7 +19,9 @@ struct Estimate {
 };
 
 // Nothing if `got` is right. Otherwise the first wrong element, and how many are wrong. An exact
-// element must match bit for bit, except that any NaN matches any other.
-std::optional<std::string> mismatch(const HostTensor& got, const Estimate& expected);
+// element must match bit for bit, except that any NaN matches any other. With a tolerance, one
+// that is near enough to the reference's value is right too.
+std::optional<std::string> mismatch(const HostTensor& got, const Estimate& expected,
+                                    const std::optional<Tolerance>& tolerance = std::nullopt);
 
 }  // namespace ks::reference

@@ -11,6 +11,7 @@ namespace ks {
 std::uint64_t KernelArgument::slot_at(const DimValues& dims) const {
   const std::int64_t size = value.evaluate(dims);
   if (kind == Kind::Float32) return std::bit_cast<std::uint32_t>(static_cast<float>(size));
+  if (kind == Kind::Float64) return std::bit_cast<std::uint64_t>(static_cast<double>(size));
   if (kind == Kind::Int32 && !std::in_range<std::int32_t>(size))
     throw std::invalid_argument(fmt::format("a kernel's int32 argument cannot be {}", size));
   return size;

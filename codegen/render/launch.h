@@ -40,6 +40,7 @@ struct KernelArgument {
     Int64,
     Int32,
     Float32,
+    Float64,
     Binding,  // The address of Step::bindings[value].
     Scratch,  // The address of uninitialised memory that lasts through the step's launches.
     // To report its fault k, a kernel stores `first fault + k` in the int32 at the fault word.

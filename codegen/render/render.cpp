@@ -9,6 +9,8 @@
 #include "codegen/render/legality.h"
 #include "codegen/skeletons/products/parts.h"
 #include "codegen/skeletons/products/schedules.h"
+#include "codegen/user/user_kernel.h"
+#include "codegen/user/user_schedule.h"
 
 namespace ks {
 namespace {
@@ -18,6 +20,7 @@ constexpr std::size_t kAll = 64;
 std::vector<const SkeletonRules*> schedules_for(const Problem& problem, Variant variant,
                                                 std::size_t most) {
   const Kernel& kernel = problem.kernel;
+  if (kernel.user) return {&kUserRules};
   if (kernel.product || kernel.attention) return product_schedules(problem, variant, most);
   if (kernel.skeleton == Skeleton::Repack) return {&kRepackRules};
   if (kernel.skeleton == Skeleton::Map) return {&kMapRules};
@@ -110,6 +113,15 @@ Chosen choose_for_part(const Problem& part, const Config& config, Variant varian
   return {&rules, default_of(part, rules, variant)};
 }
 
+std::int64_t bytes_of_buffers(const Problem& problem) {
+  std::int64_t total = 0;
+  for (const KernelBuffer& buffer : problem.kernel.buffers) {
+    const std::int64_t elements = std::max<std::int64_t>(buffer.size.evaluate(problem.sizes), 0);
+    total += elements * size_of(buffer.dtype) * (buffer.read + buffer.written);
+  }
+  return total;
+}
+
 RenderedKernel render_variant(const Problem& problem, const SkeletonRules& rules,
                               const Config& config, Variant variant) {
   KernelWriter writer(problem, variant);
@@ -126,6 +138,7 @@ RenderedKernel render_variant(const Problem& problem, const SkeletonRules& rules
 }  // namespace
 
 std::string_view skeleton_name(const Kernel& kernel) {
+  if (kernel.user) return "user";
   if (kernel.product) return "product";
   if (kernel.attention) return "attention";
   if (kernel.skeleton == Skeleton::Repack) return "repack";
@@ -141,8 +154,14 @@ std::vector<int> dims_of(const Kernel& kernel) {
   return ids;
 }
 
+std::vector<Expr> bucket_sizes(const Kernel& kernel) {
+  if (!kernel.user) return dim_variables(kernel);
+  return kernel.user->data_dims ? Shape() : kernel.shape;
+}
+
 std::int64_t bytes_moved(const Problem& problem) {
   const Kernel& kernel = problem.kernel;
+  if (kernel.user) return bytes_of_buffers(problem);
   std::map<std::pair<int, bool>, double> by_buffer_and_direction;
   for (const Kernel* member : kernel.members()) {
     for (const Access& access : member->accesses()) {
@@ -202,17 +221,25 @@ std::string objection_to(const Problem& problem, const Config& config) {
   return objection_by(problem, match(problem, config), config);
 }
 
+std::string objection_to_rendering(const Problem& problem, const Config& config) {
+  const auto& user = problem.kernel.user;
+  return user ? objection_to_values(user->file.space, config) : objection_to(problem, config);
+}
+
 RenderedKernel render(const Problem& problem, const Config& config) {
   const Match found = match(problem, config);
-  const std::string objection = objection_by(problem, found, config);
+  const std::string objection = problem.kernel.user ? objection_to_values(found.space, config)
+                                                    : objection_by(problem, found, config);
   if (found.rules == nullptr || !objection.empty()) {
     throw std::invalid_argument(
         fmt::format("config '{}' is not legal: {}", to_string(config), objection));
   }
+  if (problem.kernel.user) return render_user(problem, config);
   return render_variant(problem, *found.rules, config, Variant::Guarded);
 }
 
 RenderedKernel render_general(const Problem& problem) {
+  if (problem.kernel.user) return render_user_general(problem);
   const SkeletonRules& rules = default_rules(problem, Variant::General);
   return render_variant(problem, rules, default_of(problem, rules, Variant::General),
                         Variant::General);

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,6 +16,8 @@
 #include "codegen/render/target.h"
 
 namespace ks {
+
+struct UserUnit;
 
 // A kernel, and the device and sizes that it should be fast on.
 struct Problem {
@@ -42,11 +45,15 @@ struct RenderedKernel {
   std::string vector_type;        // How its largest input is read, such as "uint8x16".
   std::string schedule;           // Its name.
   std::map<int, Gather> gathers;  // By binding.
+
+  std::shared_ptr<const UserUnit> user;  // Set if the source includes a user's.
 };
 
 std::string_view skeleton_name(const Kernel& kernel);  // "map", "row", ...
 // The dims that the kernel depends on, in the order in which its signature names them.
 std::vector<int> dims_of(const Kernel& kernel);
+// The sizes that its winners are kept by: those dims, unless it is a user's.
+std::vector<Expr> bucket_sizes(const Kernel& kernel);
 // The least traffic that the kernel needs: all that it reads and writes, once.
 std::int64_t bytes_moved(const Problem& problem);
 
@@ -64,7 +71,9 @@ std::string objection_to(const Problem& problem, const Config& config);
 // counts of rows that `problem` can have but does not, each with guards that admit only its own.
 std::vector<std::pair<Config, RenderedKernel>> render_row_classes(const Problem& problem);
 
-// Throws std::invalid_argument for a config that is not legal.
+// Why render() would refuse it. It takes any point of a user's space, behind guards that may fail.
+std::string objection_to_rendering(const Problem& problem, const Config& config);
+// Throws std::invalid_argument for such an objection.
 RenderedKernel render(const Problem& problem, const Config& config);
 // The variant behind the guards: it runs at all sizes, and needs only each element's own alignment.
 RenderedKernel render_general(const Problem& problem);

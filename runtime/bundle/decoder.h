@@ -29,6 +29,7 @@ class Decoder {
   Expr size(std::span<const Dim> dims) { return size(dims, 0); }
   std::vector<Expr> sizes(std::span<const Dim> dims, std::int64_t most = kMostEntries);
 
+  bool is_at_end() const { return bytes_left() == 0; }
   void expect_end() const;
   [[noreturn]] void fail(std::string_view cause) const;
 

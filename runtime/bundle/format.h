@@ -32,10 +32,13 @@ inline constexpr std::array kAtomKinds = {AtomKind::Dim, AtomKind::FloorDiv, Ato
 inline constexpr std::array kRoles = {Buffer::Role::Input, Buffer::Role::Output,
                                       Buffer::Role::Constant, Buffer::Role::Workspace,
                                       Buffer::Role::Packed};
+inline constexpr std::array kStepRoles = {Step::Role::Generated, Step::Role::Zeroing,
+                                          Step::Role::User, Step::Role::Fallback};
 inline constexpr std::array kArgumentKinds = {
-    KernelArgument::Kind::Int64,     KernelArgument::Kind::Int32,   KernelArgument::Kind::Float32,
-    KernelArgument::Kind::Binding,   KernelArgument::Kind::Scratch, KernelArgument::Kind::FaultWord,
-    KernelArgument::Kind::FirstFault};
+    KernelArgument::Kind::Int64,      KernelArgument::Kind::Int32,
+    KernelArgument::Kind::Float32,    KernelArgument::Kind::Binding,
+    KernelArgument::Kind::Scratch,    KernelArgument::Kind::FaultWord,
+    KernelArgument::Kind::FirstFault, KernelArgument::Kind::Float64};
 
 void append_number(std::string& bytes, std::int64_t number);
 std::int64_t number_at(std::string_view bytes, std::size_t offset);

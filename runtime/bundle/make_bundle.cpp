@@ -3,22 +3,33 @@
 #include <algorithm>
 #include <numeric>
 
-#include "codegen/descriptor/descriptor.h"
 #include "runtime/program/all_threads.h"
 #include "runtime/program/planner.h"
+#include "runtime/user/translation.h"
 
 namespace ks {
 
 Bundle make_bundle(std::string descriptor, std::span<const Destination> destinations,
-                   std::shared_ptr<Store> store) {
+                   std::shared_ptr<Store> store, std::span<const KernelSnapshot> kernels) {
   Bundle bundle{.descriptor = std::move(descriptor)};
-  bundle.graph = parse_descriptor(bundle.descriptor);
-  bundle.pipeline = fuse(bundle.graph);
-  std::vector<std::size_t> steps(bundle.pipeline.steps.size());
-  std::iota(steps.begin(), steps.end(), 0);
+  const auto translate_for = [&](const Target& target) {
+    Translation made = translate(bundle.descriptor, kernels, target, Translated::ForABundle);
+    // A user's kernel may add requirements for each architecture.
+    for (Requirement& earlier : bundle.graph.requirements) {
+      const auto& latest = made.graph.requirements;
+      if (std::ranges::count(latest, earlier.must_be_zero, &Requirement::must_be_zero) == 0)
+        made.graph.requirements.push_back(std::move(earlier));
+    }
+    bundle.graph = std::move(made.graph);
+    bundle.pipeline = std::move(made.pipeline);
+  };
+  if (kernels.empty()) translate_for({});
 
   const ProgramOptions options{.store = std::move(store), .frozen = true};
   const auto add_code = [&](const DeviceInfo& device, const Compiler& compiler) {
+    if (!kernels.empty()) translate_for(device.target);
+    std::vector<std::size_t> steps(bundle.pipeline.steps.size());
+    std::iota(steps.begin(), steps.end(), 0);
     Planner planner(bundle.graph, bundle.pipeline, device, compiler, options);
     planner.add_general(steps);
     Plan plan = *planner.plan();

@@ -17,7 +17,7 @@ std::vector<Destination> destinations_named(std::span<const std::string> archite
 // Compiles all that any call could need, for each destination, with the winners that the store has
 // for its model. `store` may be null.
 Bundle make_bundle(std::string descriptor, std::span<const Destination> destinations,
-                   std::shared_ptr<Store> store);
+                   std::shared_ptr<Store> store, std::span<const KernelSnapshot> kernels = {});
 
 // The program will keep these inputs from call to call, starting from values that are given as
 // constants are. They must have fixed sizes, and be a call's last.

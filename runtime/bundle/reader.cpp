@@ -1,6 +1,7 @@
 // Reads each version of the format in docs/bundles.md.
 
 #include <algorithm>
+#include <bit>
 
 #include "runtime/bundle/bundle.h"
 #include "runtime/bundle/decoder.h"
@@ -37,6 +38,7 @@ class Reader {
     each("the number of steps", [&] { read_step(pipeline_.steps.emplace_back()); });
     if (version_ >= 2) each("the number of repacking steps", [&] { read_repacking_step(); });
     each("the number of architectures", [&] { read_code(); }, kMostArchitectures);
+    if (version_ >= 2 && !in_.is_at_end()) read_roles();
     in_.expect_end();
     return std::move(bundle_);
   }
@@ -148,6 +150,24 @@ class Reader {
     each("the number of faults", [&] { step.faults.emplace_back(in_.text("a fault's message")); });
   }
 
+  void read_roles() {
+    const auto real = [&] {
+      return std::bit_cast<double>(in_.number("a tolerance", 0, INT64_MAX));
+    };
+    in_.expect_count("the number of roles that follow its end", pipeline_.steps.size());
+    bool may_fall_back = false;
+    for (Step& step : pipeline_.steps) {
+      step.role = kStepRoles[in_.index("a step's role", kStepRoles.size())];
+      if (step.role == Step::Role::Fallback && !may_fall_back)
+        in_.fail("a fallback follows no user's kernel");
+      may_fall_back = step.role == Step::Role::User || step.role == Step::Role::Fallback;
+      while (step.role == Step::Role::User && step.tolerances.size() < step.bindings.size()) {
+        Tolerance& tolerance = step.tolerances.emplace_back(Tolerance{real()});
+        if (in_.flag("whether a tolerance is absolute")) tolerance.absolute = real();
+      }
+    }
+  }
+
   void read_code() {
     Bundle::Code& code = bundle_.codes.emplace_back();
     code.architecture = in_.text("an architecture", kLongestArchitecture);
@@ -185,8 +205,10 @@ class Reader {
   KernelPlan read_choices(std::size_t first_step) {
     const Step& step = pipeline_.steps[first_step];
     KernelPlan planned{.first_step = first_step};
-    each("the number of a step's dims",
-         [&] { planned.dims.push_back(in_.index("a step's dim", graph_.dims.size())); });
+    each("the number of a step's dims", [&] {
+      const int id = planned.dims.emplace_back(in_.index("a step's dim", graph_.dims.size()));
+      planned.sizes.push_back(Expr::dim(id, {graph_.dims[id].min, graph_.dims[id].max}));
+    });
     planned.general = read_variant(step);
     if (!planned.general->rendered.guards.empty()) in_.fail("a general variant has guards");
     planned.base = read_variant(step);

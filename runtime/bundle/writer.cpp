@@ -2,6 +2,7 @@
 // a member which is added to one cannot be left out unnoticed.
 
 #include <algorithm>
+#include <bit>
 #include <stdexcept>
 #include <unordered_map>
 
@@ -19,6 +20,7 @@ class Writer {
         graph_.requirements);
     const auto& [buffers, steps, slots, repacking, packed] = bundle.pipeline;
     put(slots, packed, buffers, steps, repacking, bundle.codes);
+    put_roles(steps);
   }
 
   const std::string& body() const { return body_; }
@@ -84,6 +86,18 @@ class Writer {
   void put(const Binding& binding) { put(binding.buffer); }
   void put(const Step& step) { put(step.bindings, step.faults); }
 
+  void put_roles(const std::vector<Step>& steps) {
+    if (std::ranges::count(steps, Step::Role::User, &Step::role) == 0) return;
+    put(std::ssize(steps));
+    for (const Step& step : steps) {
+      put_position(kStepRoles, step.role);
+      for (const auto& [relative, absolute] : step.tolerances) {
+        put(std::bit_cast<std::int64_t>(relative), absolute.has_value());
+        if (absolute) put(std::bit_cast<std::int64_t>(*absolute));
+      }
+    }
+  }
+
   void put(const Bundle::Code& code) {
     positions_.clear();
     std::vector<const Binary*> binaries;
@@ -114,7 +128,7 @@ class Writer {
 
   void put(const StepVariant& variant) {
     const auto& [source, launches, scratch_bytes, alignments, guards, vector_type, schedule,
-                 gathers] = variant.rendered;
+                 gathers, user] = variant.rendered;
     put(positions_.at(variant.code->binary.get()), alignments, guards, scratch_bytes, launches);
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <stdexcept>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -10,10 +11,22 @@
 
 namespace ks {
 
+struct UserCode;
+struct UserUnit;
+
 struct Binary {
   std::string code;  // A cubin, or a shared object.
   std::string ptx;   // CUDA only.
   std::string log;
+};
+
+// A user's __global__ function cannot be wrapped, so its name goes in a comment that ends the PTX.
+void set_entry_point(Binary& binary, std::string_view name);
+std::string entry_point_of(const Binary& binary);  // kEntryPoint, unless another is set.
+
+// A user's source does not compile.
+struct SourceError : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
 };
 
 // Turns a kernel's source into code for one architecture. Thread-safe. The tool behind it is looked
@@ -25,16 +38,20 @@ class Compiler {
   // Everything but the source that decides the binary: the tool's build, its options and the
   // architecture. It holds no path or time, and is found without starting the tool.
   virtual std::string identity() const = 0;
+  // What else decides that of a user's source: other options, and the libraries' headers.
+  virtual std::string identity_for(const UserCode& code) const = 0;
   // The tool's version and path, for people.
   virtual std::string description() const = 0;
   // The source may include templates. Throws std::runtime_error, with the tool's log, if it does
-  // not compile, or a stop cuts it short.
-  Binary compile(std::string_view source, const std::stop_token& stop = {}) const {
-    return compile_whole(amalgamate(source), stop);
+  // not compile, or a stop cuts it short. With `user`, that is a SourceError.
+  Binary compile(std::string_view source, const std::stop_token& stop = {},
+                 const UserUnit* user = nullptr) const {
+    return compile_whole(amalgamate(source), user, stop);
   }
 
  private:
-  virtual Binary compile_whole(std::string_view source, const std::stop_token& stop) const = 0;
+  virtual Binary compile_whole(std::string_view source, const UserUnit* user,
+                               const std::stop_token& stop) const = 0;
 };
 
 // NVRTC for exactly this architecture (90 for sm_90). Needs no device.

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -8,6 +8,7 @@
 #include "runtime/compile/compiler.h"
 #include "runtime/compile/find_nvrtc.h"
 #include "runtime/compile/nvrtc.h"
+#include "runtime/compile/user_source.h"
 #include "runtime/support/fork.h"
 #include "runtime/support/lazy.h"
 #include "runtime/support/system.h"
@@ -25,6 +26,31 @@ std::string_view suffix_for(std::string_view source) {
   return source.find("#define KS_EXACT_ARCHITECTURE") != std::string_view::npos ? "a" : "";
 }
 
+bool sets_architecture(std::string_view option) {
+  return option.starts_with("-arch=") || option.starts_with("--gpu-architecture=");
+}
+
+// The device decides the architecture. All that a user's option can add is its suffix.
+std::string_view suffix_for(const UserCode& code, int sm) {
+  const auto asks_for_it = [&](std::string_view option) {
+    return sets_architecture(option) && option.ends_with(fmt::format("_{}a", sm));
+  };
+  return std::ranges::any_of(code.options, asks_for_it) ? "a" : "";
+}
+
+// A user's source gets nvcc's arithmetic, and line information for the simulator's messages.
+std::vector<std::string> options_for(const UserCode& code) {
+  std::vector<std::string> options = {"--ptxas-options=-v", "--device-as-default-execution-space",
+                                      "--generate-line-info"};
+  const auto sets_standard = [](const std::string& option) {
+    return option.starts_with("-std") || option.starts_with("--std");
+  };
+  if (std::ranges::none_of(code.options, sets_standard)) options.emplace_back("--std=c++17");
+  options.insert(options.end(), code.options.begin(), code.options.end());
+  std::erase_if(options, sets_architecture);
+  return options;
+}
+
 class CudaCompiler final : public Compiler {
  public:
   CudaCompiler(int sm, int newest_major, bool exact)
@@ -38,16 +64,42 @@ class CudaCompiler final : public Compiler {
     });
   }
 
+  std::string identity_for(const UserCode& code) const override {
+    return fmt::format("{} {}", fmt::join(options_for(code), " "),
+                       digest_of_system_headers(code, find_cuda_headers(path())));
+  }
+
   std::string description() const override {
     return fmt::format("NVRTC {} ({})", nvrtc().version(), path());
   }
 
  private:
-  Binary compile_whole(std::string_view source, const std::stop_token& stop) const override {
+  Binary compile_whole(std::string_view source, const UserUnit* user,
+                       const std::stop_token& stop) const override {
     std::vector<std::string> options(kOptions.begin(), kOptions.end());
-    options.push_back(
-        fmt::format("--gpu-architecture=sm_{}{}", architecture(), suffix_for(source)));
-    return nvrtc().compile(source, std::move(options), stop);
+    if (user) options = options_for(*user->code);
+    const int sm = architecture();
+    options.push_back(fmt::format("--gpu-architecture=sm_{}{}", sm,
+                                  user ? suffix_for(*user->code, sm) : suffix_for(source)));
+    if (!user) return nvrtc().compile(source, std::move(options), nullptr, stop);
+
+    const std::vector<std::string> folders = find_cuda_headers(path());
+    for (const std::string& folder : folders) options.push_back("--include-path=" + folder);
+    try {
+      return nvrtc().compile(source, std::move(options), user, stop);
+    } catch (const SourceError& error) {
+      const auto has_cub = [](const std::string& folder) {
+        return is_file(folder + "/cub/cub.cuh");
+      };
+      if (std::string_view(error.what()).find("open source file") == std::string_view::npos ||
+          std::ranges::any_of(folders, has_cub)) {
+        throw;
+      }
+      throw SourceError(fmt::format(
+          "{}\nFor CUDA's own headers, `pip install nvidia-cuda-runtime nvidia-cuda-crt "
+          "nvidia-cuda-cccl` beside NVRTC, or set KERNSMITH_CUDA_INCLUDE to their folder",
+          error.what()));
+    }
   }
 
   const std::string& path() const {

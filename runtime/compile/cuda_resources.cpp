@@ -2,6 +2,7 @@
 #include <array>
 #include <charconv>
 
+#include "codegen/render/launch.h"
 #include "runtime/compile/compiler.h"
 
 namespace ks {
@@ -49,6 +50,16 @@ int reported(std::string_view log, std::string_view unit) {
 // Of each block's shared memory, by the driver.
 int reserved_bytes(int sm) { return sm >= 80 ? 1024 : 0; }
 
+constexpr std::string_view kEntryComment = "\n// Kernsmith's entry point: ";
+
+// A user's file may hold other kernels too.
+std::string_view report_on_entry(const Binary& binary) {
+  const std::string heading = "Compiling entry function '";
+  const std::size_t start = binary.log.find(heading + entry_point_of(binary) + "'");
+  if (start == std::string::npos) return binary.log;
+  return std::string_view(binary.log).substr(start, binary.log.find(heading, start + 1) - start);
+}
+
 int round_up(int value, int unit) { return (value + unit - 1) / unit * unit; }
 
 }  // namespace
@@ -62,12 +73,26 @@ Target typical_cuda_target(int sm) {
           .shared_bytes = (architecture.shared_kib << 10) - reserved_bytes(sm)};
 }
 
+void set_entry_point(Binary& binary, std::string_view name) {
+  binary.ptx.append(kEntryComment).append(name) += '\n';
+}
+
+std::string entry_point_of(const Binary& binary) {
+  const std::size_t last_line = binary.ptx.rfind('\n', binary.ptx.size() - 2);
+  std::string_view line =
+      std::string_view(binary.ptx).substr(std::min(last_line, binary.ptx.size()));
+  if (!line.starts_with(kEntryComment)) return kEntryPoint;
+  line.remove_prefix(kEntryComment.size());
+  return std::string(line.substr(0, line.find('\n')));
+}
+
 Resources resources_of(const Binary& binary) {
   if (binary.ptx.empty()) return {};
-  return {.registers = reported(binary.log, " registers"),
-          .spill_bytes = reported(binary.log, " bytes spill stores"),
-          .stack_bytes = reported(binary.log, " bytes stack frame"),
-          .shared_bytes = reported(binary.log, " bytes smem")};
+  const std::string_view log = report_on_entry(binary);
+  return {.registers = reported(log, " registers"),
+          .spill_bytes = reported(log, " bytes spill stores"),
+          .stack_bytes = reported(log, " bytes stack frame"),
+          .shared_bytes = reported(log, " bytes smem")};
 }
 
 double occupancy(int sm, const Resources& resources, int threads) {

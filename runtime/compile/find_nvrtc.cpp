@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <glob.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <vector>
 
@@ -99,6 +100,34 @@ std::string find_nvrtc(int newest_major) {
       "CUDA toolkit, and set KERNSMITH_NVRTC to its folder if that is an unusual one",
       chosen.empty() ? "" : " at KERNSMITH_NVRTC=" + chosen,
       newest_major < 13 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc"));
+}
+
+std::vector<std::string> find_cuda_headers(const std::string& nvrtc) {
+  std::vector<std::string> candidates = search_path("KERNSMITH_CUDA_INCLUDE");
+  if (candidates.empty()) {
+    // A toolkit or CUDA 13's wheels, then CUDA 12's wheels, then Debian's packages.
+    for (const char* relative :
+         {"/../include", "/../../cuda_runtime/include", "/../../cuda_nvcc/include",
+          "/../../cuda_cccl/include", "/../../include"}) {
+      candidates.push_back(parent_of(nvrtc) + relative);
+    }
+    for (const std::string& home : {environment("CUDA_HOME"), std::string("/usr/local/cuda")})
+      candidates.push_back(home + "/include");
+  }
+  std::vector<std::string> folders;
+  for (const auto& [subfolder, landmark] : {std::pair{"", "/cuda_fp16.h"},
+                                            {"", "/crt/host_defines.h"},
+                                            {"/cccl", "/cuda/std/version"},
+                                            {"", "/cuda/std/version"}}) {
+    const auto has_landmark = [&landmark = landmark](const std::string& folder) {
+      return is_file(folder + landmark);
+    };
+    for (const std::string& candidate : candidates) {
+      if (std::ranges::any_of(folders, has_landmark)) break;
+      if (has_landmark(candidate + subfolder)) folders.push_back(real_path(candidate + subfolder));
+    }
+  }
+  return folders;
 }
 
 }  // namespace ks

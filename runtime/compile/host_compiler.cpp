@@ -6,11 +6,13 @@
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <stdexcept>
 #include <vector>
 
 #include "runtime/compile/compiler.h"
 #include "runtime/compile/instruction_set.h"
+#include "runtime/compile/user_source.h"
 #include "runtime/support/command.h"
 #include "runtime/support/lazy.h"
 #include "runtime/support/system.h"
@@ -23,6 +25,25 @@ constexpr std::string_view kFlags =
     "-O2 -std=c++17 -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv "
     "-fno-strict-aliasing -fno-stack-protector -Wno-psabi -nostdlib -shared -fPIC -pipe "
     "-fvisibility-inlines-hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics";
+
+// After those. A user's source links as any library does, and its names stay its own.
+constexpr std::string_view kUserFlags =
+    "-O3 -fthreadsafe-statics -fvisibility=hidden -Wl,--as-needed -Wl,-z,defs";
+
+std::vector<std::string> system_header_folders() {
+  std::vector<std::string> folders = search_path("CPATH");
+  for (std::string& folder : search_path("CPLUS_INCLUDE_PATH"))
+    folders.push_back(std::move(folder));
+  folders.insert(folders.end(), {"/usr/local/include", "/usr/include"});
+  return folders;
+}
+
+void write_headers(const UserCode& code, const std::string& folder) {
+  for (const auto& [name, text] : code.headers) {
+    if (!(std::ofstream(folder + "/" + name, std::ios::binary) << text << std::flush))
+      throw_errno("cannot write a kernel's headers for the compiler (set TMPDIR)");
+  }
+}
 
 void append_words(std::vector<std::string>& words, std::string_view text) {
   while (!text.empty()) {
@@ -120,17 +141,31 @@ class HostCompiler final : public Compiler {
     });
   }
 
+  std::string identity_for(const UserCode& code) const override {
+    return fmt::format("{} {}", kUserFlags,
+                       digest_of_system_headers(code, system_header_folders()));
+  }
+
   std::string description() const override { return fmt::format("{} ({})", version(), path()); }
 
  private:
-  Binary compile_whole(std::string_view source, const std::stop_token& stop) const override {
+  Binary compile_whole(std::string_view source, const UserUnit* user,
+                       const std::stop_token& stop) const override {
     const OutputFile output;
     std::vector<std::string> command = {path()};
     append_words(command, flags_);
+    if (user) {
+      std::erase(command, "-nostdlib");
+      append_words(command, kUserFlags);
+      write_headers(*user->code, output.folder());
+      command.push_back("-I" + output.folder());
+    }
     // libgcc holds what the compiler may call for an operation that has no instruction.
     command.insert(command.end(), {"-o", output.path(), "-x", "c++", "-", "-lgcc"});
+    if (user) command.insert(command.end(), user->code->options.begin(), user->code->options.end());
     CommandResult result = run_command(command, source, "TMPDIR=" + output.folder(), stop);
     if (!result.succeeded || !is_file(output.path())) {
+      if (user) throw source_error(result.output);
       throw std::runtime_error(
           fmt::format("{} could not compile a kernel:\n{}", path(), result.output));
     }

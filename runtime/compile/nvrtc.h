@@ -17,7 +17,7 @@ class Nvrtc {
   const std::string& version() const { return version_; }                   // "13.0"
   const std::vector<int>& architectures() const { return architectures_; }  // Ascending.
 
-  Binary compile(std::string_view source, std::vector<std::string> options,
+  Binary compile(std::string_view source, std::vector<std::string> options, const UserUnit* user,
                  const std::stop_token& stop) const;
 
  private:
@@ -33,7 +33,7 @@ class Nvrtc {
   void check(Result result) const;
   std::string fetch(const Product& product, Handle program) const;
   Result try_compile(const std::string& source, const std::vector<std::string>& options,
-                     std::stop_token stop, Binary& binary) const;
+                     const UserUnit* user, std::stop_token stop, Binary& binary) const;
 
   SharedLibrary library_;
   std::string version_;
@@ -44,6 +44,8 @@ class Nvrtc {
                     const char* const*) = nullptr;
   Result (*compile_)(Handle, int count, const char* const* options) = nullptr;
   Result (*destroy_)(Handle*) = nullptr;
+  Result (*add_name_)(Handle, const char* expression) = nullptr;
+  Result (*lowered_name_)(Handle, const char* expression, const char** name) = nullptr;
   // Null before version 12.8, whose compiles cannot be stopped.
   Result (*set_flow_callback_)(Handle, int (*must_stop)(void*, void*), void*) = nullptr;
   Product log_;

@@ -34,7 +34,7 @@ CudaModule::CudaModule(const CudaContext& context, int ordinal, const Binary& bi
     context.try_call(context.driver().synchronize_context);
     context.try_call(context.driver().unload_module, handle);
   });
-  context.call(driver.find_function, &function_, module, kEntryPoint);
+  context.call(driver.find_function, &function_, module, entry_point_of(binary).c_str());
 }
 
 void CudaModule::launch(const Grid& grid, std::span<const std::uint64_t> arguments,

@@ -21,8 +21,11 @@ Plan on_all_threads(const Plan& plan, const Graph& graph, const Pipeline& pipeli
     }
     variant = copy;
   });
-  for (std::size_t i = 0; target.processors == 1 && i < plan.kernels.size(); ++i) {
-    if (needs_one_thread(pipeline.steps[plan.kernels[i].first_step], target, graph.opt_dims())) {
+  for (std::size_t i = 0; i < plan.kernels.size(); ++i) {
+    const Step& step = pipeline.steps[plan.kernels[i].first_step];
+    // A user's kernel means the count that it states.
+    if (step.role == Step::Role::User ||
+        (target.processors == 1 && needs_one_thread(step, target, graph.opt_dims()))) {
       widened.kernels[i] = plan.kernels[i];
     }
   }

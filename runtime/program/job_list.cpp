@@ -2,9 +2,25 @@
 
 #include <utility>
 
+#include "codegen/ir/kernel.h"
+#include "codegen/user/user_kernel.h"
 #include "runtime/program/tuning_key.h"
 
 namespace ks {
+namespace {
+
+// Of a user's kernel and its fallback, only the one that runs at these sizes is.
+bool is_worth_tuning(const Pipeline& pipeline, const Plan& plan, std::size_t step,
+                     const DimValues& dims) {
+  const Step::Role role = pipeline.steps[step].role;
+  if (role == Step::Role::Generated || role == Step::Role::Zeroing)
+    return role == Step::Role::Generated;
+  while (pipeline.steps[step].role == Step::Role::Fallback) --step;
+  const bool declines = plan.kernel_of(step).choose(dims).variant->rendered.launches.empty();
+  return declines == (role == Step::Role::Fallback);
+}
+
+}  // namespace
 
 JobList::JobList(std::shared_ptr<const std::string> descriptor, std::string label,
                  const Pipeline& pipeline, const DeviceInfo& device)
@@ -17,17 +33,18 @@ void JobList::note(const Plan& plan, std::size_t kernel, const DimValues& dims) 
   const KernelPlan& planned = plan.kernels[kernel];
   std::string bucket = planned.bucket(dims);
   if (!planned.is_tunable() || planned.winners.contains(bucket)) return;
+  if (!is_worth_tuning(pipeline_, plan, planned.first_step, dims)) return;
 
   const std::lock_guard lock(mutex_);
   if (!noted_.insert({kernel, std::move(bucket)}).second) return;
-  const TuningKey key = tuning_key(pipeline_.steps[planned.first_step], dims, device_);
-  if (!known_.insert(key).second) return;
-  entries_.push_back({.job = {.key = key,
-                              .descriptor = descriptor_,
-                              .dims = dims,
-                              .device = device_.name,
-                              .label = label_},
-                      .kernel = kernel});
+  const Step& step = pipeline_.steps[planned.first_step];
+  Job job{tuning_key(step, dims, device_), descriptor_, dims, device_.name, label_};
+  if (!known_.insert(job.key).second) return;
+  if (const auto& user = step.kernel->user) {
+    job.descriptor = user->package;
+    job.dims = user->data_dims.value_or(evaluate(user->sizes, dims));
+  }
+  entries_.push_back({std::move(job), kernel});
 }
 
 std::vector<Job> JobList::take(const Plan& plan, std::optional<std::int64_t> calls) {

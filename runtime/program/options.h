@@ -5,9 +5,11 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "codegen/render/render.h"
 #include "runtime/store/store.h"
+#include "runtime/user/snapshot.h"
 
 namespace ks {
 
@@ -31,6 +33,7 @@ struct ProgramOptions {
   // Is shown the config that a step would have at the opt sizes, and may give another, which then
   // serves all sizes. One that is not legal throws std::invalid_argument. Called while compiling.
   std::function<std::optional<Config>(std::size_t step, const Problem&, const Config&)> force;
+  std::vector<KernelSnapshot> kernels;  // The user's own, for any targets.
 };
 
 }  // namespace ks

@@ -6,9 +6,7 @@
 namespace ks {
 
 std::string KernelPlan::bucket(const DimValues& values) const {
-  std::vector<std::int64_t> sizes;
-  for (const int dim : dims) sizes.push_back(values[dim]);
-  return bucket_of(sizes);
+  return bucket_of(evaluate(sizes, values));
 }
 
 Choice KernelPlan::choose(const DimValues& values) const {

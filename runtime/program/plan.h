@@ -34,7 +34,8 @@ struct Choice {
 // The code for a kernel, which all the steps that run it share.
 struct KernelPlan {
   std::size_t first_step = 0;
-  std::vector<int> dims;  // Those that its bucket, its guards and its launches depend on.
+  std::vector<int> dims;    // Those that its bucket, its guards and its launches depend on.
+  std::vector<Expr> sizes;  // See bucket_sizes().
 
   // The variants, in the order in which they are tried.
   std::map<std::string, std::shared_ptr<const StepVariant>> winners;  // By bucket.

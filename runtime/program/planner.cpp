@@ -6,8 +6,10 @@
 #include <stdexcept>
 #include <utility>
 
+#include "codegen/ir/kernel.h"
 #include "runtime/compile/build.h"
 #include "runtime/program/dependencies.h"
+#include "runtime/program/sized_kernel.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/program/winner_checks.h"
 #include "runtime/support/log.h"
@@ -30,7 +32,7 @@ Plan outline_of(const Pipeline& pipeline, bool shares_kernels) {
     const Step& step = pipeline.steps[i];
     if (!shares_kernels) positions.clear();
     const auto [position, is_new] = positions.try_emplace(step.kernel.get(), plan.kernels.size());
-    if (is_new) plan.kernels.push_back({.first_step = i, .dims = dims_of(*step.kernel)});
+    if (is_new) plan.kernels.push_back({i, dims_of(*step.kernel), bucket_sizes(*step.kernel)});
     plan.steps.push_back({position->second, first_fault, waits[i]});
     first_fault += static_cast<int>(step.faults.size());
   }
@@ -104,13 +106,18 @@ void Planner::start() {
   Draft draft = first_draft(outline, true);
   const bool has_winners = std::ranges::any_of(
       draft.kernels, [](const KernelDraft& kernel) { return !kernel.plan.winners.empty(); });
-  try {
-    publish(std::move(draft));
-  } catch (const std::runtime_error& error) {
-    // What the store holds must never make a program fail.
+  // What the store holds must never make a program fail.
+  const auto do_without = [&](const std::exception& error) {
     if (!has_winners) throw;
     publish(first_draft(outline, false));
     warn(fmt::format("tuned configs are not used: {}", error.what()));
+  };
+  try {
+    publish(std::move(draft));
+  } catch (const std::runtime_error& error) {
+    do_without(error);
+  } catch (const SourceError& error) {
+    do_without(error);
   }
 }
 
@@ -187,8 +194,10 @@ void Planner::apply_force(KernelDraft& kernel) const {
   const std::optional<Config> forced = options_.force(
       plan.first_step, at_opt, plan.base ? plan.base->config : default_config(at_opt));
   if (!forced) return;
-  kernel = {
-      {.first_step = plan.first_step, .dims = plan.dims, .base_source = ConfigSource::Forced}};
+  kernel = {{.first_step = plan.first_step,
+             .dims = plan.dims,
+             .sizes = plan.sizes,
+             .base_source = ConfigSource::Forced}};
   kernel.plan.base = kernel.add(*forced, render(at_opt, *forced));
 }
 
@@ -239,33 +248,44 @@ void Planner::apply_winners(KernelDraft& kernel, const TuningKey& opt_key,
       plan.obsolete[key.bucket] = winner.config;
       continue;
     }
-    if (winner.sizes.size() != plan.dims.size()) continue;
+    if (winner.sizes.size() != plan.sizes.size()) continue;
 
     // At the sizes that it was tuned at, it gives the source whose binary the tuner stored. But the
     // guards of the opt bucket's winner must hold at the opt sizes.
-    DimValues sizes = opt_;
-    for (std::size_t k = 0; !is_base && k < plan.dims.size(); ++k) {
-      const Dim& dim = graph_.dims[plan.dims[k]];
-      sizes[plan.dims[k]] = std::clamp(winner.sizes[k], dim.min, dim.max);
-    }
-    if (plan.bucket(sizes) != key.bucket) continue;  // This program never meets it.
-    const Problem tuned = problem(plan, std::move(sizes));
-    if (!objection_to(tuned, winner.config).empty()) continue;
+    const std::optional<DimValues> sizes = is_base ? opt_ : sizes_for(plan, winner);
+    if (!sizes) continue;
+    const Problem tuned = problem(plan, *sizes);
+    if (!objection_to_rendering(tuned, winner.config).empty()) continue;
 
-    plan.winners[key.bucket] = kernel.add(winner.config, render(tuned, winner.config));
-    if (is_base) {
-      plan.base = plan.winners[key.bucket];
+    const auto variant = kernel.add(winner.config, render(tuned, winner.config));
+    plan.winners[key.bucket] = variant;
+    if (!is_base) {
+      --other_buckets;
+    } else if (accepts(variant->rendered, opt_)) {
+      plan.base = variant;
       plan.base_source = ConfigSource::OptWinner;
       cover_all_sizes(kernel);
-    } else {
-      --other_buckets;
     }
   }
 }
 
-// No size may need a compile.
+// As near as may be to those that it was tuned at. Nothing if this program never meets its bucket.
+std::optional<DimValues> Planner::sizes_for(const KernelPlan& kernel, const Winner& winner) const {
+  DimValues sizes = opt_;
+  for (std::size_t k = 0; k < kernel.sizes.size(); ++k) {
+    if (kernel.sizes[k].is_constant()) continue;
+    const Atom* const atom = kernel.sizes[k].as_atom();
+    if (!atom || atom->kind != AtomKind::Dim) return opt_;  // A callee's dim may be any formula.
+    const Dim& dim = graph_.dims[atom->id];
+    sizes[atom->id] = std::clamp(winner.sizes[k], dim.min, dim.max);
+  }
+  return kernel.bucket(sizes) == winner.key.bucket ? std::optional(sizes) : std::nullopt;
+}
+
+// No size may need a compile, and no address that a user's kernel declines.
 void Planner::cover_all_sizes(KernelDraft& kernel) const {
-  if (!kernel.plan.base->rendered.guards.empty()) ensure_general(kernel);
+  const RenderedKernel& base = kernel.plan.base->rendered;
+  if (!base.guards.empty() || base.user) ensure_general(kernel);
 }
 
 void Planner::ensure_general(KernelDraft& kernel) const {
@@ -288,16 +308,17 @@ void Planner::publish(Draft draft) {
 }
 
 void Planner::compile(Draft& draft) {
-  std::vector<std::string_view> sources;
+  std::vector<const RenderedKernel*> sources;
   for (const KernelDraft& kernel : draft.kernels) {
     for (const auto& variant : kernel.unbuilt) {
-      if (!code_.contains(variant->rendered.source)) sources.push_back(variant->rendered.source);
+      if (!code_.contains(variant->rendered.source)) sources.push_back(&variant->rendered);
     }
   }
   const Build built = build(compiler_, options_.store.get(), sources);
   compiles_ += built.compiles;
   cache_hits_ += built.cache_hits;
-  for (std::size_t i = 0; i < sources.size(); ++i) draft.unloaded[sources[i]] = built.binaries[i];
+  for (std::size_t i = 0; i < sources.size(); ++i)
+    draft.unloaded[sources[i]->source] = built.binaries[i];
 }
 
 void Planner::load_one(Draft& draft) {

@@ -79,6 +79,7 @@ class Planner {
   void apply_winners(Draft& draft, std::size_t other_buckets = kAllBuckets) const;
   void apply_winners(KernelDraft& kernel, const TuningKey& opt_key, std::span<const Winner> winners,
                      std::size_t other_buckets) const;
+  std::optional<DimValues> sizes_for(const KernelPlan& kernel, const Winner& winner) const;
   void cover_all_sizes(KernelDraft& kernel) const;
   void ensure_general(KernelDraft& kernel) const;
   std::shared_ptr<const Module> load(const Binary& binary);

@@ -22,6 +22,7 @@ void add(ProgramCounters& sum, const ProgramCounters& part) {
   sum.cache_hits += part.cache_hits;
   sum.tuned += part.tuned;
   sum.launches += part.launches;
+  sum.fallbacks += part.fallbacks;
 }
 
 }  // namespace

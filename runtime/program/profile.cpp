@@ -6,9 +6,11 @@
 
 #include "codegen/ir/kernel.h"
 #include "codegen/reference/inputs.h"
+#include "codegen/user/user_kernel.h"
 #include "runtime/program/footprint.h"
 #include "runtime/program/sized_kernel.h"
 #include "runtime/program/staging.h"
+#include "runtime/user/translation.h"
 
 namespace ks {
 namespace {
@@ -34,13 +36,26 @@ void check_size(const Pipeline& pipeline, const DimValues& dims) {
     throw std::runtime_error("these sizes are too large to simulate");
 }
 
+// A user's kernel may need the valid data that its files hold.
+std::vector<HostTensor> inputs_for(const Program& program, const DimValues& dims) {
+  const Graph& graph = program.graph();
+  std::vector<HostTensor> inputs = reference::generate_inputs(graph, dims);
+  const UserKernel* const user = user_kernel_of(program.pipeline());
+  if (!user || user->data_dims != dims) return inputs;
+  for (const UserKernel::Tensor& tensor : user->tensors) {
+    const auto input = std::ranges::find(graph.inputs, tensor.name, &Input::name);
+    if (tensor.input) inputs[input - graph.inputs.begin()] = *tensor.input;
+  }
+  return inputs;
+}
+
 // The simulator counts by allocation, so each tensor, packed buffer and slot has its own.
 class Buffers {
  public:
   Buffers(const Program& program, const DimValues& dims, Device& device)
       : pipeline_(program.pipeline()) {
     const Graph& graph = program.graph();
-    const std::vector<HostTensor> inputs = reference::generate_inputs(graph, dims);
+    const std::vector<HostTensor> inputs = inputs_for(program, dims);
     for (const Buffer& buffer : pipeline_.buffers) {
       const Key key{buffer.role, buffer.index};
       if (tensors_.contains(key)) continue;
@@ -94,8 +109,12 @@ LaunchCounters run(Device& device, const StepReport& report, const DimValues& di
     part.launches = {launch};
     SizedKernel kernel(part, *module, dims);
     if (kernel.launch_count() == 0) continue;
-    kernel.launch(memory, nullptr);
-    count_last_launch(device, counters);
+    try {
+      kernel.launch(memory, nullptr);
+      count_last_launch(device, counters);
+    } catch (const std::runtime_error& error) {
+      throw SimulatedFault(error.what());
+    }
   }
   return counters;
 }
@@ -118,7 +137,8 @@ BufferTraffic least_traffic(const Kernel& kernel, int buffer, bool is_write,
     traffic.is_broadcast |= !is_write && ignores_an_axis(kernel, access, dims);
   }
   const KernelBuffer& whole = kernel.buffers[buffer];
-  bytes = std::min(bytes, static_cast<double>(whole.size.evaluate(dims) * size_of(whole.dtype)));
+  const auto all = static_cast<double>(whole.size.evaluate(dims) * size_of(whole.dtype));
+  bytes = kernel.user && (is_write ? whole.written : whole.read) ? all : std::min(bytes, all);
   traffic.least_sectors = static_cast<std::int64_t>(std::ceil(bytes / kSectorBytes));
   return traffic;
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,11 @@ struct StepProfile {
   std::vector<BufferTraffic> traffic;
   std::map<std::string, std::int64_t> instructions;  // Of warps, by class.
   std::int64_t bank_conflicts = 0;
+};
+
+// A kernel raced, overran or otherwise faulted.
+struct SimulatedFault : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 // Runs the PTX of each step on the simulator, with generated inputs. The program may be for a real

@@ -2,17 +2,18 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <atomic>
 #include <optional>
 #include <stdexcept>
 
-#include "codegen/descriptor/descriptor.h"
 #include "runtime/compile/progress.h"
 #include "runtime/program/all_threads.h"
 #include "runtime/program/dispatcher.h"
 #include "runtime/program/process_counters.h"
 #include "runtime/program/staged_swaps.h"
 #include "runtime/support/threads.h"
+#include "runtime/user/translation.h"
 
 namespace ks {
 namespace {
@@ -57,12 +58,12 @@ class Workspace {
   void* block_;
 };
 
-ProgramParts parts_of(std::string descriptor, ProgramOptions options, Constants& constants) {
-  ProgramParts parts{.graph = parse_descriptor(descriptor), .options = std::move(options)};
-  if (auto* values = std::get_if<ConstantValues>(&constants)) check_constants(parts.graph, *values);
-  parts.descriptor = std::make_shared<const std::string>(std::move(descriptor));
-  parts.pipeline = fuse(parts.graph);
-  return parts;
+ProgramParts parts_of(std::string descriptor, const Target& target, ProgramOptions options,
+                      Constants& constants) {
+  auto [graph, pipeline] = translate(descriptor, std::exchange(options.kernels, {}), target);
+  if (auto* values = std::get_if<ConstantValues>(&constants)) check_constants(graph, *values);
+  return {std::make_shared<const std::string>(std::move(descriptor)), std::move(graph),
+          std::move(pipeline), std::move(options)};
 }
 
 ProgramParts parts_of(Graph graph, Pipeline pipeline, Constants& constants) {
@@ -113,13 +114,15 @@ struct Program::State {
 
   std::atomic<bool> was_captured = false;
   std::atomic<std::int64_t> launches = 0;
+  std::atomic<std::int64_t> fallbacks = 0;
   std::atomic<int> tuned = 0;
   std::optional<CountedProgram> counted;
 };
 
 Program::State::State(std::string descriptor, std::shared_ptr<Device> on, ProgramOptions with,
                       Constants constants)
-    : device(std::move(on)), parts(parts_of(std::move(descriptor), std::move(with), constants)) {
+    : device(std::move(on)),
+      parts(parts_of(std::move(descriptor), device->target(), std::move(with), constants)) {
   const auto compile = [&](std::size_t part, const std::stop_token& /*stop*/) {
     if (part == 0) {
       first = std::make_unique<DispatcherNode>(parts, device);
@@ -210,11 +213,14 @@ void Program::State::raise_queued_fault() const {
 }
 
 ProgramCounters Program::State::counters() {
-  ProgramCounters counts{.kernels = static_cast<int>(parts.pipeline.steps.size()),
+  const std::vector<Step>& steps = parts.pipeline.steps;
+  const auto in_reserve = std::ranges::count(steps, Step::Role::Fallback, &Step::role);
+  ProgramCounters counts{.kernels = static_cast<int>(std::ssize(steps) - in_reserve),
                          .compiles = repacking.compiles,
                          .cache_hits = repacking.cache_hits,
                          .tuned = tuned,
-                         .launches = launches};
+                         .launches = launches,
+                         .fallbacks = fallbacks};
   std::int64_t calls = 0;
   for (DispatcherNode* node = first.get(); node; node = node->next) {
     counts.compiles += node->dispatcher.planner().compiles();
@@ -223,8 +229,10 @@ ProgramCounters Program::State::counters() {
   }
   if (calls == 0) {
     const std::shared_ptr<const Plan> plan = first->dispatcher.planner().plan();
-    for (const PlanStep& step : plan->steps)
-      counts.tuned += is_tuned(plan->kernels[step.kernel].base_source);
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      if (steps[i].role != Step::Role::Fallback)
+        counts.tuned += is_tuned(plan->kernel_of(i).base_source);
+    }
   }
   return counts;
 }
@@ -273,6 +281,7 @@ void Program::run(const Call& call) const {
       state.is_cuda ? sized.launch(workspace.data(), fault_word, nullptr, call.stream)
                     : sized.launch(workspace.data(), &fault, &fault, call.stream);
   state.launches.fetch_add(tally.launches, kRelaxed);
+  if (tally.fallbacks > 0) state.fallbacks.fetch_add(tally.fallbacks, kRelaxed);
   state.tuned.store(tally.tuned, kRelaxed);
   if (fault != 0) throw std::invalid_argument(state.faults.at(fault - 1));
 }

@@ -16,11 +16,12 @@
 namespace ks {
 
 struct ProgramCounters {
-  int kernels = 0;     // Steps.
+  int kernels = 0;     // Steps, but for fallbacks.
   int compiles = 0;    // Binaries that a compiler made.
   int cache_hits = 0;  // Binaries that came from the store.
   int tuned = 0;  // Steps with a tuned config in the latest call, or before any at the opt sizes.
   std::int64_t launches = 0;
+  std::int64_t fallbacks = 0;  // How often generated code has run in place of a user's kernel.
 };
 
 // How a step runs at some sizes, on aligned tensors.

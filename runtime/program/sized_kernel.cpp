@@ -17,7 +17,8 @@ bool accepts(const RenderedKernel& kernel, const DimValues& dims) {
 
 SizedKernel::SizedKernel(const RenderedKernel& kernel, const Module& module, const DimValues& dims)
     : alignments_(kernel.alignments),
-      scratch_bytes_(std::max<std::int64_t>(kernel.scratch_bytes.evaluate(dims), 0)) {
+      scratch_bytes_(std::max<std::int64_t>(kernel.scratch_bytes.evaluate(dims), 0)),
+      declines_(kernel.launches.empty()) {
   for (const Launch& launch : kernel.launches) {
     Command command{.module = &module, .grid = launch.grid_at(dims)};
     if (command.grid.is_empty()) continue;

@@ -35,6 +35,8 @@ class SizedKernel {
 
   std::size_t scratch_bytes() const { return scratch_bytes_; }
   int launch_count() const { return static_cast<int>(commands_.size()); }
+  bool declines() const { return declines_; }  // See Step::Role::User.
+  int alignment(std::size_t binding) const { return alignments_[binding]; }
   // Whether the addresses pass the kernel's guards on alignment.
   bool is_aligned(std::span<void* const> bindings) const;
 
@@ -56,6 +58,7 @@ class SizedKernel {
   std::vector<Command> commands_;  // Without the empty ones.
   std::vector<MemorySlot> memory_slots_;
   std::size_t scratch_bytes_;
+  bool declines_;
 };
 
 }  // namespace ks

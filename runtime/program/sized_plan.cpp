@@ -1,7 +1,10 @@
 #include "runtime/program/sized_plan.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
+#include <stdexcept>
 #include <utility>
 
 namespace ks {
@@ -34,7 +37,8 @@ std::size_t commands_for(const KernelPlan& kernel) {
 
 SizedPlan::SizedPlan(const Graph& graph, const Pipeline& pipeline, const Plan& plan,
                      std::span<const Memory> constants, Device& device)
-    : pipeline_(pipeline),
+    : graph_(graph),
+      pipeline_(pipeline),
       plan_(plan),
       executor_(device.make_executor()),
       address_check_(graph),
@@ -71,6 +75,8 @@ SizedPlan::SizedPlan(const Graph& graph, const Pipeline& pipeline, const Plan& p
     }
     kernels_[plan.steps[i].kernel].steps.push_back(i);
     scratch_.steps.push_back(i);
+    steps_[i].is_idle = is_fallback(i);
+    if (pipeline.steps[i].role == Step::Role::User) user_steps_.push_back(i);
     if (!pipeline.steps[i].faults.empty()) fault_word_.steps.push_back(i);
   }
 }
@@ -97,18 +103,56 @@ std::vector<std::size_t> SizedPlan::resize(const DimValues& dims) {
 }
 
 void SizedPlan::lay_out_workspace(const DimValues& dims) {
-  slot_offsets_.clear();
-  scratch_offset_ = 0;
-  for (const Expr& slot : pipeline_.slots) {
-    slot_offsets_.push_back(scratch_offset_);
-    scratch_offset_ += room_for(slot, dims);
-  }
-  std::size_t scratch_bytes = 0;
+  slot_offsets_.resize(slots_.size());
+  const auto place_slots = [&](std::size_t end, bool of_fallbacks) {
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+      if ((!slots_[i].steps.empty() && is_fallback(slots_[i].steps[0])) != of_fallbacks) continue;
+      slot_offsets_[i] = (end + kSlotAlignment - 1) / kSlotAlignment * kSlotAlignment;
+      end = slot_offsets_[i] + room_for(pipeline_.slots[i], dims);
+    }
+    return end;
+  };
+  usual_bytes_ = whole_bytes_ = scratch_offset_ = place_slots(0, false);
   for (const SizedVariants& kernel : kernels_) {
-    scratch_bytes = std::max({scratch_bytes, kernel.preferred->scratch_bytes(),
-                              kernel.general ? kernel.general->scratch_bytes() : 0});
+    const std::size_t end =
+        scratch_offset_ + std::max(kernel.preferred->scratch_bytes(),
+                                   kernel.general ? kernel.general->scratch_bytes() : 0);
+    whole_bytes_ = std::max(whole_bytes_, end);
+    if (!is_fallback(kernel.steps[0])) usual_bytes_ = std::max(usual_bytes_, end);
   }
-  workspace_bytes_ = scratch_offset_ + scratch_bytes;
+  if (!user_steps_.empty()) whole_bytes_ = place_slots(whole_bytes_, true);
+}
+
+bool SizedPlan::is_fallback(std::size_t step) const {
+  return step < steps_.size() && pipeline_.steps[step].role == Step::Role::Fallback;
+}
+
+void SizedPlan::choose_users_or_fallback(std::size_t index) {
+  SizedStep& step = steps_[index];
+  const SizedVariants& variants = kernels_[plan_.steps[index].kernel];
+  const SizedKernel* kernel = &*variants.preferred;
+  if (kernel->launch_count() > 0 && !kernel->is_aligned(addresses_of(step))) {
+    kernel = &variants.general.value();
+    if (!kernel->is_aligned(addresses_)) refuse_misaligned(index, *kernel);
+  }
+  if (std::exchange(step.is_idle, kernel->declines()) == kernel->declines()) return;
+  tally_.fallbacks += step.is_idle ? 1 : -1;
+  for (std::size_t next = index + 1; is_fallback(next); ++next) {
+    steps_[next].is_idle = !step.is_idle;
+    mark_stale({&next, 1});
+  }
+}
+
+void SizedPlan::refuse_misaligned(std::size_t index, const SizedKernel& kernel) const {
+  std::size_t i = 0;
+  while (reinterpret_cast<std::uintptr_t>(addresses_[i]) % kernel.alignment(i) == 0) ++i;
+  const Buffer& buffer = pipeline_.buffers[pipeline_.steps[index].bindings[i].buffer];
+  const std::string name = buffer.role == Buffer::Role::Input    ? graph_.inputs[buffer.index].name
+                           : buffer.role == Buffer::Role::Output ? graph_.outputs[buffer.index].name
+                                                                 : "a temporary";
+  throw std::invalid_argument(fmt::format(
+      "the kernel needs '{}' aligned to {} bytes, and there are no ops to run in its place", name,
+      kernel.alignment(i)));
 }
 
 std::vector<std::size_t> SizedPlan::prepare(const Call& call) {
@@ -116,6 +160,9 @@ std::vector<std::size_t> SizedPlan::prepare(const Call& call) {
   for (std::size_t i = 0; i < call.inputs.size(); ++i) move(inputs_[i], call.inputs[i].data);
   for (std::size_t i = 0; i < call.outputs.size(); ++i) move(outputs_[i], call.outputs[i].data);
 
+  for (const std::size_t index : user_steps_) {
+    if (steps_[index].is_stale) choose_users_or_fallback(index);
+  }
   std::vector<std::size_t> lacking;
   for (const std::size_t index : stale_) {
     SizedStep& step = steps_[index];
@@ -123,7 +170,7 @@ std::vector<std::size_t> SizedPlan::prepare(const Call& call) {
     // The last call's workspace stands in for this one's, which is aligned alike.
     step.is_aligned =
         kernel.preferred->launch_count() == 0 || kernel.preferred->is_aligned(addresses_of(step));
-    if (!step.is_aligned && !kernel.general) lacking.push_back(index);
+    if (!step.is_aligned && !step.is_idle && !kernel.general) lacking.push_back(index);
   }
   return lacking;
 }
@@ -158,22 +205,27 @@ void SizedPlan::record(std::size_t index) {
   SizedStep& step = steps_[index];
   const PlanStep& planned = plan_.steps[index];
   const SizedVariants& variants = kernels_[planned.kernel];
-  const SizedKernel& kernel = step.is_aligned ? *variants.preferred : *variants.general;
-  const bool uses_scratch = kernel.scratch_bytes() > 0;
-  const bool can_fault = !pipeline_.steps[index].faults.empty();
-  kernel.record({.bindings = addresses_of(step),
-                 .scratch = uses_scratch ? scratch_.address : nullptr,
-                 .fault_word = can_fault ? fault_word_.address : nullptr,
-                 .first_fault = planned.first_fault},
-                step.commands);
-  for (Command& unused : step.commands.subspan(kernel.launch_count())) {
+  int launches = 0;
+  bool uses_scratch = false;
+  if (!step.is_idle) {
+    const SizedKernel& kernel = step.is_aligned ? *variants.preferred : *variants.general;
+    const bool can_fault = !pipeline_.steps[index].faults.empty();
+    launches = kernel.launch_count();
+    uses_scratch = kernel.scratch_bytes() > 0;
+    kernel.record({.bindings = addresses_of(step),
+                   .scratch = uses_scratch ? scratch_.address : nullptr,
+                   .fault_word = can_fault ? fault_word_.address : nullptr,
+                   .first_fault = planned.first_fault},
+                  step.commands);
+  }
+  for (Command& unused : step.commands.subspan(launches)) {
     unused.grid = {};
     unused.waits = false;
   }
   step.commands.front().waits = planned.waits || uses_scratch;
 
   const Tally before =
-      std::exchange(step.tally, {kernel.launch_count(), step.is_aligned && variants.is_tuned});
+      std::exchange(step.tally, {launches, !step.is_idle && step.is_aligned && variants.is_tuned});
   tally_.launches += step.tally.launches - before.launches;
   tally_.tuned += step.tally.tuned - before.tuned;
   step.is_stale = false;

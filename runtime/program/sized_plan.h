@@ -24,16 +24,17 @@ class SizedPlan {
   // Needed before the first call. Returns those of Plan::kernels whose sizes have changed and that
   // have work to do. If it throws, this must not be used again.
   std::vector<std::size_t> resize(const DimValues& dims);
-  std::size_t workspace_bytes() const { return workspace_bytes_; }
 
   // Checks the call's addresses, and picks each step's variant by their alignment. Returns the
   // steps that need a general variant which the plan lacks. If there are none, it is ready to
   // launch.
   std::vector<std::size_t> prepare(const Call& call);
+  std::size_t workspace_bytes() const { return tally_.fallbacks > 0 ? whole_bytes_ : usual_bytes_; }
 
   struct Tally {
     int launches = 0;
     int tuned = 0;
+    int fallbacks = 0;  // Users' kernels that decline the call.
   };
   // Queues the steps. With `stop`, the host's view of the fault word, it ends after one that
   // faults.
@@ -59,15 +60,20 @@ class SizedPlan {
     std::span<Command> commands;  // Enough for any of its variants.
     bool is_aligned = true;
     bool is_stale = false;
+    bool is_idle = false;  // A fallback that is not needed, or a user's kernel that declines.
     Tally tally;
   };
 
   void lay_out_workspace(const DimValues& dims);
+  bool is_fallback(std::size_t step) const;
+  void choose_users_or_fallback(std::size_t index);
+  [[noreturn]] void refuse_misaligned(std::size_t index, const SizedKernel& kernel) const;
   void move(Place& place, void* address);
   void mark_stale(std::span<const std::size_t> steps);
   std::span<void* const> addresses_of(const SizedStep& step);
   void record(std::size_t index);
 
+  const Graph& graph_;
   const Pipeline& pipeline_;
   const Plan& plan_;
   const std::unique_ptr<Executor> executor_;
@@ -80,10 +86,12 @@ class SizedPlan {
   DimValues dims_;
   std::vector<SizedVariants> kernels_;
   std::vector<std::size_t> slot_offsets_;
-  std::size_t scratch_offset_ = 0;  // After the slots. All steps share it.
-  std::size_t workspace_bytes_ = 0;
+  // The workspace holds slots, then scratch that all steps share, and then fallbacks' slots.
+  std::size_t scratch_offset_ = 0;
+  std::size_t usual_bytes_ = 0, whole_bytes_ = 0;
 
   std::vector<SizedStep> steps_;
+  std::vector<std::size_t> user_steps_;
   std::vector<Command> commands_;
   std::vector<std::size_t> stale_;  // The steps whose commands are out of date.
   std::vector<void*> addresses_;    // Of one step.

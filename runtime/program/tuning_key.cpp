@@ -8,9 +8,7 @@
 namespace ks {
 
 std::vector<std::int64_t> kernel_sizes(const Step& step, const DimValues& dims) {
-  std::vector<std::int64_t> sizes;
-  for (const int dim : dims_of(*step.kernel)) sizes.push_back(dims[dim]);
-  return sizes;
+  return evaluate(bucket_sizes(*step.kernel), dims);
 }
 
 std::string bucket_of(std::span<const std::int64_t> kernel_sizes) {

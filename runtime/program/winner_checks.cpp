@@ -5,7 +5,8 @@
 namespace ks {
 
 bool is_obsolete(const Winner& winner, const Graph& graph, const Step& step, const Target& target) {
-  if (winner.pinned) return false;
+  // A user's kernel has a new key whenever its space changes.
+  if (winner.pinned || step.role == Step::Role::User) return false;
   const std::vector<int> dims = dims_of(*step.kernel);
   if (winner.sizes.size() != dims.size()) return true;
   DimValues sizes = graph.opt_dims();

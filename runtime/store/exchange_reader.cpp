@@ -87,8 +87,8 @@ TuningKey read_tuning_key(const Cursor& record, std::set<TuningKey>& seen) {
 Config read_config(const Cursor& object) {
   Config config;
   for (const Cursor& member : object.members()) {
-    if (member.key().empty() ||
-        !is_made_of(member.key(), "abcdefghijklmnopqrstuvwxyz0123456789_")) {
+    if (member.key().empty() || !is_made_of(descriptor::lower_case(member.key()),
+                                            "abcdefghijklmnopqrstuvwxyz0123456789_")) {
       member.fail("this is no parameter's name");
     }
     config[member.key()] = member.integer();
@@ -197,15 +197,10 @@ Exchange read_exchange(const Cursor& root) {
 }  // namespace
 
 Exchange parse_exchange(std::string_view text) {
-  try {
+  return descriptor::without_root_name([&] {
     const descriptor::Json json = descriptor::parse_json(text, {.bytes = kMostExchangeBytes});
     return read_exchange(Cursor(json));
-  } catch (const std::invalid_argument& error) {
-    // The parser's name for the place that is the whole document.
-    constexpr std::string_view kRoot = "descriptor: ";
-    if (!std::string_view(error.what()).starts_with(kRoot)) throw;
-    throw std::invalid_argument(error.what() + kRoot.size());
-  }
+  });
 }
 
 }  // namespace ks

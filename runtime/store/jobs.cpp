@@ -125,6 +125,10 @@ void JobQueue::require_writable() {
                            connection_->problem());
 }
 
+bool JobQueue::is_trusted() {
+  return connection_->read([&](sql::Database& /*database*/) { connection_->require_trusted(); });
+}
+
 std::vector<JobStatus> JobQueue::list() {
   std::vector<JobStatus> found;
   connection_->read([&](sql::Database& database) {

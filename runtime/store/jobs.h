@@ -39,6 +39,9 @@ class JobQueue {
   // Throws std::runtime_error, or a whole search would be spent on a winner that cannot be kept.
   void require_writable();
 
+  // Whether only this user can have written the jobs, and so the source that some hold.
+  bool is_trusted();
+
   std::vector<JobStatus> list();  // Most used first.
   // True only if the store could be read, and has no such job.
   bool is_gone(const TuningKey& key);

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "sim/exec/block.h"
+#include "sim/ptx/source_lines.h"
 
 namespace ks::sim {
 namespace {
@@ -84,9 +85,10 @@ std::string Launch::describe_thread(unsigned thread) const {
 
 void Launch::fault(uint64_t block_index, unsigned thread, const Step& step, Status status,
                    Message cause) const {
-  fail(status, {"kernel ", kernel->name, ", ", describe_block(block_index), ", ",
-                describe_thread(thread), ", PTX line ", step.line, " `",
-                source_line(*kernel->source, step.line), "`: ", join(cause)});
+  const std::string message = join({"kernel ", kernel->name, ", ", describe_block(block_index),
+                                    ", ", describe_thread(thread), ", PTX line ", step.line, " `",
+                                    source_line(*kernel->source, step.line), "`: ", join(cause)});
+  fail(status, {ptx::with_source_lines(*kernel->source, message)});
 }
 
 void Counters::add(const Counters& other) {

@@ -21,7 +21,7 @@ struct TensorRequest {
 
   void check(const HostTensor& tensor) const {
     ensure(tensor.dtype == dtype, "the tensor has the wanted dtype");
-    ensure(std::ssize(tensor.bytes) == cli::bytes_of(dtype, tensor.shape), "it fills its shape");
+    ensure(std::ssize(tensor.bytes) == bytes_of(dtype, tensor.shape), "it fills its shape");
   }
 
   DType dtype = DType::Float32;

@@ -60,6 +60,7 @@ TEST_P(OpsOnTheReference, GiveAndRefuseWhatEagerDoes) {
 TEST(OpCases, TheQuickSampleHasEveryComposition) {
   const descriptor::OpTable& table = descriptor::OpTable::get();
   std::set<const descriptor::OpDefinition*> covered;
+  covered.insert(table.find("call"));  // Eager has no such op. tests/python has its test.
   for (const OpInfo& primitive : kOps) covered.insert(table.find(primitive.name));
   for (const std::string& family : kFamilies) {
     for (const Case& entry : load_cases(family)) {

@@ -6,11 +6,12 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "codegen/descriptor/descriptor.h"
 #include "codegen/render/render.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/store/exchange.h"
 #include "runtime/store/jobs.h"
+#include "runtime/user/package.h"
+#include "runtime/user/translation.h"
 #include "tuner/daemon/http.h"
 #include "tuner/daemon/query.h"
 #include "tuner/measure/stopwatch.h"
@@ -39,7 +40,10 @@ auto read_json(const std::string& url, const std::string& text, const Read& read
 }
 
 DeviceInfo read_device(const Json& json) {
-  return {.name = json.at("name"), .model = json.at("model"), .estimated = json.at("estimated")};
+  return {.name = json.at("name"),
+          .model = json.at("model"),
+          .target = {.kind = json.at("name") == "cpu" ? Target::Kind::Cpu : Target::Kind::Cuda},
+          .estimated = json.at("estimated")};
 }
 
 struct RemoteJob {
@@ -117,14 +121,16 @@ DeviceInfo DaemonClient::find_device(const std::string& name) const {
 
 TuneReport DaemonClient::tune(const std::string& descriptor, const TuneOptions& options) const {
   const Stopwatch stopwatch;
-  const Graph graph = parse_descriptor(descriptor);
-  const DimValues dims = dims_to_tune_at(graph, options.dims);
-  const Pipeline pipeline = fuse(graph);
+  const Translation translation =
+      translate(descriptor, options.kernels, find_device(options.device).target);
+  const auto& [graph, pipeline] = translation;
+  const DimValues dims = dims_to_check_at(translation, dims_to_tune_at(graph, options.dims));
   const std::shared_ptr<Store> store = Store::open(options.store);
   JobQueue(*store).require_writable();
 
   const std::string answer =
-      call("POST", "/v1/jobs?" + encode_query(query_for(graph, dims, options)), descriptor);
+      call("POST", "/v1/jobs?" + encode_query(query_for(graph, dims, options)),
+           pack(descriptor, options.kernels));
   const std::vector<RemoteJob> jobs = read_json(url_, answer, read_jobs);
   const DeviceInfo device =
       read_json(url_, answer, [](const Json& json) { return read_device(json.at("device")); });

@@ -14,12 +14,12 @@ class DaemonClient {
   // `url` is "http://HOST:PORT" or "unix:PATH".
   DaemonClient(std::string url, const std::string& token);
 
-  // A device of the daemon's, without its target. The empty name gives its default.
+  // A device of the daemon's, with only its target's kind. The empty name gives its default.
   DeviceInfo find_device(const std::string& name) const;
 
   // Submits the descriptor, waits for its jobs, and merges their winners into the local store. Of
-  // the options it uses `device`, `store`, `dims`, `budget_seconds` and `on_progress`. The report
-  // has neither counts of candidates nor the default's config.
+  // the options it uses `device`, `store`, `dims`, `budget_seconds`, `kernels` and `on_progress`.
+  // The report has neither counts of candidates nor the default's config.
   TuneReport tune(const std::string& descriptor, const TuneOptions& options) const;
 
  private:

@@ -31,9 +31,11 @@ void serve_store(const DaemonOptions& options, JobDevices& devices, const std::s
   if (!options.tcp_address.empty()) {
     OwnedFile socket = listen_on_tcp(options.tcp_address);
     options.log("listening on http://" + address_of(socket));
-    remote.emplace(std::move(socket), api_handler(service, options.token), kMostRequestBytes);
+    remote.emplace(std::move(socket), api_handler(service, {options.token, options.accepts_source}),
+                   kMostRequestBytes);
   }
-  const HttpServer local(file.take_socket(), api_handler(service, std::nullopt), kMostRequestBytes);
+  const HttpServer local(file.take_socket(), api_handler(service, {.accepts_source = true}),
+                         kMostRequestBytes);
   options.log(fmt::format("listening on unix:{}, for the jobs in {}", path, store->path()));
 
   do {

@@ -19,6 +19,7 @@ struct DaemonOptions {
   std::string socket;                           // Empty for the default.
   std::string tcp_address;                      // "HOST:PORT". Empty for no TCP.
   std::string token;                            // What requests over TCP must carry.
+  bool accepts_source = false;                  // Over TCP. The socket is the owner's in any case.
   std::function<void(const std::string&)> log;  // Called from several threads.
 };
 

@@ -61,8 +61,11 @@ Json job_json(const JobStatus& job, std::span<const LaneStatus> lanes) {
 // The answer to one request.
 class Call {
  public:
-  Call(TuningService& service, const HttpRequest& request)
-      : service_(service), queue_(service.store()), request_(request) {
+  Call(TuningService& service, const HttpRequest& request, bool accepts_source)
+      : service_(service),
+        queue_(service.store()),
+        request_(request),
+        accepts_source_(accepts_source) {
     const std::size_t mark = request.target.find('?');
     path_ = request.target.substr(0, mark);
     if (mark != std::string::npos) query_ = decode_query(request.target.substr(mark + 1));
@@ -108,7 +111,10 @@ class Call {
   }
 
   HttpResponse submit() {
-    const Submission submission = submit_descriptor(service_, request_.body, query_);
+    if (holds_source(request_.body) && !accepts_source_)
+      throw Refusal(403,
+                    "a kernel's source is taken over TCP only by `kernsmithd --accept-source`");
+    const Submission submission = submit_package(service_, unpack(request_.body), query_);
     const std::vector<JobStatus> queued = queue_.list();
     const std::vector<LaneStatus> lanes = service_.lanes();
     Json jobs = Json::array();
@@ -166,6 +172,7 @@ class Call {
   TuningService& service_;
   JobQueue queue_;
   const HttpRequest& request_;
+  bool accepts_source_;
   std::string path_;
   Query query_;
   std::string id_;
@@ -174,18 +181,18 @@ class Call {
 
 }  // namespace
 
-HttpHandler api_handler(TuningService& service, const std::optional<std::string>& token) {
+HttpHandler api_handler(TuningService& service, const ApiAccess& access) {
   HttpHandler handler{.refuse = refuse};
-  if (token) {
-    handler.screen = [secret = "Bearer " + *token](const HttpRequest& request) {
+  if (access.token) {
+    handler.screen = [secret = "Bearer " + *access.token](const HttpRequest& request) {
       return equals_secret(request.authorization, secret)
                  ? std::nullopt
                  : std::optional(refuse(401, "the token is wrong or missing"));
     };
   }
-  handler.answer = [&service](const HttpRequest& request) {
+  handler.answer = [&service, accepts_source = access.accepts_source](const HttpRequest& request) {
     try {
-      return Call(service, request).answer();
+      return Call(service, request, accepts_source).answer();
     } catch (const Refusal& refusal) {
       return refuse(refusal.status, refusal.what());
     } catch (const std::invalid_argument& error) {

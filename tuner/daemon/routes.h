@@ -8,7 +8,12 @@
 
 namespace ks {
 
-// The API (docs/daemon.md). With a token, every request must carry it. The service must outlive it.
-HttpHandler api_handler(TuningService& service, const std::optional<std::string>& token);
+struct ApiAccess {
+  std::optional<std::string> token;  // Every request must carry it.
+  bool accepts_source = false;       // Which is to let the client run any code here.
+};
+
+// The API (docs/daemon.md). The service must outlive it.
+HttpHandler api_handler(TuningService& service, const ApiAccess& access);
 
 }  // namespace ks

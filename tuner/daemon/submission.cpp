@@ -9,6 +9,7 @@
 #include "runtime/program/dim_solver.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/program/winner_checks.h"
+#include "runtime/user/translation.h"
 
 namespace ks {
 namespace {
@@ -77,19 +78,22 @@ void check_sizes(const Graph& graph, const DimValues& dims) {
 
 }  // namespace
 
-Submission submit_descriptor(TuningService& service, const std::string& descriptor,
-                             const Query& query) {
-  const Graph graph = parse_descriptor(descriptor);
-  const Settings settings = read_settings(graph, query);
+Submission submit_package(TuningService& service, const Package& package, const Query& query) {
+  const Graph graph = parse_descriptor(package.descriptor);
+  Settings settings = read_settings(graph, query);
   check_sizes(graph, settings.dims);
   Submission submission{.device = service.devices().find(settings.device), .name = graph.name};
-  const Pipeline pipeline = fuse(graph);
+  const Translation translation =
+      translate(package.descriptor, package.kernels, submission.device.target);
+  const Pipeline& pipeline = translation.pipeline;
+  settings.dims = dims_to_check_at(translation, settings.dims);
 
-  const auto text = std::make_shared<const std::string>(descriptor);
+  const auto text = std::make_shared<const std::string>(pack(package.descriptor, package.kernels));
   std::map<TuningKey, std::size_t> places;
   std::vector<Job> jobs;
   for (int number = 0; number < std::ssize(pipeline.steps); ++number) {
     const Step& step = pipeline.steps[number];
+    if (!is_for_tuning(step)) continue;
     const TuningKey key = tuning_key(step, settings.dims, submission.device);
     const auto [place, is_new] = places.try_emplace(key, places.size());
     if (is_new) submission.kernels.push_back({key});

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/user/package.h"
 #include "tuner/daemon/query.h"
 #include "tuner/daemon/service.h"
 
@@ -36,7 +37,6 @@ struct Submission {
 
 // Queues a job for each of the descriptor's kernels that has no winner. The query may have
 // `device`, `budget` and `dim.NAME`. Throws std::invalid_argument or Refusal.
-Submission submit_descriptor(TuningService& service, const std::string& descriptor,
-                             const Query& query);
+Submission submit_package(TuningService& service, const Package& package, const Query& query);
 
 }  // namespace ks

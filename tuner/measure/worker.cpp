@@ -79,6 +79,7 @@ void Worker::use_checked_step(int step, const Watch& watch, std::vector<Binary> 
   set_up_ = {.kind = Request::Kind::Derive, .step = step, .repacking = std::move(repacking)};
   first_pass_.reset();
   first_check_seconds_.reset();
+  first_check_limit_.reset();
   set_up(watch);
   set_up_.kind = Request::Kind::Reload;
 }
@@ -110,7 +111,8 @@ Trial Worker::run(Request request, const Watch& watch) {
 
 Trial Worker::run_once(Request& request, const Watch& watch) {
   if (!process_) set_up(watch);
-  if (!first_check_seconds_) return exchange(request, kFirstRunLimitSeconds, watch);
+  if (!first_check_seconds_)
+    return exchange(request, first_check_limit_.value_or(kFirstRunLimitSeconds), watch);
   const double expected = *first_check_seconds_ * (1 + request.samples);
   return exchange(request, kLimitSlackSeconds + kLimitFactor * expected, watch);
 }

@@ -70,6 +70,9 @@ class Worker {
   void use_checked_step(int step, const Watch& watch, std::vector<Binary> repacking = {});
   void use_blank_step(int step, const Watch& watch);
 
+  // Replaces the time after which the step's first check counts as a hang.
+  void limit_first_check(double seconds) { first_check_limit_ = seconds; }
+
   // A run that takes many times longer than the step's first check counts as a hang.
   Trial check(const Config& config, const Binary& binary, const Watch& watch);
   Trial time(const Config& config, const Binary& binary, int samples, const Watch& watch);
@@ -94,6 +97,7 @@ class Worker {
   // A fresh worker repeats it, since large results are compared with those of the first to pass.
   std::optional<Request> first_pass_;
   std::optional<double> first_check_seconds_;
+  std::optional<double> first_check_limit_;
 };
 
 }  // namespace ks

@@ -54,15 +54,15 @@ class Archive {
 
   template <typename Sequence>
   void sequence(Sequence& values) {
-    using Value = typename Sequence::value_type;
+    using Item = typename Sequence::value_type;
     std::size_t size = values.size();
     field(size);
     if (size > longest_) throw std::length_error("a message is too long");
     values.resize(size);
-    if constexpr (std::is_trivially_copyable_v<Value>) {
-      bytes(values.data(), size * sizeof(Value));
+    if constexpr (std::is_trivially_copyable_v<Item>) {
+      bytes(values.data(), size * sizeof(Item));
     } else {
-      for (Value& value : values) field(value);
+      for (Item& value : values) field(value);
     }
   }
 

@@ -14,7 +14,7 @@
 
 namespace ks {
 
-inline constexpr std::uint32_t kProtocolVersion = 4;
+inline constexpr std::uint32_t kProtocolVersion = 5;
 
 // The descriptors that a worker starts with.
 inline constexpr int kWorkerSocket = 3;
@@ -24,7 +24,7 @@ inline constexpr int kWorkerFixture = 4;
 struct Assignment {
   std::string device;
   int cpu_threads = 0;
-  std::string descriptor;  // With none, the worker only says what its device is.
+  std::string descriptor;  // From pack(). With none, the worker only says what its device is.
   DimValues dims;
   std::uint64_t seed = 0;
 };

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "runtime/store/jobs.h"
+#include "runtime/user/package.h"
 #include "tuner/measure/stopwatch.h"
 #include "tuner/queue/stopping.h"
 
@@ -35,8 +36,12 @@ KernelReport search(Store& store, const Job& job, TuneOptions options) {
   options.dims = job.dims;
   options.only = job.key;
   options.stop = stop.get_token();
+  if (holds_source(*job.descriptor) && !JobQueue(store).is_trusted())
+    return {.error = "the job holds source, and the store is not trusted: " + store.problem()};
   try {
-    return tune(*job.descriptor, options).kernels.at(0);
+    Package package = unpack(*job.descriptor);
+    options.kernels = std::move(package.kernels);
+    return tune(package.descriptor, options).kernels.at(0);
   } catch (const DeviceUnavailable& error) {
     return {.error = error.what(), .may_pass = true};
   } catch (const std::exception& error) {

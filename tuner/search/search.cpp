@@ -48,6 +48,14 @@ Search::Search(std::span<const Config> candidates, std::uint64_t seed)
       ranks_(rank_parameters(candidates)),
       model_(ranks_, candidates.size()) {}
 
+void Search::grow(std::span<const Config> candidates) {
+  states_.resize(candidates.size(), State::Open);
+  seconds_.resize(candidates.size());
+  ranks_ = rank_parameters(candidates);
+  model_ = GaussianProcess(ranks_, candidates.size());
+  next_fit_ = 0;
+}
+
 void Search::suggest(int candidate) {
   suggested_.push_back(candidate);
   if (best_ < 0) best_ = candidate;

@@ -22,6 +22,9 @@ class Search {
   // There is at least one candidate.
   Search(std::span<const Config> candidates, std::uint64_t seed);
 
+  // Takes a longer list, which starts with the last one.
+  void grow(std::span<const Config> candidates);
+
   // Queues a candidate that is likely to be good, such as the default or a neighbour's winner.
   void suggest(int candidate);
 

@@ -24,28 +24,32 @@ std::size_t storage_bytes(const Buffer& buffer, const DimValues& dims) {
 
 }  // namespace
 
-GuardedMemory::GuardedMemory(Device& device, std::size_t bytes)
-    : device_(&device), bytes_(bytes), memory_(device.allocate(bytes + 2 * kGuardBytes)) {}
+GuardedMemory::GuardedMemory(Device& device, std::size_t bytes, std::size_t offset)
+    : device_(&device),
+      bytes_(bytes),
+      offset_(offset),
+      memory_(device.allocate(offset + bytes + 2 * kGuardBytes)) {}
 
-std::byte* GuardedMemory::data() const { return memory_.get() + kGuardBytes; }
+std::byte* GuardedMemory::data() const { return memory_.get() + offset_ + kGuardBytes; }
 
 void GuardedMemory::fill(std::uint8_t value) {
-  device_->fill(memory_.get(), value, bytes_ + 2 * kGuardBytes);
+  device_->fill(data() - kGuardBytes, value, bytes_ + 2 * kGuardBytes);
 }
 
 bool GuardedMemory::guards_hold(std::uint8_t value) const {
   std::array<std::uint8_t, 2 * kGuardBytes> guards{};
-  device_->download(guards.data(), memory_.get(), kGuardBytes);
+  device_->download(guards.data(), data() - kGuardBytes, kGuardBytes);
   device_->download(guards.data() + kGuardBytes, data() + bytes_, kGuardBytes);
   return std::all_of(guards.begin(), guards.end(), [&](auto byte) { return byte == value; });
 }
 
-CheckedBuffer::CheckedBuffer(Device& device, const Buffer& buffer, const DimValues& dims)
+CheckedBuffer::CheckedBuffer(Device& device, const Buffer& buffer, const DimValues& dims,
+                             std::size_t offset)
     : device_(&device),
       dtype_(buffer.dtype),
       shape_(evaluate(buffer.shape, dims)),
       strides_(evaluate(buffer.strides, dims)),
-      memory_(device, storage_bytes(buffer, dims)) {
+      memory_(device, storage_bytes(buffer, dims), offset) {
   memory_.fill(0);
 }
 
@@ -65,6 +69,12 @@ void CheckedBuffer::must_give(OutputCheck check) {
 void CheckedBuffer::starts_with(const HostTensor& values) {
   pass_->initial.assign(memory_.size(), std::byte{poison()});
   reference::write_strided(values, pass_->initial.data(), strides_);
+}
+
+HostTensor CheckedBuffer::read() const {
+  std::vector<std::byte> image(memory_.size());
+  device_->download(image.data(), memory_.data(), image.size());
+  return reference::read_strided(image.data(), dtype_, shape_, strides_);
 }
 
 void CheckedBuffer::reset(int pass) {

@@ -16,7 +16,8 @@ namespace ks {
 // Device memory between two guard zones. The device must outlive it.
 class GuardedMemory {
  public:
-  GuardedMemory(Device& device, std::size_t bytes);
+  // Its address is `offset` past a multiple of 256.
+  GuardedMemory(Device& device, std::size_t bytes, std::size_t offset = 0);
 
   std::byte* data() const;
   std::size_t size() const { return bytes_; }
@@ -27,6 +28,7 @@ class GuardedMemory {
  private:
   Device* device_;
   std::size_t bytes_;
+  std::size_t offset_;
   Memory memory_;
 };
 
@@ -34,7 +36,8 @@ class GuardedMemory {
 class CheckedBuffer {
  public:
   // It holds zeros.
-  CheckedBuffer(Device& device, const Buffer& buffer, const DimValues& dims);
+  CheckedBuffer(Device& device, const Buffer& buffer, const DimValues& dims,
+                std::size_t offset = 0);
 
   void* data() const { return memory_.data(); }
   std::span<std::byte> bytes() const { return {memory_.data(), memory_.size()}; }
@@ -43,6 +46,8 @@ class CheckedBuffer {
   void add_pass();
   void must_give(OutputCheck check);
   void starts_with(const HostTensor& values);
+
+  HostTensor read() const;
 
   // Leaves nothing of earlier runs.
   void reset(int pass);

@@ -10,7 +10,9 @@
 #include <utility>
 
 #include "codegen/ir/hash.h"
+#include "codegen/ir/kernel.h"
 #include "codegen/reference/blindness.h"
+#include "codegen/user/user_kernel.h"
 #include "tuner/protocol/archive.h"
 #include "tuner/worker/memory_limit.h"
 #include "tuner/worker/step_inputs.h"
@@ -68,13 +70,16 @@ std::set<std::int64_t> sample_of(const Slabs& slabs, std::uint64_t seed) {
   return {0, static_cast<std::int64_t>(mix(seed, slabs.count) % slabs.count), slabs.count - 1};
 }
 
-std::vector<Expectation> expectations_of(const Step& step, SlabReference& reference,
-                                         std::uint64_t seed) {
+std::vector<Expectation> expectations_of(const Graph& graph, const Step& step,
+                                         SlabReference& reference, std::uint64_t seed) {
   std::vector<Expectation> after(step.bindings.size());
+  const auto is_known = [&](NodeId node) {
+    return node != kNoNode && (!graph.is_declared(node) || reference.given().contains(node));
+  };
   std::vector<NodeId> undivided;  // They are worked out together, since they share work.
   for (std::size_t i = 0; i < after.size(); ++i) {
     const NodeId node = step.bindings[i].after;
-    if (node == kNoNode) continue;
+    if (!is_known(node)) continue;
     auto& [slabs, known] = after[i];
     slabs = reference.divide(node, kSlabElements);
     if (slabs.count == 1) {
@@ -89,16 +94,28 @@ std::vector<Expectation> expectations_of(const Step& step, SlabReference& refere
   std::vector<reference::Estimate> results = reference.whole(undivided);
   auto result = results.begin();
   for (std::size_t i = 0; i < after.size(); ++i) {
-    if (step.bindings[i].after == kNoNode || after[i].slabs.count > 1) continue;
+    if (!is_known(step.bindings[i].after) || after[i].slabs.count > 1) continue;
     after[i].known.emplace_back(0, std::move(*result++));
   }
   return after;
 }
 
+// With a user's files in place of generated data and of the reference's results.
+reference::NodeValues ordinary_inputs(const Graph& graph, const DimValues& dims, const Step& step,
+                                      const reference::InputOptions& options) {
+  reference::NodeValues given = step_inputs(graph, dims, step, options);
+  for (std::size_t i = 0; step.kernel->user && i < step.bindings.size(); ++i) {
+    const UserKernel::Tensor& tensor = step.kernel->user->tensors[i];
+    if (tensor.input) given[step.bindings[i].before] = *tensor.input;
+    if (tensor.answer) given[step.bindings[i].after] = *tensor.answer;
+  }
+  return given;
+}
+
 Fixture fixture_of(const Graph& graph, const DimValues& dims, const Step& step,
                    reference::NodeValues given, std::uint64_t seed) {
   const auto reference = std::make_shared<SlabReference>(graph, dims, std::move(given));
-  return {reference, expectations_of(step, *reference, seed)};
+  return {reference, expectations_of(graph, step, *reference, seed)};
 }
 
 // Of the first result that no slab would show to be wrong.
@@ -119,6 +136,9 @@ std::optional<std::string> blindness_of(const Graph& graph, const Step& step,
 std::optional<Fixture> non_finite_fixture(const Graph& graph, const DimValues& dims,
                                           const Step& step, const reference::InputOptions& options,
                                           const Fixture& ordinary) {
+  // Only ops say what becomes of a NaN.
+  if (const auto& user = step.kernel->user; user && (user->data_dims || !user->has_fallback()))
+    return std::nullopt;
   try {
     reference::NodeValues given = step_inputs(graph, dims, step, options, true);
     if (given == ordinary.reference->given()) return std::nullopt;
@@ -139,7 +159,7 @@ std::vector<Fixture> make_fixtures(const Graph& graph, const DimValues& dims, co
       const reference::InputOptions options{.seed = seed, .reals = reals};
       std::vector<Fixture> fixtures;
       fixtures.push_back(
-          fixture_of(graph, dims, step, step_inputs(graph, dims, step, options), seed));
+          fixture_of(graph, dims, step, ordinary_inputs(graph, dims, step, options), seed));
       if (auto why = blindness_of(graph, step, fixtures[0])) {
         if (!first_failure) first_failure = std::move(why);
         continue;

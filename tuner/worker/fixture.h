@@ -12,7 +12,8 @@ namespace ks {
 // What a step is run on, and must give.
 struct Fixture {
   std::shared_ptr<SlabReference> reference;  // It is given what the step reads.
-  std::vector<Expectation> after;            // By binding. Empty for one that is only read.
+  // By binding. Empty for one that is only read, or that only a user's default config knows.
+  std::vector<Expectation> after;
 };
 
 // From seeded inputs: one of ordinary values and then, if the step reads any floats, one with NaN

@@ -11,10 +11,14 @@
 #include <optional>
 #include <utility>
 
-#include "codegen/descriptor/descriptor.h"
+#include "codegen/ir/kernel.h"
+#include "codegen/user/user_kernel.h"
+#include "runtime/user/package.h"
+#include "runtime/user/translation.h"
 #include "tuner/protocol/channel.h"
 #include "tuner/protocol/messages.h"
 #include "tuner/worker/device_facts.h"
+#include "tuner/worker/edge_check.h"
 #include "tuner/worker/memory_limit.h"
 #include "tuner/worker/packed_buffers.h"
 #include "tuner/worker/testbed.h"
@@ -24,10 +28,9 @@ namespace {
 
 class Server {
  public:
-  explicit Server(const Assignment& assignment)
+  Server(const Assignment& assignment, const Package& package)
       : device_(open_device(assignment.device, assignment.cpu_threads)),
-        graph_(parse_descriptor(assignment.descriptor)),
-        pipeline_(fuse(graph_)),
+        translation_(translate(package.descriptor, package.kernels, device_->target())),
         dims_(assignment.dims),
         seed_(assignment.seed) {}
 
@@ -48,7 +51,7 @@ class Server {
         set_up(request.step);
         break;
       case Request::Kind::Check:
-        return testbed().check(request.config, request.binary);
+        return check(request.config, request.binary);
       case Request::Kind::Time:
         return testbed().time(request.config, request.binary, request.samples);
       case Request::Kind::Release:
@@ -58,7 +61,23 @@ class Server {
   }
 
  private:
-  Testbed& set_up(int step) { return testbed_.emplace(*device_, pipeline_, step, dims_); }
+  Testbed& set_up(int step) {
+    const auto& user = pipeline_.steps.at(step).kernel->user;
+    edges_.reset();
+    if (user && !user->is_its_own_reference())
+      edges_.emplace(*device_, graph_, pipeline_, step, dims_, seed_);
+    return testbed_.emplace(*device_, pipeline_, step, dims_);
+  }
+
+  Reply check(const Config& config, const Binary& binary) {
+    Reply reply = testbed().check(config, binary);
+    if (!edges_ || reply.status != Reply::Status::Done) return reply;
+    if (auto complaint = edges_->complaint(config, binary)) {
+      reply.status = Reply::Status::Wrong;
+      reply.detail = std::move(*complaint);
+    }
+    return reply;
+  }
 
   Testbed& testbed() {
     if (!testbed_) throw std::logic_error("a candidate came before its step");
@@ -66,11 +85,13 @@ class Server {
   }
 
   std::shared_ptr<Device> device_;
-  Graph graph_;
-  Pipeline pipeline_;
+  const Translation translation_;
+  const Graph& graph_ = translation_.graph;
+  const Pipeline& pipeline_ = translation_.pipeline;
   DimValues dims_;
   std::uint64_t seed_;
   std::optional<Testbed> testbed_;
+  std::optional<EdgeCheck> edges_;
 };
 
 Reply describe(const std::string& device) {
@@ -82,7 +103,7 @@ Reply describe(const std::string& device) {
 }
 
 void serve_until_released(const Assignment& assignment, Channel& in, Channel& out) {
-  Server server(assignment);
+  Server server(assignment, unpack(assignment.descriptor));
   for (Reply reply;;) {
     out(reply);
     Request request;

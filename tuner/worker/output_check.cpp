@@ -16,6 +16,8 @@ constexpr double kFar = std::numeric_limits<double>::infinity();
 // The largest of many rounding differences exceeds the largest of a sample, but not by much.
 constexpr double kCloseFactor = 4;
 constexpr std::size_t kMostKnownSlabs = 12;
+// A user's default config has passed no tests of ours, so it is trusted only where there are more.
+constexpr std::int64_t kMostSlabsCheckedWhole = 32;
 
 // The largest difference between two tensors' elements. Only rounding can make it finite.
 double distance(const HostTensor& a, const HostTensor& b) {
@@ -47,7 +49,9 @@ const HostTensor* OutputCheck::whole_answer() const {
 
 std::optional<std::string> OutputCheck::mismatch(const HostTensor& values, bool is_default) {
   const Slabs& slabs = expected_.slabs;
-  if (slabs.count == 1) return reference::mismatch(values, expected_.known.front().second);
+  if (slabs.count == 1)
+    return reference::mismatch(values, expected_.known.front().second, tolerance_);
+  if (tolerance_) is_default = slabs.count > kMostSlabsCheckedWhole;
 
   std::vector<std::int64_t> order;
   for (const auto& [k, estimate] : expected_.known) order.push_back(k);
@@ -75,10 +79,10 @@ std::optional<std::string> OutputCheck::mismatch(const HostTensor& values, bool 
 
 std::optional<std::string> OutputCheck::slab_mismatch(const HostTensor& got, std::int64_t k) {
   for (const auto& [known, estimate] : expected_.known) {
-    if (known == k) return reference::mismatch(got, estimate);
+    if (known == k) return reference::mismatch(got, estimate, tolerance_);
   }
   reference::Estimate estimate = reference_->slab(node_, expected_.slabs, k);
-  std::optional<std::string> complaint = reference::mismatch(got, estimate);
+  std::optional<std::string> complaint = reference::mismatch(got, estimate, tolerance_);
   if (expected_.known.size() < kMostKnownSlabs)
     expected_.known.emplace_back(k, std::move(estimate));
   return complaint;

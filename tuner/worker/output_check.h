@@ -24,8 +24,12 @@ struct Expectation {
 // reference too. So only the reference ever calls a value wrong.
 class OutputCheck {
  public:
-  OutputCheck(std::shared_ptr<SlabReference> reference, NodeId node, Expectation expected)
-      : reference_(std::move(reference)), node_(node), expected_(std::move(expected)) {}
+  OutputCheck(std::shared_ptr<SlabReference> reference, NodeId node, Expectation expected,
+              std::optional<Tolerance> tolerance = std::nullopt)
+      : reference_(std::move(reference)),
+        node_(node),
+        expected_(std::move(expected)),
+        tolerance_(tolerance) {}
 
   const HostTensor* whole_answer() const;  // Null if it is in slabs.
 
@@ -39,7 +43,8 @@ class OutputCheck {
   std::shared_ptr<SlabReference> reference_;
   NodeId node_;
   Expectation expected_;
-  std::optional<HostTensor> trusted_;  // The first values that passed.
+  std::optional<Tolerance> tolerance_;  // For a user's kernel.
+  std::optional<HostTensor> trusted_;   // The first values that passed.
 };
 
 }  // namespace ks

@@ -32,6 +32,7 @@ class SlabReference {
   SlabReference(Graph graph, DimValues dims, reference::NodeValues given)
       : graph_(std::move(graph)), dims_(std::move(dims)), given_(std::move(given)) {}
 
+  const Graph& graph() const { return graph_; }
   const reference::NodeValues& given() const { return given_; }
   std::vector<reference::Estimate> whole(std::span<const NodeId> nodes) const {
     return reference::interpret(graph_, dims_, given_, nodes);

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "codegen/ir/kernel.h"
+#include "codegen/reference/blindness.h"
+#include "codegen/user/user_kernel.h"
 #include "runtime/support/digest.h"
 #include "tuner/worker/packed_buffers.h"
 
@@ -22,7 +25,8 @@ int runs_to_fill(double seconds, double one_run, int most) {
 
 }  // namespace
 
-Testbed::Testbed(Device& device, const Pipeline& pipeline, int step, DimValues dims)
+Testbed::Testbed(Device& device, const Pipeline& pipeline, int step, DimValues dims,
+                 std::span<const int> alignments)
     : device_(device),
       pipeline_(pipeline),
       step_(pipeline.steps.at(step)),
@@ -33,7 +37,8 @@ Testbed::Testbed(Device& device, const Pipeline& pipeline, int step, DimValues d
     if (buffer.role == Buffer::Role::Packed) {
       buffer = {.dtype = DType::UInt8, .shape = {pipeline.packed[buffer.index]}, .strides = {1}};
     }
-    const auto entry = buffers_.try_emplace(binding.buffer, device, buffer, dims_).first;
+    const int offset = alignments.empty() ? 0 : alignments[addresses_.size()];
+    const auto entry = buffers_.try_emplace(binding.buffer, device, buffer, dims_, offset).first;
     addresses_.push_back(entry->second.data());
   }
 }
@@ -44,29 +49,82 @@ void Testbed::use(std::vector<Fixture> fixtures, std::span<const Binary> repacki
     for (auto& [id, buffer] : buffers_) buffer.add_pass();
     for (std::size_t i = 0; i < bindings.size(); ++i) {
       if (bindings[i].after == kNoNode) continue;
-      buffers_.at(bindings[i].buffer)
-          .must_give({fixture.reference, bindings[i].after, std::move(fixture.after.at(i))});
+      if (fixture.after.at(i).known.empty()) {
+        unknown_.push_back(i);
+        reference_ = fixture.reference;
+      } else {
+        expect(i, fixture.reference, std::move(fixture.after[i]));
+      }
     }
     const reference::NodeValues& given = fixture.reference->given();
     const auto packed = packed_buffers(device_, pipeline_, step_, dims_, repacking, given);
-    for (const Binding& binding : bindings) {
-      const Buffer& buffer = pipeline_.buffers[binding.buffer];
+    for (std::size_t i = 0; i < bindings.size(); ++i) {
+      const Buffer& buffer = pipeline_.buffers[bindings[i].buffer];
       if (buffer.role == Buffer::Role::Packed) {
-        buffers_.at(binding.buffer).starts_with(packed.at(buffer.index));
-      } else if (binding.before != kNoNode) {
-        buffers_.at(binding.buffer).starts_with(given.at(binding.before));
+        buffers_.at(bindings[i].buffer).starts_with(packed.at(buffer.index));
+      } else {
+        set_start(i, given);
       }
     }
     ++passes_;
   }
 }
 
+void Testbed::expect(std::size_t binding, const std::shared_ptr<SlabReference>& reference,
+                     Expectation expected) {
+  const auto& [buffer, before, after] = step_.bindings[binding];
+  const auto tolerance =
+      step_.tolerances.empty() ? std::nullopt : std::optional(step_.tolerances[binding]);
+  buffers_.at(buffer).must_give({reference, after, std::move(expected), tolerance});
+}
+
+void Testbed::set_start(std::size_t binding, const reference::NodeValues& given) {
+  const auto& [id, before, after] = step_.bindings[binding];
+  const Buffer& buffer = pipeline_.buffers[id];
+  if (before != kNoNode) {
+    buffers_.at(id).starts_with(given.at(before));
+  } else if (step_.kernel->user && step_.kernel->user->tensors[binding].is_zeroed) {
+    buffers_.at(id).starts_with(HostTensor::zeros(buffer.dtype, evaluate(buffer.shape, dims_)));
+  }
+}
+
+std::optional<std::string> Testbed::adopt_results(Loaded& default_config) {
+  reset(default_config, 0);
+  run(default_config, {.flush_cache = false});
+  for (const std::size_t i : std::exchange(unknown_, {})) {
+    reference::Estimate result{buffers_.at(step_.bindings[i].buffer).read()};
+    if (const auto why =
+            reference::blindness(reference_->graph(), step_.bindings[i].after, result)) {
+      return fmt::format(
+          "a wrong kernel could pass: in {}, {}. Write every element, or give the "
+          "inputs a \"range\"",
+          name_of_argument(i), *why);
+    }
+    Expectation expected;
+    expected.known.emplace_back(0, std::move(result));
+    expect(i, reference_, std::move(expected));
+    set_start(i, reference_->given());
+  }
+  return std::nullopt;
+}
+
+std::string Testbed::name_of_argument(std::size_t binding) const {
+  const auto& user = step_.kernel->user;
+  return user ? "'" + user->tensors[binding].name + "'" : fmt::format("argument {}", binding);
+}
+
 Reply Testbed::check(const Config& config, const Binary& binary) {
   Loaded& candidate = load(config, binary);
+  const bool is_default = config == default_config({*step_.kernel, device_.target(), dims_});
+  const bool is_reference = !unknown_.empty();
+  if (is_reference && !is_default) throw std::logic_error("a candidate came before its reference");
+  if (auto why = is_reference ? adopt_results(candidate) : std::nullopt)
+    return {.status = Reply::Status::Wrong, .detail = std::move(*why)};
+
   reset(candidate, 0);
   Reply reply{.seconds = run(candidate, {.flush_cache = device_.target().is_cuda()})};
-  const bool is_default = config == default_config({*step_.kernel, device_.target(), dims_});
   std::optional<std::string> complaint = inspect(candidate, is_default);
+  if (complaint && is_reference) complaint = "in a second run on other poison, " + *complaint;
   if (!complaint && passes_ > 1) complaint = check_on_non_finite(candidate, is_default);
   if (complaint) {
     reply.status = Reply::Status::Wrong;
@@ -88,7 +146,8 @@ std::optional<std::string> Testbed::check_on_non_finite(Loaded& candidate, bool 
   const auto complaint = *fault_.host == 0 ? inspect(candidate, is_default) : std::nullopt;
   reset(candidate, 0);  // Timing needs the ordinary values.
   if (!complaint) return std::nullopt;
-  return "with NaN and infinities among the inputs, " + *complaint;
+  return "with NaN and infinities among the inputs, " + *complaint +
+         (step_.kernel->user ? ". If they are always finite, give them a \"range\"" : "");
 }
 
 std::optional<std::string> Testbed::inspect(const Loaded& candidate, bool is_default) {
@@ -97,7 +156,7 @@ std::optional<std::string> Testbed::inspect(const Loaded& candidate, bool is_def
   for (auto& [id, buffer] : buffers_) {
     if (const auto complaint = buffer.inspect(is_default)) {
       const auto argument = std::find(addresses_.begin(), addresses_.end(), buffer.data());
-      return fmt::format("argument {}: {}", argument - addresses_.begin(), *complaint);
+      return name_of_argument(argument - addresses_.begin()) + ": " + *complaint;
     }
   }
   return std::nullopt;

@@ -19,7 +19,9 @@ namespace ks {
 // Runs one step's candidates on buffers of its own. The device and the pipeline must outlive it.
 class Testbed {
  public:
-  Testbed(Device& device, const Pipeline& pipeline, int step, DimValues dims);
+  // With `alignments`, each binding's address is a multiple of that and no more.
+  Testbed(Device& device, const Pipeline& pipeline, int step, DimValues dims,
+          std::span<const int> alignments = {});
 
   // Needed for check(). `repacking` is as packed_buffers() takes it.
   void use(std::vector<Fixture> fixtures, std::span<const Binary> repacking);
@@ -34,6 +36,11 @@ class Testbed {
     GuardedMemory scratch;
   };
 
+  void expect(std::size_t binding, const std::shared_ptr<SlabReference>& reference,
+              Expectation expected);
+  void set_start(std::size_t binding, const reference::NodeValues& given);
+  std::optional<std::string> adopt_results(Loaded& default_config);
+  std::string name_of_argument(std::size_t binding) const;
   Loaded& load(const Config& config, const Binary& binary);
   std::vector<double> run(Loaded& candidate, const TimingOptions& options);
   void reset(Loaded& candidate, int pass);
@@ -48,6 +55,9 @@ class Testbed {
   std::map<int, CheckedBuffer> buffers_;  // By Binding::buffer.
   std::vector<void*> addresses_;          // By binding.
   int passes_ = 0;
+  // The results that are yet to be learned from a user's default config, and what it is given.
+  std::vector<std::size_t> unknown_;
+  std::shared_ptr<SlabReference> reference_;
   std::optional<ColdWeights> cold_weights_;  // Made late, when the buffers hold their values.
   FaultWord fault_;
   std::map<std::string, Loaded> loaded_;  // By the digest of config and code.

@@ -81,6 +81,8 @@ typedef struct kernsmith_compile_options {
   int32_t reserved; /* Zero. */
   const kernsmith_constant* constants;
   size_t constant_count;
+  const char* const* kernels; /* The paths of kernel files, whose source is compiled and run. */
+  size_t kernel_count;
 } kernsmith_compile_options;
 
 typedef struct kernsmith_call {
@@ -112,6 +114,7 @@ typedef struct kernsmith_program_info {
   int32_t cache_hits;
   int32_t tuned;
   size_t constant_count;
+  int64_t fallbacks; /* As in kernsmith::Counters. */
 } kernsmith_program_info;
 
 typedef struct kernsmith_dim_info {

@@ -109,6 +109,9 @@ struct CompileOptions {
   // Keeps the configs that it starts with, so that results repeat bit for bit. Leaves no jobs.
   bool frozen = false;
   std::vector<Constant> constants = {};
+  // The paths of kernel files (docs/own-kernels.md), at most one for each target. Their source is
+  // compiled and run, so trust them as you would a shared library.
+  std::vector<std::string> kernels = {};
 };
 
 // Gives a call the memory for its intermediate values: at most one block, on the program's device
@@ -129,9 +132,10 @@ struct RunOptions {
 
 struct Counters {
   int kernels = 0;
-  int compiles = 0;    // Binaries that a compiler made for this program.
-  int cache_hits = 0;  // Binaries that came from the store.
-  int tuned = 0;       // Kernels that had a tuned config in the latest call.
+  int compiles = 0;            // Binaries that a compiler made for this program.
+  int cache_hits = 0;          // Binaries that came from the store.
+  int tuned = 0;               // Kernels that had a tuned config in the latest call.
+  std::int64_t fallbacks = 0;  // Calls that failed the guards of your own kernel.
 };
 
 // A descriptor, compiled for one device. Any number of threads may use it at once. Copies share it.
@@ -204,14 +208,16 @@ struct TuneOptions {
   std::string store = {};
   std::vector<DimValue> dims = {};  // The sizes to tune at. Those left out have their opt size.
   double budget_seconds = 20;       // For all kernels together.
+  std::vector<std::string> kernels = {};  // As in CompileOptions.
 };
 
 struct TunedKernel {
   std::string config;  // "block=256 unroll=2 width=16"
   double seconds = 0;
   double default_seconds = 0;
-  bool estimated = false;  // The times come from the simulator's model, and not from a clock.
-  std::string error;       // Why there is no winner. Empty if there is one.
+  bool estimated = false;        // The times come from the simulator's model, and not from a clock.
+  std::string error;             // Why there is no winner. Empty if there is one.
+  double generated_seconds = 0;  // Beside a kernel of your own: generated code's time for its work.
 };
 
 // Searches for the fastest config of each distinct kernel, in worker processes and on buffers of

@@ -9,6 +9,7 @@
 #include "cli/text/units.h"
 #include "cli/verbs/db/winners.h"
 #include "runtime/store/exchange.h"
+#include "runtime/user/package.h"
 
 namespace ks::cli {
 namespace {
@@ -27,7 +28,9 @@ Exchange collect(const CommonOptions& common, const ExportArguments& arguments) 
     }
   }
   if (arguments.jobs) exchange.jobs = store.jobs();
-  std::erase_if(exchange.jobs, [&](const Job& j) { return !selection.includes(j.label, j.key); });
+  std::erase_if(exchange.jobs, [&](const Job& job) {
+    return !selection.includes(job.label, job.key) || holds_source(*job.descriptor);
+  });
   if (has_file(store)) require_sound(store);
   return exchange;
 }

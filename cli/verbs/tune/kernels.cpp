@@ -12,7 +12,9 @@ namespace ks::cli {
 namespace {
 
 double speedup(const KernelReport& kernel) {
-  return kernel.best.seconds > 0 ? kernel.baseline.seconds / kernel.best.seconds : 1;
+  return kernel.best.seconds > 0 && kernel.baseline.seconds > 0
+             ? kernel.baseline.seconds / kernel.best.seconds
+             : 1;
 }
 
 std::string describe_counts(const CandidateCounts& counts) {
@@ -49,6 +51,10 @@ void print_comparison(const KernelReport& kernel, bool estimated) {
           ? "(the default)"
           : fmt::format("{}{:.2f}× as fast", estimated ? "~" : "", speedup(kernel)),
       Style::Good);
+  const double gain = kernel.best.seconds > 0 ? kernel.generated_seconds / kernel.best.seconds : 0;
+  add("generated", {.seconds = kernel.generated_seconds},
+      gain > 0 ? fmt::format("takes {}{:.2f}× as long", estimated ? "~" : "", gain) : "",
+      Style::Plain);
   table.print();
 }
 
@@ -70,6 +76,7 @@ Json kernel_json(const KernelReport& kernel) {
                  {"failed", counts.failed}}},
                {"failures", kernel.failures},
                {"disturbed", kernel.was_disturbed}};
+  if (kernel.generated_seconds > 0) json["generated_seconds"] = kernel.generated_seconds;
   if (!kernel.error.empty()) json["error"] = kernel.error;
   return json;
 }

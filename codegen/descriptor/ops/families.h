@@ -19,6 +19,7 @@ void add_attention(OpTable& table);
 void add_indexing(OpTable& table);
 void add_rearranging(OpTable& table);
 void add_bit_fields(OpTable& table);
+void add_calls(OpTable& table);
 
 // The entries of kOps that no family has named, typed by what they accept.
 void add_remaining_primitives(OpTable& table);

@@ -1,4 +1,4 @@
-#include "cli/io/npy_header.h"
+#include "runtime/files/npy_header.h"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <string_view>
 
-namespace ks::cli {
+namespace ks {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
@@ -134,4 +134,4 @@ std::string encode(const NpyHeader& header) {
   return std::string(kMagic) + version_and_length + dict;
 }
 
-}  // namespace ks::cli
+}  // namespace ks

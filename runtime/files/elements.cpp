@@ -1,4 +1,4 @@
-#include "cli/io/elements.h"
+#include "runtime/files/elements.h"
 
 #include <fmt/core.h>
 
@@ -7,8 +7,9 @@
 #include <stdexcept>
 
 #include "codegen/descriptor/lowering.h"
+#include "runtime/files/tensor_table.h"
 
-namespace ks::cli {
+namespace ks {
 
 HostTensor read_elements(std::istream& stream, DType dtype, const std::vector<std::int64_t>& shape,
                          std::int64_t most_bytes) {
@@ -37,4 +38,4 @@ HostTensor read_elements(std::istream& stream, DType dtype, const std::vector<st
   return tensor;
 }
 
-}  // namespace ks::cli
+}  // namespace ks

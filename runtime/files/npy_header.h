@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace ks::cli {
+namespace ks {
 
 struct NpyHeader {
   std::string descr;  // A byte order, a kind and a size, such as "<f4".
@@ -20,4 +20,4 @@ NpyHeader read_npy_header(std::istream& stream);
 
 std::string encode(const NpyHeader& header);
 
-}  // namespace ks::cli
+}  // namespace ks

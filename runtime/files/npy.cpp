@@ -1,4 +1,4 @@
-#include "cli/io/npy.h"
+#include "runtime/files/npy.h"
 
 #include <fmt/core.h>
 
@@ -7,11 +7,11 @@
 #include <istream>
 #include <stdexcept>
 
-#include "cli/io/elements.h"
-#include "cli/io/npy_header.h"
 #include "codegen/descriptor/spelling.h"
+#include "runtime/files/elements.h"
+#include "runtime/files/npy_header.h"
 
-namespace ks::cli {
+namespace ks {
 namespace {
 
 bool numpy_lacks(DType dtype) { return is_storage(dtype) && dtype != DType::Float16; }
@@ -84,13 +84,13 @@ HostTensor read_npy(std::istream& stream, DType dtype, std::int64_t most_bytes) 
   return tensor;
 }
 
-void write_npy(OutputFile& file, const HostTensor& tensor) {
-  if (numpy_lacks(tensor.dtype)) return write_npy(file, cast(tensor, DType::Float32));
+void write_npy(const HostTensor& tensor, const WriteBytes& write) {
+  if (numpy_lacks(tensor.dtype)) return write_npy(cast(tensor, DType::Float32), write);
   const char order = size_of(tensor.dtype) == 1 ? '|' : '<';
   const std::string header =
       encode({.descr = order + type_code(tensor.dtype), .shape = tensor.shape});
-  file.write(std::as_bytes(std::span(header)));
-  file.write(tensor.bytes);
+  write(std::as_bytes(std::span(header)));
+  write(tensor.bytes);
 }
 
-}  // namespace ks::cli
+}  // namespace ks
