@@ -5,9 +5,10 @@
 this package imports none of those libraries.
 """
 
-from typing import TYPE_CHECKING
+import typing as _typing
 
 from kernsmith._core import __version__
+from kernsmith._custom_op import custom_op
 from kernsmith._explain import explain
 from kernsmith._export import export
 from kernsmith._program import Program, Stats, compile, load, stats
@@ -19,6 +20,7 @@ __all__ = [
     "TunedKernel",
     "__version__",
     "compile",
+    "custom_op",
     "explain",
     "export",
     "load",
@@ -27,7 +29,7 @@ __all__ = [
 ]
 
 # It imports PyTorch and transformers, so `import *` leaves it out.
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from kernsmith.models.pretrained import from_pretrained as from_pretrained
 else:
 

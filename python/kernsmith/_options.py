@@ -4,12 +4,15 @@ import json
 import operator
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from kernsmith import _core
+
 FilePath = str | os.PathLike[str]
 Descriptor = Mapping[str, Any] | bytes | FilePath
+Kernels = FilePath | Iterable[FilePath]
 
 _SECONDS = {"": 1.0, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 
@@ -32,6 +35,16 @@ def reading(descriptor: Descriptor) -> Iterator[bytes]:
             raise ValueError(f"{os.fspath(descriptor)}: {error}") from None
     else:
         raise TypeError(f"a descriptor is a dict, JSON text or a path, not {kind_of(descriptor)}")
+
+
+def snapshot(kernels: Kernels) -> bytes:
+    """Reads kernel files, and all that they name."""
+    paths = []
+    for path in [kernels] if isinstance(kernels, str | os.PathLike | Mapping) else kernels:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"a kernel is the path of a kernel file, not {kind_of(path)}")
+        paths.append(os.fsencode(path))
+    return _core.snapshot(paths)
 
 
 def _to_json(value: Any) -> Any:

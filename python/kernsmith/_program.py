@@ -8,7 +8,16 @@ from kernsmith import _core
 from kernsmith._constants import ConstantImage, GivenConstant, given_constants
 from kernsmith._libraries import is_array, is_array_type, library_for
 from kernsmith._matching import match
-from kernsmith._options import Descriptor, FilePath, dim_values, reading, store_path, stream_handle
+from kernsmith._options import (
+    Descriptor,
+    FilePath,
+    Kernels,
+    dim_values,
+    reading,
+    snapshot,
+    store_path,
+    stream_handle,
+)
 
 
 class Stats(TypedDict):
@@ -29,10 +38,11 @@ class Program:
         db: str,
         frozen: bool,
         constants: list[GivenConstant] | ConstantImage | None = None,
+        kernels: bytes = b"",
         /,
     ) -> None:
-        self._text, self._db, self._frozen = text, db, frozen
-        self._adopt(_core.Program(text, device, db, frozen, constants or [], library_for))
+        self._text, self._db, self._frozen, self._kernels = text, db, frozen, kernels
+        self._adopt(_core.Program(text, device, db, frozen, constants or [], library_for, kernels))
 
     def _adopt(self, native: _core.Program) -> None:
         self._native = native
@@ -57,6 +67,11 @@ class Program:
     @property
     def outputs(self) -> tuple[str, ...]:
         return self._outputs
+
+    @property
+    def fallbacks(self) -> int:
+        """How many calls have failed the guards of your own kernel, and run generated code."""
+        return self._native.fallbacks
 
     def input_layouts(
         self, dims: Mapping[str, int] | None = None
@@ -107,7 +122,7 @@ class Program:
 
     def __reduce__(self) -> tuple[object, ...]:
         image = self._native.constant_image() if self.constants else None
-        return Program, (self._text, self.device, self._db, self._frozen, image)
+        return Program, (self._text, self.device, self._db, self._frozen, image, self._kernels)
 
 
 class LoadedProgram(Program):
@@ -135,6 +150,7 @@ def compile(
     descriptor: Descriptor,
     *,
     constants: Mapping[str, object] | None = None,
+    kernels: Kernels = (),
     device: str | None = None,
     db: FilePath | None = None,
     frozen: bool = False,
@@ -142,13 +158,14 @@ def compile(
     """Compiles a descriptor, which is a dict, JSON text or a file's path.
 
     `constants` has an array for each input that is `"constant": true`. Later changes to them do not
-    reach the program.
+    reach the program. `kernels` has the paths of kernel files, at most one for each target, whose
+    source is compiled and run.
     `device` is "cpu", "cuda[:N]" or "sim[:sm_XX]"; by default "cuda" if there is a GPU, and else
     "cpu". `db` is the store's path. A `frozen` program keeps the configs that it starts with.
     """
-    given = given_constants(constants)
+    given, files = given_constants(constants), snapshot(kernels)
     with reading(descriptor) as text:
-        return Program(text, device or "", store_path(db), bool(frozen), given)
+        return Program(text, device or "", store_path(db), bool(frozen), given, files)
 
 
 def load(

@@ -7,6 +7,7 @@
 #include "python/native/arrays/constants.h"
 #include "python/native/bind.h"
 #include "python/native/gil.h"
+#include "python/native/kernels.h"
 #include "runtime/bundle/export_folder.h"
 #include "runtime/program/constant_source.h"
 #include "runtime/program/dim_solver.h"
@@ -53,8 +54,10 @@ ConstantImage to_image(nb::handle parts) {
 
 // `constants` is a list for GivenConstants, or what image_as_tuple() gave.
 void construct(ArrayProgram* self, const nb::bytes& descriptor, const std::string& device_name,
-               const std::string& db, bool frozen, nb::handle constants, nb::handle library_for) {
+               const std::string& db, bool frozen, nb::handle constants, nb::handle library_for,
+               const nb::bytes& kernels) {
   std::string text(descriptor.c_str(), descriptor.size());
+  std::vector<KernelSnapshot> snapshots = snapshots_in(kernels);
   const std::shared_ptr<Device> device = open_released(device_name);
   const bool is_image = nb::isinstance<nb::tuple>(constants);
   const GivenConstants given(is_image ? nb::list() : nb::cast<nb::list>(constants), library_for,
@@ -62,9 +65,11 @@ void construct(ArrayProgram* self, const nb::bytes& descriptor, const std::strin
   Constants values = is_image ? Constants(to_image(constants)) : given.values();
   const ReleasedGil released;
   const std::shared_ptr<Store> store = Store::open(db);
-  new (self) ArrayProgram(
-      Program(std::move(text), device, {.store = store, .frozen = frozen}, std::move(values)),
-      store);
+  new (self)
+      ArrayProgram(Program(std::move(text), device,
+                           {.store = store, .frozen = frozen, .kernels = std::move(snapshots)},
+                           std::move(values)),
+                   store);
 }
 
 ArrayProgram* load_from(const std::string& path, const std::string& device_name,
@@ -137,6 +142,7 @@ void bind_program(nb::module_& module) {
       .def_prop_ro("shape_tensors", [](Self self) { return input_names(self, true); })
       .def_prop_ro("outputs", output_names)
       .def_prop_ro("constants", constant_names)
+      .def_prop_ro("fallbacks", [](Self self) { return self.program().counters().fallbacks; })
       .def("input_layouts", input_layouts)
       .def("constant_image", image_as_tuple)
       .def("state", state_arrays)
@@ -154,6 +160,12 @@ void bind_program(nb::module_& module) {
            })
       .def("stats", [](Self self) { return to_dict(self.program().counters()); });
 
+  module.def("snapshot", [](const std::vector<nb::bytes>& encoded) {
+    std::vector<std::string> paths;
+    for (const nb::bytes& path : encoded) paths.emplace_back(path.c_str(), path.size());
+    const std::string package = pack("", take_snapshots(paths));
+    return nb::bytes(package.data(), package.size());
+  });
   module.def("stats", [] { return to_dict(process_counters()); });
 }
 

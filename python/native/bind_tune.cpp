@@ -4,6 +4,7 @@
 #include "codegen/descriptor/descriptor.h"
 #include "python/native/bind.h"
 #include "python/native/gil.h"
+#include "python/native/kernels.h"
 #include "runtime/program/dim_solver.h"
 #include "tuner/measure/worker.h"
 #include "tuner/tune.h"
@@ -23,20 +24,24 @@ DimValues sizes_or_opt(const std::string& descriptor, const NamedSizes& dims) {
 }
 
 nb::list tune_descriptor(const nb::bytes& descriptor, const std::string& device,
-                         const std::string& db, const NamedSizes& dims, double budget) {
+                         const std::string& db, const NamedSizes& dims, double budget,
+                         const nb::bytes& files) {
   const std::string text(descriptor.c_str(), descriptor.size());
+  const std::vector<KernelSnapshot> snapshots = snapshots_in(files);
   const TuneReport report = [&] {
     const ReleasedGil released;
     return tune(text, {.device = device,
                        .store = db,
                        .dims = sizes_or_opt(text, dims),
-                       .budget_seconds = budget});
+                       .budget_seconds = budget,
+                       .kernels = snapshots});
   }();
 
   nb::list kernels;
   for (const KernelReport& kernel : report.kernels) {
     kernels.append(nb::make_tuple(to_string(kernel.best.config), kernel.best.seconds,
-                                  kernel.baseline.seconds, report.estimated, kernel.error));
+                                  kernel.baseline.seconds, report.estimated, kernel.error,
+                                  kernel.generated_seconds));
   }
   return kernels;
 }

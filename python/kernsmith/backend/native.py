@@ -11,6 +11,7 @@ from kernsmith.backend.memory import Memory
 
 __all__ = [
     "Choice",
+    "OpSignature",
     "Region",
     "any_overlap",
     "compile_together",
@@ -23,6 +24,7 @@ __all__ = [
 if not TYPE_CHECKING:
     from kernsmith._core.torch import (
         Choice,
+        OpSignature,
         Region,
         any_overlap,
         compile_together,
@@ -71,9 +73,29 @@ else:
         """A program, until a region takes it over."""
 
     def compile_together(
-        sources: list[tuple[str, str]], db: str, frozen: bool, /
+        sources: list[tuple[str, str]], db: str, frozen: bool, callees: list[tuple[str, bytes]], /
     ) -> list[Compiled]:
-        """Each descriptor for its device, side by side, and for the caller's thread count."""
+        """Each descriptor for its device, side by side, and for the caller's thread count.
+
+        `callees` has the users' kernels for the descriptors that they call, by name.
+        """
+
+    class OpSignature:
+        """A descriptor as a custom op. Sizes may be symbolic."""
+
+        json: str
+        inputs: list[tuple[str, bool]]  # Each one's name, and whether it is updated.
+        output_count: int
+        has_test_data: bool  # Then its kernels are tuned at the sizes of that.
+        free_dims: list[str]  # Those that the inputs' shapes do not give.
+        is_callable: bool  # By another descriptor.
+
+        def __init__(self, descriptor: bytes, kernels: bytes, /) -> None: ...
+        def dims(self, shapes: Sequence[Any], free: Sequence[Any], /) -> dict[str, Any]: ...
+        def outputs(
+            self, shapes: Sequence[Any], free: Sequence[Any], /
+        ) -> list[tuple[list[Any], list[Any], str]]:
+            """Each one's shape, strides and dtype."""
 
     class Region:
         def __init__(

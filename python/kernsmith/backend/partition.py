@@ -27,7 +27,7 @@ from kernsmith.backend.roles import Role, Roles, is_product
 from kernsmith.backend.sizes import Source
 from kernsmith.backend.streams import is_stream_op
 from kernsmith.backend.translations import translate
-from kernsmith.backend.writer import Writer, tensor_dtype
+from kernsmith.backend.writer import Callee, Writer, tensor_dtype
 
 aten = torch.ops.aten
 
@@ -41,6 +41,7 @@ class Region:
     descriptor: str
     device: torch.device
     output_dtypes: tuple[torch.dtype, ...]
+    callees: tuple[Callee, ...] = ()
 
 
 @dataclass
@@ -189,7 +190,8 @@ class _Scheduler:
         arguments = [self._argument(node, device) for node in writer.inputs]
         arguments += [self._integer(source) for source in writer.dims.sources()]
 
-        region = Region(descriptor, device, tuple(traced(node).dtype for node in outputs))
+        dtypes = tuple(traced(node).dtype for node in outputs)
+        region = Region(descriptor, device, dtypes, tuple(writer.callees))
         name = self.regions.setdefault(region, f"region{len(self.regions)}")
         call = self.host.create_node("call_module", name, tuple(arguments))
         self.calls.append(region)

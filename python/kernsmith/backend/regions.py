@@ -10,6 +10,7 @@ from torch.fx import GraphModule
 from torch.fx.graph import _BoxedCodeGen
 
 import kernsmith
+from kernsmith import _core
 from kernsmith.backend import native
 from kernsmith.backend.memory import Memory
 from kernsmith.backend.options import Options
@@ -26,7 +27,9 @@ def device_name(device: torch.device, options: Options) -> str:
 
 def build_regions(parts: Partition, options: Options, *, asserts: bool = True) -> Built:
     sources = [(region.descriptor, device_name(region.device, options)) for region in parts.regions]
-    programs = native.compile_together(sources, options.db, options.tune == "frozen")
+    kernels = {callee.name: callee.kernels for region in parts.regions for callee in region.callees}
+    is_frozen = options.tune == "frozen"
+    programs = native.compile_together(sources, options.db, is_frozen, list(kernels.items()))
     return {
         region: native.Region(program, Memory(region.device, asserts=asserts), region.output_dtypes)
         for region, program in zip(parts.regions, programs, strict=True)
@@ -42,9 +45,12 @@ def link(parts: Partition, built: Built, constants: dict[str, Any]) -> GraphModu
 
 def tune_region(region: Region, options: Options, seconds: float) -> bool:
     """False if nothing could be tuned, as when the model leaves the worker no memory."""
-    device, budget = device_name(region.device, options), max(seconds, _SHORTEST_SEARCH)
-    db = options.db or None
+    device, db = device_name(region.device, options), options.db or None
+    budget = max(seconds / (1 + len(region.callees)), _SHORTEST_SEARCH)
     try:
+        for callee in region.callees:
+            dims = dict(callee.dims)
+            _core.tune(callee.descriptor, device, options.db, dims, budget, callee.kernels)
         kernels = kernsmith.tune(region.descriptor, device=device, db=db, budget=budget)
         problems = [kernel.error for kernel in kernels]
     except RuntimeError as error:

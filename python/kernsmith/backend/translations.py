@@ -98,6 +98,13 @@ def _rule(*ops: OpOverload | OpOverloadPacket[..., Any]) -> Callable[[Rule], Rul
     return register
 
 
+def set_rule(op: OpOverload, rule: Rule | None) -> None:
+    """For a custom op, which may be defined again."""
+    _RULES.pop(op, None)
+    if rule is not None:
+        _RULES[op] = rule
+
+
 # Views. Graphs are functional, so a view that the descriptor has to copy gives the same values.
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -49,6 +50,16 @@ def _is_measured(before: Size, after: Size) -> bool:
     return str(before) != str(after) and not (isinstance(before, int) and isinstance(after, int))
 
 
+@dataclass(frozen=True)
+class Callee:
+    """A descriptor that another calls, and the user's kernels for it."""
+
+    name: str
+    descriptor: bytes
+    kernels: bytes
+    dims: tuple[tuple[str, int], ...]  # To tune at.
+
+
 class Writer:
     """Operands that it has not met become inputs, unless they are `inlined`: it adds those.
 
@@ -74,6 +85,7 @@ class Writer:
         self._open: list[Node] = []  # Those being translated, innermost last.
         self.declared: list[dict[str, Any]] = []
         self.ops: list[dict[str, Any]] = []
+        self.callees: dict[Callee, None] = {}
 
     @property
     def node(self) -> Node:
@@ -106,7 +118,7 @@ class Writer:
         """Appends an op, and returns its result's name. Arguments may be nodes or names."""
         return self.op_with_results(1, name, *operands, **attributes)[0]
 
-    def op_with_results(self, count: int, name: str, *operands: Any, **named: Any) -> list[str]:
+    def op_with_results(self, count: int, name: str, /, *operands: Any, **named: Any) -> list[str]:
         entry = {"op": name, **{key: self._argument(value) for key, value in named.items()}}
         if operands:
             entry["in"] = self._argument(operands)

@@ -17,7 +17,9 @@
 #include "codegen/ir/factors.h"
 #include "codegen/render/remarks.h"
 #include "python/native/gil.h"
+#include "python/native/kernels.h"
 #include "python/native/torch/exchange.h"
+#include "python/native/torch/op_signature.h"
 #include "python/native/torch/region.h"
 #include "tuner/library_choice.h"
 #include "tuner/library_default.h"
@@ -108,13 +110,20 @@ struct Compiled {
 };
 
 nb::list compile_regions(const std::vector<std::pair<std::string, std::string>>& given,
-                         const std::string& store, bool frozen) {
+                         const std::string& store, bool frozen,
+                         const std::vector<std::pair<std::string, nb::bytes>>& callees) {
+  std::vector<KernelSnapshot> snapshots;
+  for (const auto& [name, package] : callees) {
+    for (KernelSnapshot& snapshot : snapshots_in(package))
+      snapshots.emplace_back(std::move(snapshot)).callee = name;
+  }
   std::vector<Program> programs = [&] {
     const ReleasedGil released;
     std::vector<ProgramSource> sources;
     for (const auto& [descriptor, device] : given)
       sources.push_back({descriptor, open_device(device)});
-    return compile_together(sources, {.store = Store::open(store), .frozen = frozen});
+    return compile_together(sources,
+                            {.store = Store::open(store), .frozen = frozen, .kernels = snapshots});
   }();
   nb::list compiled;
   for (Program& program : programs) compiled.append(Compiled{std::move(program)});
@@ -157,6 +166,7 @@ std::vector<KernelSummary> kernels(const TorchRegion& region) {
   std::vector<KernelSummary> summaries;
   for (std::size_t i = 0; i < reports.size(); ++i) {
     const Step& step = program.pipeline().steps[i];
+    if (step.role == Step::Role::Fallback || step.role == Step::Role::Zeroing) continue;
     std::vector<std::string> ops;
     ops.reserve(step.origins.size());
     for (const int origin : step.origins) ops.push_back(program.graph().origins[origin].op);
@@ -179,6 +189,7 @@ void bind_torch(nb::module_& module) {
   torch.def("any_overlap", any_overlap);
   torch.def("has_low_bit_product", has_low_bit_product);
   torch.def("may_fault", may_fault);
+  bind_op_signature(torch);
   nb::class_<ChoiceRow>(torch, "Choice")
       .def(nb::init<std::string, std::string, std::string>(), nb::call_guard<ReleasedGil>())
       .def("cache_bytes", [](const ChoiceRow& row) { return row.device.target.cache_bytes; })
