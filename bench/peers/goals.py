@@ -6,6 +6,7 @@ from statistics import geometric_mean
 
 from contest import EAGER, INDUCTOR, LLAMA_CPP, OURS, PLAIN_READ, UNTUNED, Standing
 from format_layers import DECODED_ONCE, PLAIN_LAYER
+from own_kernels import GENERATED
 
 
 @dataclass
@@ -152,6 +153,20 @@ GOALS = [
     ),
     Goal("float32 gemm", ("products/gemm/float32/",), *VS_EAGER, at_least=0.9),
     Goal("bfloat16 gemm", ("products/gemm/bfloat16/",), *VS_EAGER, at_least=0.9),
+    Goal(
+        "A user's CPU kernel",
+        ("own/distances/",),
+        "Speed over its default",
+        over(UNTUNED),
+        at_least=1,
+    ),
+    Goal(
+        "A call of a user's kernel",
+        ("own/call/",),
+        "Time over a generated kernel's",
+        in_time(OURS, GENERATED),
+        at_most=1.1,
+    ),
 ]
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import format_layers
 import fused
 import models
+import own_kernels
 import page
 import products
 import torch
@@ -91,6 +92,7 @@ def main() -> None:
     record = arguments.build / f"bench-{arguments.device}.json"
     results = json.loads(record.read_text()) if record.exists() else {}
     cases = dict([*fused.cases(), *models.cases(), *products.cases(), *format_layers.cases()])
+    cases |= own_kernels.cases()
     beside_pytorch = [*(f"bench_{program}" for program in PROGRAMS), *cases]
     beside_llama_cpp = dict(suite.cases()) if arguments.device == "cpu" else {}
     cases |= beside_llama_cpp
