@@ -29,8 +29,11 @@ void check_size(const Pipeline& pipeline, const DimValues& dims) {
     bytes += static_cast<double>(Footprint{size_of(buffer.dtype), shape, strides}.bytes());
   }
   for (const Step& step : pipeline.steps) {
-    const auto count = static_cast<double>(element_count(step.kernel->shape).evaluate(dims));
-    points += step.kernel->product ? count / kPointsOfAProductInOne : count;
+    const Kernel& kernel = *step.kernel;
+    auto count = static_cast<double>(element_count(kernel.shape).evaluate(dims));
+    // Attention's domain has the features of both its products.
+    if (kernel.attention) count *= 2 / static_cast<double>(kernel.shape.back().constant());
+    points += kernel.product || kernel.attention ? count / kPointsOfAProductInOne : count;
   }
   if (bytes > kMostBytes || points > kMostPoints)
     throw std::runtime_error("these sizes are too large to simulate");
