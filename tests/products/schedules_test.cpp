@@ -143,7 +143,7 @@ TEST_P(SlowProducts, RunAsOneKernel) { check_default(); }
 KERNSMITH_DEVICE_SUITE(LargeTiles);
 
 void check_on_cuda(const std::string& device, const std::string& script, const Config& settings) {
-  if (device == "cpu") GTEST_SKIP() << "the tiles are CUDA's";
+  if (shared_device(device)->target().sm < 80) GTEST_SKIP() << "the tiles are for sm_80 and later";
   const Harness harness(from_script(script), device, forcing(settings));
   EXPECT_THAT(harness.program().report({})[0].config, testing::IsSupersetOf(settings));
   EXPECT_TRUE(harness.check());
@@ -176,7 +176,7 @@ TEST_P(LargeTiles, MultiplyByAMatrixThatIsDecodedFirst) {
 
 // Multiplying by the identity shows each weight, which the gemm makes two at a time.
 TEST_P(LargeTiles, RoundEachWeightOnce) {
-  if (device() == "cpu") GTEST_SKIP() << "it does not round them";
+  if (shared_device(device())->target().sm < 80) GTEST_SKIP() << "it does not round them all";
   for (const auto& [codes, dtype] : {std::pair("int8", "float16"), {"uint8", "bfloat16"}}) {
     const std::string weights = with(R"(
         bytes = input(dtype=$0, shape=[24, 96])
@@ -213,6 +213,31 @@ TEST_P(SlowLargeTiles, DecodeAnyLayoutFirst) {
   for (const char* format : {"int4_down_columns", "int4_in_listed_groups", "int3", "codebook"})
     check_on_cuda(device(), linear_layer(format, {"67", 43, 96, "bfloat16", 32}), kDecodeFirst);
   check_on_cuda(device(), linear_layer("nf4", {"67", 43, 96, "float32", 32}), kDecodeFirst);
+}
+
+// A norm, a gate and its up projection, and a third product beside them.
+TEST_P(SlowLargeTiles, DecodeEachPartOfALayerFirst) {
+  const std::string matrix = R"(
+      $0_codes = input(dtype=int8, shape=[$1, 160])
+      $0_scale = input(dtype=float16, shape=[$1, 1], range=[0.001, 0.01])
+      $0_matrix = mul($0_codes, $0_scale)
+      $0 = linear(normed, $0_matrix)
+      )";
+  const std::string script =
+      "x = input(dtype=float16, shape=[70, 160])\nnormed = rms_norm(x, normalized_shape=[160])" +
+      with(matrix, {"gate", "72"}) + with(matrix, {"up", "72"}) + with(matrix, {"other", "40"}) +
+      "y = mul(gate, up)\noutput(y, other)";
+  check_on_cuda(device(), script, kDecodeFirst);
+}
+
+TEST_P(SlowLargeTiles, ServeRowsThatGrowPastAThousand) {
+  const std::string rows = "m = dim(min=0, opt=1, max=1100)\n";
+  for (const std::string& script : {integer_layer("int8", {"m", 40, 64, "float16"}),
+                                    attention("float16", "m, 32", "70, 32", "70, 32", "")}) {
+    const Harness harness(from_script(rows + script), device());
+    for (const int count : {0, 9, 1024, 1025})
+      EXPECT_TRUE(harness.check({.dims = {{"m", count}}})) << count;
+  }
 }
 
 // A score this large cancels against the greatest only if it is subtracted before it is scaled.
