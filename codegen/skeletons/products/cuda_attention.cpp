@@ -156,7 +156,6 @@ Config default_of(const Problem& problem, Variant variant) {
       {"rows", std::clamp<std::int64_t>(round_up_to_power_of_two(shape.rows().range().max),
                                         kRowsOfAnMma, is_large ? 128 : 64)},
       {"keys", is_halves && (is_copied || is_narrow) ? 64 : 32}};
-  if (config["rows"] == 128 && is_narrow && !is_biased) config["keys"] = 128;
 
   const auto tiles = [&] { return AttentionTiles::for_queries(problem, config); };
   if (is_biased && tiles().sum_registers() == kMostSumRegisters) config["keys"] /= 2;

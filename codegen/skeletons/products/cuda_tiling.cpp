@@ -80,7 +80,7 @@ std::int64_t sums_beside_loads(const TileFormat& format, std::array<double, 2> c
 Config quickest_tile(const Target& target, const TypicalSizes& sizes, std::int64_t most_area,
                      std::array<double, 2> costs) {
   // What an element of a tile costs, in multiply-adds.
-  const auto price = [&](int side) { return 32 + 8 * costs[side]; };
+  const auto price = [&](int side) { return 48 + 8 * costs[side]; };
   const auto sides = [](std::int64_t count, std::int64_t least) {
     const std::int64_t most = std::clamp<std::int64_t>(round_up_to_power_of_two(count), least, 256);
     return powers_of_two(std::min<std::int64_t>(most, 64), most);
