@@ -1,11 +1,13 @@
 // Matrix products, summed in float64.
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <set>
 
 #include "codegen/ir/factors.h"
 #include "codegen/reference/accumulators.h"
+#include "codegen/reference/dequantisation.h"
 #include "codegen/reference/rows.h"
 
 namespace ks::reference {
@@ -92,6 +94,12 @@ class RealProduct {
         short_sums_(has_float8_codes(task.graph, task.node.operands[0]) &&
                     has_float8_codes(task.graph, task.node.operands[1])),
         narrowest_(narrowest_factor_type(task.graph, task.node)),
+        rounds_apart_(size_of(narrowest_) == 2 &&
+                      std::ranges::any_of(task.node.operands,
+                                          [&](NodeId id) {
+                                            return is_decoded(task.graph, id) &&
+                                                   !has_exact_parts(task.graph, id, narrowest_);
+                                          })),
         chain_(longest_chain(task.operand(0).value.shape.back())),
         a_(task.operand(0), narrowest_),
         b_(task.operand(1), narrowest_),
@@ -110,9 +118,13 @@ class RealProduct {
     // An epsilon is two roundings: tensor cores truncate, and in float64 the reference rounds too.
     const long double roundings = chain_ + kOtherRoundings;
     const long double underflow = a * b == 0 ? 0 : Limits::min() * (decoded_ ? 1 + a + b : 1);
-    const long double error = roundings * (Limits::epsilon() * a * b + underflow) +
-                              (short_sums_ ? kFloat8SumError * a * b : 0) + a_.doubts[m] * b +
-                              a_.lengths[m] * b_.doubts[n];
+    long double error = roundings * (Limits::epsilon() * a * b + underflow) +
+                        (short_sums_ ? kFloat8SumError * a * b : 0) + a_.doubts[m] * b +
+                        a_.lengths[m] * b_.doubts[n];
+    if (rounds_apart_ && a * b != 0) {
+      error += dequantisation_error(a_[m], b_[n], a_.depth, narrowest_) +
+               2 * Scalar::from_bits(narrowest_, 1).real() * (a + b);
+    }
     Element element{ranking_.round(value),
                     {.low = ranking_.rank(ranking_.round(std::min(value, other) - error)),
                      .high = ranking_.rank(ranking_.round(std::max(value, other) + error))}};
@@ -148,6 +160,7 @@ class RealProduct {
   bool decoded_;
   bool short_sums_;
   DType narrowest_;
+  bool rounds_apart_;
   std::int64_t chain_;
   RealRows a_;
   RealRows b_;

@@ -36,6 +36,7 @@ enum class ScheduleId : std::uint8_t {
   Packed,
   ByteGemm,
   DecodeFirst,
+  MmaGemv,
 };
 
 // A parameter's value as people read and write it: a number, or a schedule's name.

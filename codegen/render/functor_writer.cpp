@@ -77,7 +77,8 @@ std::string_view combiner_name(Op op) {
 }
 
 std::string loop_variable(const Atom& variable) {
-  return std::array{"at.line", "at.segment", "at.packet"}[variable.id];
+  return std::array{"at.line", "at.segment", "at.packet", "rank", "member",
+                    "warp",    "origin",     "owner",     "strip"}[variable.id];
 }
 
 FunctorWriter::FunctorWriter(KernelWriter& writer, const LaneFacts& facts, bool streaming)
@@ -270,10 +271,11 @@ std::string FunctorWriter::load(ValueId id) {
     return fmt::format("read_each(at, b{}, {}{})", load.buffer, offsets,
                        unmasked ? "" : ", " + packet(load.mask));
   }
-  if (facts_.picks_lanes() && fact.window >= 0 && fact.pattern != Pattern::Uniform) {
+  const bool is_uniform = fact.pattern == Pattern::Uniform;
+  if (facts_.picks_lanes() && fact.window >= 0 && (!is_uniform || is_relocated(load.buffer))) {
     const int size = size_of(load.dtype);
     std::vector<int> bytes;
-    for (int byte = 0; byte < lanes_ * size; ++byte) {
+    for (int byte = 0; byte < (is_uniform ? 1 : lanes_) * size; ++byte) {
       const int lane = byte / size;
       const auto element =
           static_cast<int>(fact.spread->offsets[lane] - facts_.window(fact.window).first);
@@ -291,7 +293,7 @@ std::string FunctorWriter::load(ValueId id) {
   }
 
   const Expr first = first_lane(*fact.spread);
-  const int lanes = fact.pattern == Pattern::Uniform ? 1 : lanes_;
+  const int lanes = is_uniform ? 1 : lanes_;
   const int count = std::min(lanes, fact.spread->width);
   const int alignment = writer_.alignment(load.buffer, first, count);
   const std::string place = address(load.buffer, first);
@@ -299,9 +301,8 @@ std::string FunctorWriter::load(ValueId id) {
   if (!unmasked && !facts_[load.mask].uniform) {
     return fmt::format("read_run_where<{}>(at, {}, {})", alignment, place, packet(load.mask));
   }
-  std::string read = fact.pattern == Pattern::Uniform
-                         ? fmt::format("read_one(at, {})", place)
-                         : fmt::format("read_run<{}>(at, {})", alignment, place);
+  std::string read = is_uniform ? fmt::format("read_one(at, {})", place)
+                                : fmt::format("read_run<{}>(at, {})", alignment, place);
   return unmasked ? read : only_if(load.mask, read);
 }
 
@@ -395,12 +396,16 @@ std::string FunctorWriter::bytes_of(int window, const std::vector<int>& bytes) {
            : pick_blocks(bytes, first, count);
   writer_.note_read(source.buffer, std::max(picks.size / size, 1));
   const std::string read =
-      fmt::format("read_pieces<{}, {}>({})", picks.size, fmt::join(picks.starts, ", "),
-                  address(source.buffer, source.base));
+      fmt::format("read{}_pieces<{}, {}>({})", is_relocated(source.buffer) ? "_shared" : "",
+                  picks.size, fmt::join(picks.starts, ", "), address(source.buffer, source.base));
   const std::string pieces = let(source.mask == kNoValue ? read : only_if(source.mask, read));
   return picks.are_in_place()
              ? pieces
              : let(fmt::format("shuffle<{}>({})", fmt::join(picks.lanes, ", "), pieces));
+}
+
+bool FunctorWriter::is_relocated(int buffer) const {
+  return facts_.layout().relocate && writer_.is_staged(buffer);
 }
 
 std::string FunctorWriter::only_if(ValueId uniform_mask, const std::string& read) {

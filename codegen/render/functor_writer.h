@@ -66,6 +66,7 @@ class FunctorWriter {
   std::string as_bytes(ValueId id);
   std::string window(int id);
   std::string bytes_of(int window, const std::vector<int>& bytes);
+  bool is_relocated(int buffer) const;
   std::string only_if(ValueId uniform_mask, const std::string& read);
   std::string from_words(const WordPlan& plan, DType dtype);
   std::optional<WordPlan> word_plan_for(ValueId id);

@@ -56,6 +56,7 @@ LaneFacts::LaneFacts(const Kernel& kernel, Layout layout, const std::map<ValueId
         assumed.contains(id) ? set_constant(fact, truth(assumed.at(id))) : learn_test(fact);
         break;
       case ValueKind::Load:
+        if (layout_.relocate) fact.index = layout_.relocate(value.buffer, fact.index);
         learn_load(value, fact);
         break;
       case ValueKind::Map:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <functional>
 #include <vector>
 
 #include "codegen/ir/kernel.h"
@@ -11,6 +12,8 @@ namespace ks {
 inline constexpr int kLine = 0;
 inline constexpr int kSegment = 1;
 inline constexpr int kPacket = 2;
+// These are locals of the functors in which a warp shares out a tile. loop_variable() names them.
+inline constexpr int kRank = 3, kMember = 4, kWarpNumber = 5, kOrigin = 6, kOwner = 7, kStrip = 8;
 
 // A kernel's domain as lines x segments x columns, with the columns cut into packets.
 struct Layout {
@@ -23,6 +26,8 @@ struct Layout {
   // positions of a longer stretch, and is always whole.
   std::vector<int> positions;
   bool is_per_group = false;  // Its packets are rare beside those of the elements.
+  // If set, where a load finds its element in a copy that stands in for its buffer.
+  std::function<Expr(int buffer, const Expr& offset)> relocate;
 
   int lanes() const { return static_cast<int>(std::bit_ceil<unsigned>(width)); }  // Of its Vecs.
   Expr packets_per_line() const { return segments * ceil_div(columns, width); }

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <gmock/gmock.h>
 
+#include <numeric>
+
 #include "../kernels/ptx.h"
 #include "codegen/descriptor/descriptor.h"
 #include "kernsmith_sim.h"
@@ -88,6 +90,20 @@ TEST(ProductCounters, AGemvRequestsEachSectorOfItsPackedWeightsOnce) {
   }
 }
 
+TEST(ProductCounters, AFourBitLayerTakesFewInstructionsForAWeight) {
+  constexpr double kWeights = 128 * 4096;
+  for (const auto& [rows, most] : {std::pair("1", 2.5), {"16", 2.5}, {"32", 3.5}}) {
+    // One tile of a large layer.
+    const KernsmithSimCounters counters =
+        count(linear_layer("int4_with_zeros", {rows, 128, 4096, "float16"}), {{"splits", 1}});
+    const std::span classes(counters.warp_instructions);
+    const std::uint64_t instructions =
+        std::reduce(classes.begin(), classes.end()) - classes[KERNSMITH_SIM_MOVE];
+    EXPECT_LE(static_cast<double>(kWarp * instructions) / kWeights, most) << rows;
+    EXPECT_EQ(counters.bank_conflicts, 0) << rows;
+  }
+}
+
 TEST(ProductCounters, TilesMeetNoBankConflicts) {
   const Config large{
       {"rows", 128}, {"columns", 128}, {"warp_rows", 64}, {"splits", 1}, {"depth", 32}};
@@ -139,6 +155,8 @@ TEST_P(SlowProductArchitecture, SpillsNothing) {
   for (const std::string& script :
        {linear_layer("int4_with_zeros", {"1", 3584, 4608}),
         linear_layer("int4_with_zeros", {"8", 3584, 4608}),
+        linear_layer("int4_in_blocks", {"64", 4096, 4096, "float16"}),
+        linear_layer("int4_down_columns", {"64", 4096, 4096, "float16"}),
         linear_layer("dense", {"2048", 4096, 4096, "float16"}),
         linear_layer("dense", {"2048", 4096, 4096, "float32"}),
         linear_layer("int4", {"2048", 4096, 4096, "float16"}),

@@ -318,16 +318,18 @@ TEST(SlowPairs, CompileToTheirOwnInstructions) {
 
 // The bounds are what makes every other test here able to fail.
 TEST(ProductReference, RejectsAMissingTerm) {
-  for (const char* format : {"dense", "int4_with_zeros"}) {
-    const Graph graph = parse_descriptor(from_script(linear_layer(format, {"1", 32, 4096})));
+  // The last one's scales are not in the layer's type, and so its bounds are wider.
+  for (const auto& [format, depth] :
+       {std::pair("dense", 4096), {"int4_with_zeros", 4096}, {"int4_in_blocks", 1024}}) {
+    const Graph graph = parse_descriptor(from_script(linear_layer(format, {"1", 32, depth})));
     std::vector<HostTensor> inputs = reference::generate_inputs(graph, {});
     const auto result = [&] {
       return reference::interpret(graph, {}, reference::bind_inputs(graph, inputs),
                                   {&graph.outputs[0].node, 1})[0];
     };
-    inputs.end()[-2].set(4095, Scalar::from_real(DType::BFloat16, 1));
+    inputs.end()[-2].set(depth - 1, Scalar::from_real(DType::BFloat16, 1));
     const reference::Estimate expected = result();
-    inputs.end()[-2].set(4095, Scalar::from_real(DType::BFloat16, 0));
+    inputs.end()[-2].set(depth - 1, Scalar::from_real(DType::BFloat16, 0));
     EXPECT_TRUE(reference::mismatch(result().value, expected)) << format;
   }
 }

@@ -17,12 +17,6 @@ using testing::HasSubstr;
 
 const std::string kAnyRows = "m = dim(min=0, opt=1, max=256)\n";
 
-// All the inputs become constants, but for the activations.
-std::string bound(const std::string& script) {
-  return from_script(std::regex_replace(
-      script, std::regex(R"((^|\s)(?!x |bytes |sizes )(\w+ = input\())"), "$1$2constant=true, "));
-}
-
 // These have no code of their own for each weight, or no groups along K.
 bool stays_as_stored(const std::string& format) {
   return format == "dense" || format == "transposed" || format == "table2" ||

@@ -1,6 +1,9 @@
 #include "programs.h"
 
 #include <map>
+#include <regex>
+
+#include "support/script.h"
 
 namespace ks::test {
 namespace {
@@ -203,6 +206,11 @@ std::string integer_layer(const std::string& format, const Layer& layer) {
       blocks_of_x = mul(whole, sizes)
       x = reshape(blocks_of_x, shape=[$1, $2]))",
                              {layer.dtype, layer.rows, std::to_string(layer.depth)}));
+}
+
+std::string bound(const std::string& script) {
+  return from_script(std::regex_replace(
+      script, std::regex(R"((^|\s)(?!x |bytes |sizes )(\w+ = input\())"), "$1$2constant=true, "));
 }
 
 std::string with(std::string text, const std::vector<std::string>& arguments) {

@@ -24,6 +24,9 @@ std::string linear_layer(const std::string& format, const Layer& layer);
 // The same, with `x` made of int8 codes and a scale for every 32.
 std::string integer_layer(const std::string& format, const Layer& layer);
 
+// A descriptor in which all the inputs are constants, but for the activations.
+std::string bound(const std::string& script);
+
 // `text` with each `$0`, `$1`, ... replaced.
 std::string with(std::string text, const std::vector<std::string>& arguments);
 

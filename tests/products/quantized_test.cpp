@@ -45,10 +45,14 @@ TEST(QuantizedSchedules, FollowTheCodesWhereverTheScalesLie) {
     // A table for each row is not a group's, and a codebook's weights have no codes of their own.
     const bool is_plain = format == "dense" || format == "table2" || format == "codebook";
     for (const Target& target : kTargets) {
-      EXPECT_EQ(Planned(linear_layer(format, {"1", 512, 1024}), target).rendered().schedule,
-                across     ? "column_gemv"
-                : is_plain ? "gemv"
-                           : "quantized_gemv")
+      EXPECT_EQ(
+          Planned(linear_layer(format, {"1", 512, 1024, target.is_cuda() ? "float32" : "bfloat16"}),
+                  target)
+              .rendered()
+              .schedule,
+          across     ? "column_gemv"
+          : is_plain ? "gemv"
+                     : "quantized_gemv")
           << format;
     }
   }
@@ -229,7 +233,7 @@ TEST_P(QuantizedProducts, ReadNothingPastTheEndOfATable) {
 TEST_P(QuantizedProducts, StageWholeLinesWhereverTheyStart) {
   if (device() == "cpu") GTEST_SKIP() << "only CUDA copies them";
   for (const int team : {1, 2, 4}) {
-    const Harness harness(from_script(linear_layer("int4_in_blocks", {"1", 40, 288, "float16"})),
+    const Harness harness(from_script(linear_layer("int4_in_blocks", {"1", 40, 288, "float32"})),
                           device(), forcing({{"lines", 32}, {"team", team}}));
     EXPECT_EQ(harness.program().report({})[0].config.at("team"), team);
     EXPECT_TRUE(harness.check()) << team;

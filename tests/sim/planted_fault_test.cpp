@@ -97,6 +97,19 @@ const Victim kDecoding = {R"(
     output(y))",
                           {{"splits", 1}}};
 
+const Victim kMmaGemv = {R"(
+    x = input(dtype=float16, shape=[64, 3328])
+    packed = input(dtype=uint8, shape=[32, 26, 64])
+    scale = input(dtype=float16, shape=[32, 26, 1])
+    codes = unpack_bits(packed, bits=4)
+    groups = mul(codes, scale)
+    w = reshape(groups, shape=[32, 3328])
+    y = linear(x, w)
+    output(y))",
+                         {{"rows", 16}, {"slices", 4}, {"splits", 2}, {"stages", 2}}};
+const Victim kLongMmaGemv = {kMmaGemv.script,
+                             {{"rows", 16}, {"slices", 4}, {"splits", 1}, {"stages", 2}}};
+
 constexpr const char* kBarrier = "__syncthreads();";
 
 const PlantedFault kPlantedFaults[] = {
@@ -124,6 +137,17 @@ const PlantedFault kPlantedFaults[] = {
      "16-byte read"},
     {"MisalignedVectorStore", kOddRows, "write_run<4,", "write_run<16,", MisalignedAddress,
      "16-byte write"},
+    {"RingWait", kMmaGemv, "await_copies<kStages - 1>();", "", LaunchFailed, "unfinished cp.async"},
+    {"SpanWait", kLongMmaGemv, ": await_copies<0>()", ": void()", LaunchFailed,
+     "unfinished cp.async"},
+    {"RingBarrier", kMmaGemv, "__syncwarp();\n      sums", "sums", LaunchFailed, "race"},
+    {"SpanBarrierBeforeReuse", kLongMmaGemv, "break;\n    __syncthreads();", "break;", LaunchFailed,
+     "race"},
+    {"SplitRelease", kMmaGemv, "atom.acq_rel", "atom.acquire", LaunchFailed, "race"},
+    {"SplitAcquire", kMmaGemv, "atom.acq_rel", "atom.release", LaunchFailed, "race"},
+    {"SplitBarrier", kMmaGemv, "__syncthreads();\n    return __sync", "return __sync", LaunchFailed,
+     "race"},
+    {"LastRound", kMmaGemv, "if (round < tile.end) {", "{", IllegalAddress, "read"},
     {"GemmWait", kGemm, "await_copies<kStages - 2>();", "", LaunchFailed, "unfinished cp.async"},
     {"GemmWaitOneShort", kGemm, "await_copies<kStages - 2>", "await_copies<kStages - 1>",
      LaunchFailed, "unfinished cp.async"},

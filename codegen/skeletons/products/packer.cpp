@@ -36,40 +36,45 @@ bool is_a_constant_matrix(const ProductShape& shape, const std::vector<bool>& is
   return true;
 }
 
-// Finds the weight's slope and offset, as functions of its arguments, if it has that form.
-bool is_affine(ValueDag& values, ValueId weight, ValueId level, Packing& packing) {
-  if (weight == level) return true;
-  const Value value = values[weight];
-  if (value.kind != ValueKind::Map || value.operands.size() != 2) return false;
-  const auto has_level = [&](ValueId id) { return id >= level && cone_of(values, {id})[level]; };
-  const int side = has_level(value.operands[0]) ? 0 : 1;
-  const ValueId inner = value.operands[side];
-  const ValueId shared = value.operands[1 - side];
-  if (has_level(shared) || !is_affine(values, inner, level, packing) || packing.offset != kNoValue)
-    return false;
-  if (value.op == Op::Mul && inner == level) {
-    packing.slope = shared;
-    return true;
+// In an array that has an entry for each group of a column.
+Expr packed_offset(const ProductShape& shape, std::int64_t group) {
+  const Expr column = Expr::axis(shape.depth_axis - 1, shape.columns.count);
+  const Expr row = floor_div(column, kPanelColumns) * ceil_div(shape.depth, group) +
+                   floor_div(Expr::axis(shape.depth_axis, shape.depth), group);
+  return row * kPanelColumns + mod(column, kPanelColumns);
+}
+
+// As a uint8. It sets the packing's `words`.
+ValueId read_codes(ValueDag& values, const ProductShape& shape, int buffer, Packing& packing) {
+  const auto number = [&](const Expr& index) {
+    return values.convert(Op::Cast, values.index(index), DType::UInt32);
+  };
+  const Expr position = Expr::axis(shape.depth_axis, shape.depth);
+  const Expr quad = mod(floor_div(position, 4), kChunkDepth / 4);
+  const std::int64_t pitch = stream_pitch(shape.columns.count.constant(), shape.depth.constant());
+  ValueId codes = number(0);
+  for (int first = 0, width = 0; first < packing.bits; first += width) {
+    width = static_cast<int>(std::bit_floor<unsigned>(packing.bits - first));
+    const Expr stream = (first + floor_div(quad, 8 / width)) * pitch;
+    packing.words =
+        values.load(buffer, DType::UInt32, stream + packed_offset(shape, kChunkDepth), kNoValue);
+    const ValueId shift = number(8 * mod(position, 4) + width * mod(quad, 8 / width));
+    const ValueId field = values.map(
+        Op::And, {values.map(Op::ShiftRight, {packing.words, shift}), number((1 << width) - 1)});
+    codes = values.map(Op::Or, {codes, values.map(Op::ShiftLeft, {field, number(first)})});
   }
-  const bool subtracts = value.op == Op::Sub;
-  packing.offset = subtracts && side == 0 ? values.map(Op::Neg, {shared}) : shared;
-  if (subtracts && side == 1) {
-    packing.slope = packing.slope == kNoValue ? values.integer(value.dtype, -1)
-                                              : values.map(Op::Neg, {packing.slope});
-  }
-  return subtracts || value.op == Op::Add;
+  return values.convert(Op::Cast, codes, DType::UInt8);
 }
 
 class Packer {
  public:
   Packer(Kernel& kernel, const ProductShape& shape)
       : kernel_(kernel),
+        shape_(shape),
         values_(kernel.values),
         reach_(values_, shape),
         columns_(shape.columns.count.constant()),
-        depth_(shape.depth.constant()),
-        column_(Expr::axis(shape.depth_axis - 1, columns_)),
-        position_(Expr::axis(shape.depth_axis, depth_)) {}
+        depth_(shape.depth.constant()) {}
 
   // Each code is stored less the least of them.
   ValueId pack_codes(const QuantizedFactor& factor, Packing& packing) {
@@ -94,7 +99,7 @@ class Packer {
                           {values_.convert(Op::Cast, shifted(Op::Sub, packing.code), given.dtype)});
     const int buffer = store(shifted(Op::Add, narrowed(values_, factor.codes)), DType::UInt32,
                              kChunkDepth, stream_pitch(columns_, depth_) * packing.bits);
-    const ValueId codes = values_.convert(Op::Cast, read_codes(buffer, packing), DType::UInt8);
+    const ValueId codes = read_codes(values_, shape_, buffer, packing);
     return is_float ? values_.convert(Op::Bitcast, codes, given.dtype) : codes;
   }
 
@@ -109,7 +114,7 @@ class Packer {
     const std::int64_t group = group_of(id);
     const Expr size = ceil_div(columns_, kPanelColumns) * ceil_div(depth_, group) * kPanelColumns;
     const int buffer = store(values_.convert(Op::Cast, id, dtype), dtype, group, size);
-    const ValueId read = values_.load(buffer, dtype, offset(group), kNoValue);
+    const ValueId read = values_.load(buffer, dtype, packed_offset(shape_, group), kNoValue);
     return packed_[id] = values_.convert(Op::Cast, read, values_[id].dtype);
   }
 
@@ -132,37 +137,12 @@ class Packer {
   }
 
  private:
-  // In an array that has an entry for each group of a column.
-  Expr offset(std::int64_t group) const {
-    const Expr row =
-        floor_div(column_, kPanelColumns) * ceil_div(depth_, group) + floor_div(position_, group);
-    return row * kPanelColumns + mod(column_, kPanelColumns);
-  }
-
   int store(ValueId value, DType dtype, std::int64_t group, const Expr& size) {
     const auto buffer = static_cast<int>(kernel_.buffers.size());
     kernel_.buffers.push_back({dtype, size});
-    stores_.push_back({buffer, offset(group), value});
+    stores_.push_back({buffer, packed_offset(shape_, group), value});
     groups_.push_back(group);
     return buffer;
-  }
-
-  ValueId read_codes(int buffer, Packing& packing) {
-    const auto number = [&](const Expr& index) {
-      return values_.convert(Op::Cast, values_.index(index), DType::UInt32);
-    };
-    const Expr quad = mod(floor_div(position_, 4), kChunkDepth / 4);
-    ValueId codes = number(0);
-    for (int first = 0, width = 0; first < packing.bits; first += width) {
-      width = static_cast<int>(std::bit_floor<unsigned>(packing.bits - first));
-      const Expr stream = (first + floor_div(quad, 8 / width)) * stream_pitch(columns_, depth_);
-      packing.words = values_.load(buffer, DType::UInt32, stream + offset(kChunkDepth), kNoValue);
-      const ValueId shift = number(8 * mod(position_, 4) + width * mod(quad, 8 / width));
-      const ValueId field = values_.map(
-          Op::And, {values_.map(Op::ShiftRight, {packing.words, shift}), number((1 << width) - 1)});
-      codes = values_.map(Op::Or, {codes, values_.map(Op::ShiftLeft, {field, number(first)})});
-    }
-    return codes;
   }
 
   std::int64_t group_of(ValueId id) { return std::min(reach_(id).group, depth_); }
@@ -198,12 +178,11 @@ class Packer {
   }
 
   Kernel& kernel_;
+  const ProductShape& shape_;
   ValueDag& values_;
   DepthReach reach_;
   const std::int64_t columns_;
   const std::int64_t depth_;
-  const Expr column_;
-  const Expr position_;
   std::vector<Write> stores_;
   std::vector<std::int64_t> groups_;
   std::map<ValueId, ValueId> packed_;
@@ -233,6 +212,10 @@ void replace_total(Kernel& kernel, ValueId total, ValueId replacement) {
 
 }  // namespace
 
+ValueId packed_codes(ValueDag& values, const ProductShape& shape, Packing packing) {
+  return read_codes(values, shape, values[packing.words].buffer, packing);
+}
+
 std::optional<Kernel> pack_factor(Kernel& kernel, std::size_t which,
                                   const std::vector<bool>& is_constant, const DimValues& sizes) {
   const Problem problem{kernel, {}, sizes};
@@ -240,17 +223,9 @@ std::optional<Kernel> pack_factor(Kernel& kernel, std::size_t which,
   if (!is_a_constant_matrix(shape, is_constant)) return std::nullopt;
   ValueDag values = kernel.values;
   const std::optional<QuantizedFactor> factor = analyse_factor(values, shape, shape.columns);
-  Packing packing;
-  if (!factor || !is_affine(values, factor->weight, factor->weight_arguments[0], packing))
-    return std::nullopt;
-  packing.scale = factor->scale;
-  packing.group = static_cast<int>(std::min<std::int64_t>(factor->group, kChunkDepth));
-  for (ValueId* term : {&packing.slope, &packing.offset}) {
-    if (*term == kNoValue) continue;
-    const std::vector arguments(factor->weight_arguments.begin() + 1,
-                                factor->weight_arguments.end());
-    *term = substituted(values, *term, arguments, factor->parameters);
-  }
+  const std::optional<Packing> terms = factor ? affine_terms(values, *factor) : std::nullopt;
+  if (!factor || !terms) return std::nullopt;
+  Packing packing = *terms;
 
   ValueDag& dag = kernel.values = std::move(values);
   Packer packer(kernel, shape);

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "codegen/ir/kernel.h"
+#include "codegen/skeletons/products/shape.h"
 
 namespace ks {
 
@@ -12,5 +12,8 @@ namespace ks {
 // is a quantised matrix that is made of constant buffers alone.
 std::optional<Kernel> pack_factor(Kernel& kernel, std::size_t which,
                                   const std::vector<bool>& is_constant, const DimValues& sizes);
+
+// The codes of a packed matrix, as a uint8.
+ValueId packed_codes(ValueDag& values, const ProductShape& shape, Packing packing);
 
 }  // namespace ks

@@ -288,6 +288,30 @@ class Analysis {
   std::set<ValueId> visited_;
 };
 
+// Finds the weight's slope and offset, as functions of its arguments, if it has that form.
+bool is_affine(ValueDag& values, ValueId weight, ValueId level, Packing& packing) {
+  if (weight == level) return true;
+  const Value value = values[weight];
+  if (value.kind != ValueKind::Map || value.operands.size() != 2) return false;
+  const auto has_level = [&](ValueId id) { return id >= level && cone_of(values, {id})[level]; };
+  const int side = has_level(value.operands[0]) ? 0 : 1;
+  const ValueId inner = value.operands[side];
+  const ValueId shared = value.operands[1 - side];
+  if (has_level(shared) || !is_affine(values, inner, level, packing) || packing.offset != kNoValue)
+    return false;
+  if (value.op == Op::Mul && inner == level) {
+    packing.slope = shared;
+    return true;
+  }
+  const bool subtracts = value.op == Op::Sub;
+  packing.offset = subtracts && side == 0 ? values.map(Op::Neg, {shared}) : shared;
+  if (subtracts && side == 1) {
+    packing.slope = packing.slope == kNoValue ? values.integer(value.dtype, -1)
+                                              : values.map(Op::Neg, {packing.slope});
+  }
+  return subtracts || value.op == Op::Add;
+}
+
 std::optional<ValueId> linear_sum(ValueDag& values, ValueId id, ValueId level, ValueId levels,
                                   ValueId inputs) {
   if (id == level) return levels;
@@ -323,6 +347,20 @@ std::optional<QuantizedFactor> analyse_factor(ValueDag& values, const ProductSha
   root =
       normal_form(values, shape.kernel->buffers, values.convert(Op::Cast, root, shape.accumulator));
   return Analysis(values, shape, lines).of(root);
+}
+
+std::optional<Packing> affine_terms(ValueDag& values, const QuantizedFactor& factor) {
+  Packing terms{.code = factor.code,
+                .level = factor.level,
+                .zero_point = factor.zero_point,
+                .scale = factor.scale,
+                .group = static_cast<int>(std::min<std::int64_t>(factor.group, kChunkDepth))};
+  if (!is_affine(values, factor.weight, factor.weight_arguments[0], terms)) return std::nullopt;
+  const std::vector arguments(factor.weight_arguments.begin() + 1, factor.weight_arguments.end());
+  for (ValueId* term : {&terms.slope, &terms.offset}) {
+    if (*term != kNoValue) *term = substituted(values, *term, arguments, factor.parameters);
+  }
+  return terms;
 }
 
 bool make_bytes(ValueDag& values, QuantizedFactor& factor) {

@@ -37,6 +37,9 @@ struct QuantizedFactor {
 std::optional<QuantizedFactor> analyse_factor(ValueDag& values, const ProductShape& shape,
                                               const FactorLines& lines);
 
+// The factor as scale * (slope * level + offset), if it has that form. The result has no words.
+std::optional<Packing> affine_terms(ValueDag& values, const QuantizedFactor& factor);
+
 // Takes the zero point off the codes, for a factor that is multiplied as bytes. False if its
 // weights are more than their levels, or those do not fit.
 bool make_bytes(ValueDag& values, QuantizedFactor& factor);

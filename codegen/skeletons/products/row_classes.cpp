@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/skeletons/products/attention.h"
+#include "codegen/skeletons/products/schedules.h"
 
 namespace ks {
 namespace {
@@ -14,25 +15,6 @@ struct RowClass {
 constexpr std::int64_t kAnyCount = std::int64_t{1} << 62;
 // So many rows fill a GPU with its largest tiles.
 constexpr RowClass kFullGpu{1025, 2048, kAnyCount};
-
-std::vector<RowClass> classes_for(const Problem& problem) {
-  constexpr std::int64_t kQueriesOfAWarp = 16;
-  const bool cuda = problem.target.is_cuda();
-  if (problem.kernel.attention) {
-    // On the CPU, the general variant is as good as any for many queries.
-    if (!cuda) return {{0, 1, kMostVectors}};
-    return {{0, 1, kQueriesOfAWarp}, {kQueriesOfAWarp + 1, 256, kFullGpu.least - 1}, kFullGpu};
-  }
-  // There one kernel for packed matrices serves every count.
-  if (!problem.kernel.product || (problem.kernel.product->is_packed() && !cuda)) return {};
-  std::vector<RowClass> classes{
-      {0, 1, 1}, {2, 2, 2}, {3, 4, kMostVectors}, {kMostVectors + 1, 256, kAnyCount}};
-  if (cuda) {
-    classes.back().most = kFullGpu.least - 1;
-    classes.push_back(kFullGpu);
-  }
-  return classes;
-}
 
 // The count that tells the classes apart.
 Expr rows_of(const Problem& problem) {
@@ -61,6 +43,36 @@ std::optional<DimValues> sizes_in(const RowClass& wanted, const Expr& rows, DimV
   const std::int64_t count = rows.evaluate(sizes);
   if (count < std::max<std::int64_t>(wanted.least, 1) || count > wanted.most) return std::nullopt;
   return sizes;
+}
+
+bool runs_on_tensor_cores(const Problem& problem, const RowClass& each) {
+  const Expr rows = rows_of(problem);
+  const std::optional<DimValues> sizes =
+      rows.is_constant() ? std::nullopt : sizes_in(each, rows, problem.sizes);
+  return sizes &&
+         kCudaMmaGemvRules.applies({problem.kernel, problem.target, *sizes}, Variant::Guarded);
+}
+
+std::vector<RowClass> classes_for(const Problem& problem) {
+  constexpr std::int64_t kQueriesOfAWarp = 16;
+  const bool cuda = problem.target.is_cuda();
+  if (problem.kernel.attention) {
+    // On the CPU, the general variant is as good as any for many queries.
+    if (!cuda) return {{0, 1, kMostVectors}};
+    return {{0, 1, kQueriesOfAWarp}, {kQueriesOfAWarp + 1, 256, kFullGpu.least - 1}, kFullGpu};
+  }
+  // There one kernel for packed matrices serves every count.
+  if (!problem.kernel.product || (problem.kernel.product->is_packed() && !cuda)) return {};
+  std::vector<RowClass> classes{{0, 1, 1}, {2, 2, 2}, {3, 4, kMostVectors}};
+  // Tensor cores take 8 rows at a time, so it is the larger counts that differ.
+  if (cuda && runs_on_tensor_cores(problem, {3, kMostVectors, kMostVectors})) {
+    classes.back().typical = kMostVectors;
+    classes.insert(classes.end(), {{kMostVectors + 1, 16, 16}, {17, 32, 64}});
+    if (runs_on_tensor_cores(problem, classes[1])) classes.erase(classes.begin())->least = 0;
+  }
+  classes.push_back({classes.back().most + 1, 256, cuda ? kFullGpu.least - 1 : kAnyCount});
+  if (cuda) classes.push_back(kFullGpu);
+  return classes;
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/skeletons/products/packed.h"
 #include "codegen/skeletons/products/parts.h"
 #include "codegen/skeletons/products/shape.h"
 
@@ -38,13 +39,16 @@ std::vector<const SkeletonRules*> candidates_for(const Problem& problem) {
   }
   if (problem.kernel.product.value().rights[0].factor.packing) {
     if (!cuda) return {&kCpuPackedRules};
-    if (gemm_beats_bytes(problem)) return {&kCudaGemmRules, &kCudaPackedRules};
-    return {&kCudaPackedRules, &kCudaGemmRules};
+    if (gemm_beats_bytes(problem)) return {&kCudaMmaGemvRules, &kCudaGemmRules, &kCudaPackedRules};
+    if (PackedProduct(problem).rows)
+      return {&kCudaPackedRules, &kCudaMmaGemvRules, &kCudaGemmRules};
+    return {&kCudaMmaGemvRules, &kCudaPackedRules, &kCudaGemmRules};
   }
   const SkeletonRules* const integers = cuda ? &kCudaIntegerGemvRules : &kCpuIntegerGemvRules;
   std::vector<const SkeletonRules*> candidates = {
       &kAsAnySum, cuda ? &kCudaQuantizedGemvRules : &kCpuQuantizedGemvRules, &kGemvRules,
       cuda ? &kCudaColumnGemvRules : &kCpuColumnGemvRules, cuda ? &kCudaGemmRules : &kCpuGemmRules};
+  if (cuda) candidates.insert(candidates.begin() + 1, &kCudaMmaGemvRules);
   candidates.insert(gemm_beats_bytes(problem) ? candidates.end() : candidates.begin() + 1,
                     integers);
   return candidates;

@@ -14,6 +14,7 @@ extern const SkeletonRules kCpuIntegerGemvRules;
 extern const SkeletonRules kCpuQuantizedGemvRules;
 extern const SkeletonRules kCudaIntegerGemvRules;
 extern const SkeletonRules kCudaQuantizedGemvRules;
+extern const SkeletonRules kCudaMmaGemvRules;
 extern const SkeletonRules kGemvRules;
 extern const SkeletonRules kCpuColumnGemvRules;
 extern const SkeletonRules kCudaColumnGemvRules;

@@ -4,13 +4,10 @@
 #include <map>
 #include <set>
 
-#include "codegen/render/lane_facts.h"
 #include "codegen/skeletons/products/quantized_writer.h"
 
 namespace ks {
-namespace {
 
-// How far a window moves from one unit to the next, if that is fixed.
 std::optional<std::int64_t> stride_of(const Window& window) {
   if (window.mask != kNoValue || window.base.uses(AtomKind::Indirect)) return std::nullopt;
   std::int64_t stride = 0;
@@ -25,8 +22,6 @@ std::optional<std::int64_t> stride_of(const Window& window) {
   }
   return stride;
 }
-
-}  // namespace
 
 int StagedRun::bytes_for(std::int64_t steps) const {
   const std::int64_t bytes = (steps - 1) * step_bytes + span_bytes;

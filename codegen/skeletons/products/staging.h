@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "codegen/render/lane_facts.h"
 #include "codegen/skeletons/products/code_tile.h"
 
 namespace ks {
@@ -21,5 +23,8 @@ struct StagedRun {
 };
 
 std::vector<StagedRun> staged_runs(const CodeTile& tile);
+
+// How far a window moves from one unit to the next, if that is fixed.
+std::optional<std::int64_t> stride_of(const Window& window);
 
 }  // namespace ks

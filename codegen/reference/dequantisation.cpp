@@ -1,0 +1,79 @@
+#include "codegen/reference/dequantisation.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <numeric>
+
+#include "codegen/reference/rows.h"
+
+namespace ks::reference {
+namespace {
+
+constexpr double kLargestZeroPoint = 128;
+
+bool is_map(const Node& node, Op op) { return node.kind == NodeKind::Map && node.op == op; }
+
+// The node behind views, and behind casts from one float to another.
+const Node& source_of(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const bool passes_on = (node.kind == NodeKind::View && node.limits.empty()) ||
+                         (is_map(node, Op::Cast) && is_floating(graph[node.operands[0]].dtype));
+  return passes_on ? source_of(graph, node.operands[0]) : node;
+}
+
+bool is_stored_as(const Graph& graph, NodeId id, DType half) {
+  const Node& node = source_of(graph, id);
+  return node.dtype == half && (node.kind == NodeKind::Input || is_map(node, Op::Bitcast));
+}
+
+bool is_zero_point(const Graph& graph, NodeId id) {
+  const Node& node = source_of(graph, id);
+  if (node.kind != NodeKind::Fill) return false;
+  const double value = node.value.real();
+  return value == std::round(value) && std::abs(value) <= kLargestZeroPoint;
+}
+
+}  // namespace
+
+bool has_exact_parts(const Graph& graph, NodeId factor, DType half) {
+  const Node* node = &source_of(graph, factor);
+  const auto peel = [&](std::initializer_list<Op> ops, const auto& accepts) {
+    if (node->kind != NodeKind::Map || std::ranges::count(ops, node->op) == 0) return;
+    for (const int side : {0, 1}) {
+      if (!accepts(node->operands[1 - side])) continue;
+      node = &source_of(graph, node->operands[side]);
+      return;
+    }
+  };
+  const auto is_half = [&](NodeId id) { return is_stored_as(graph, id, half); };
+  peel({Op::Add, Op::Sub}, is_half);
+  peel({Op::Mul}, is_half);
+  peel({Op::Sub}, [&](NodeId id) { return is_zero_point(graph, id); });
+  if (!is_map(*node, Op::Cast)) return false;
+  const Node& codes = source_of(graph, node->operands[0]);
+  return size_of(codes.dtype) == 1 && !is_map(codes, Op::Add) && !is_map(codes, Op::Sub) &&
+         !is_map(codes, Op::Mul);
+}
+
+double dequantisation_error(const double* a, const double* b, std::int64_t depth, DType half) {
+  constexpr std::int64_t kNeighbours = 32;
+  double total = 0;
+  double squares_of_terms = 0;
+  double squares_of_groups = 0;
+  for (std::int64_t first = 0; first < depth; first += kNeighbours) {
+    std::array<double, kNeighbours> terms{};
+    const std::int64_t count = std::min(kNeighbours, depth - first);
+    std::transform(a + first, a + first + count, b + first, terms.begin(), std::multiplies());
+    const double group = std::reduce(terms.begin(), terms.end());
+    total += group;
+    squares_of_groups += group * group;
+    squares_of_terms += dot(terms.data(), terms.data(), kNeighbours);
+  }
+  return std::ldexp(
+      std::abs(total) + 4 * std::sqrt(squares_of_groups) + 3 * std::sqrt(squares_of_terms),
+      -info(half).precision);
+}
+
+}  // namespace ks::reference

@@ -1,0 +1,20 @@
+#pragma once
+
+// A kernel may make a weight in a half type, from a level, a scale and an offset that it has
+// rounded apart.
+
+#include <cstdint>
+
+#include "codegen/ir/graph.h"
+
+namespace ks::reference {
+
+// Whether that loses nothing for this decoded factor: its levels are small integers, and it has at
+// most one scale and then one offset, each stored in `half`.
+bool has_exact_parts(const Graph& graph, NodeId factor, DType half);
+
+// How far the sum of a[k] * b[k] may otherwise move. The worst case would hide a wrong kernel, so
+// this is some eight standard deviations, where neighbours or a whole line may share a scale.
+double dequantisation_error(const double* a, const double* b, std::int64_t depth, DType half);
+
+}  // namespace ks::reference
