@@ -4,7 +4,7 @@ add_executable(bench_search search.cpp)
 target_link_libraries(bench_search PRIVATE ks_tuner)
 
 # The descriptors are compiled in, so that the programs run from anywhere.
-file(GLOB descriptors CONFIGURE_DEPENDS descriptors/*.json)
+file(GLOB descriptors CONFIGURE_DEPENDS descriptors/*.json ../examples/layers/*.json)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${descriptors})
 set(entries "")
 foreach(descriptor ${descriptors})

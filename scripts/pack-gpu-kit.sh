@@ -19,7 +19,7 @@ cp LICENSE "$kit"
 cp docs/gpu-kit.md "$kit/README.md"
 cp examples/*.json "$kit/examples"
 cp -r "$build/tests/ops/cases" "$kit/cases" # PyTorch's results, for the tests of ops.
-cp bench/peers/{time_torch,torch_jobs}.py "$kit/python"
+cp bench/peers/{suite,time_torch,torch_jobs}.py "$kit/python"
 cp "$build"/bin/{kernsmith,kernsmithd,kernsmith-worker,kit_tests,bench_goals,bench_latency} "$kit/bin"
 cp "$build/lib/libkernsmith-sim.so" "$kit/lib"
 

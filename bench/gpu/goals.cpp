@@ -84,7 +84,8 @@ Json goals_of(const Subject& subject, const Target& target) {
   Json goals = Json::object();
   if (subject.share_of_copy) goals = {{"bandwidth", nullptr}, {"inductor", nullptr}};
   // Later GPUs have instructions for cuBLAS that our gemm does not use.
-  if (subject.share_of_cublas && target.sm >= 80 && target.sm <= 89) goals["cublas"] = nullptr;
+  if (subject.share_of_cublas && target.sm >= 80 && target.sm <= 90) goals["cublas"] = nullptr;
+  if (subject.share_of_pytorch) goals["pytorch"] = nullptr;
   return goals;
 }
 
@@ -106,6 +107,9 @@ Json judge(const Subject& subject, const Standing& standing, const Json& peers, 
     goals["inductor"] = standing.seconds <= peers["inductor_seconds"].get<double>();
   if (goals.contains("cublas") && subject.share_of_cublas && standing.rival_seconds)
     goals["cublas"] = *standing.rival_seconds / standing.seconds >= *subject.share_of_cublas;
+  if (subject.share_of_pytorch && peers.contains("pytorch_seconds"))
+    goals["pytorch"] =
+        peers["pytorch_seconds"].get<double>() / standing.seconds >= *subject.share_of_pytorch;
   json["goals"] = std::move(goals);
   return json;
 }

@@ -4,8 +4,6 @@ Both sides' results are checked against PyTorch. The exit status is 1 if a goal 
 """
 
 import argparse
-import json
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -16,8 +14,9 @@ from typing import Any
 import numpy as np
 import torch
 from sim_driver import Simulator
+from suite import Descriptor, explain, kernsmith, suite
 from torch import Tensor
-from torch_jobs import Descriptor, check, job_for, make_inputs
+from torch_jobs import check, job_for, make_inputs
 from triton_jobs import Plan, compile_plan, plan_for
 from triton_products import product_plan
 
@@ -26,6 +25,8 @@ MOST_INSTRUCTIONS = 1.25  # times Triton's
 SECTOR_BYTES = 32
 # A product reads its other tensors once for each tile, so they count as broadcast.
 STREAMED_BY_PRODUCTS = {"linear_int4": {"packed"}, "gemm": {"y"}, "prefill": {"query", "y"}}
+# Triton's decoding would be two kernels. tests/products has its counters, and low_bit_counters.py those of formats.
+WITHOUT_PEERS = ("decode", "linear_q4", "linear_awq", "linear_nf4", "gemm/int8", "gemm/float8")
 
 
 @dataclass
@@ -65,31 +66,24 @@ def without_moves(instructions: dict[str, int]) -> int:
     return sum(instructions.values()) - instructions["move"]
 
 
-def run_json(*command: object) -> Any:
-    return json.loads(subprocess.check_output(list(map(str, command))))
-
-
 def run_ours(
     build: Path, sm: int, descriptor: Descriptor, inputs: list[Tensor], expected: tuple[Tensor, ...]
 ) -> Any:
     """Returns what `explain` says of the one kernel."""
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        (folder / "job.json").write_text(json.dumps(descriptor))
-        common = [folder / "job.json", f"--device=sim:sm_{sm}", f"--db={folder}/k.db", "--json"]
         files = [f"--output={name}={folder}/{name}.npy" for name in descriptor["outputs"]]
         for declared, tensor in zip(descriptor["inputs"], inputs, strict=True):
             path = folder / f"{declared['name']}.npy"
             np.save(path, (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy())
             files.append(f"--input={declared['name']}={path}")
-        run_json(build / "bin/kernsmith", "run", *common, *files)
+        kernsmith(build, "run", descriptor, sm, *files)
         results = [torch.from_numpy(np.load(folder / f"{n}.npy")) for n in descriptor["outputs"]]
-        check(tuple(r.to(e.dtype) for r, e in zip(results, expected, strict=True)), expected)
-        explained = run_json(build / "bin/kernsmith", "explain", *common)
-        if why := explained.get("not_counted"):
-            sys.exit(f"{descriptor['name']} was not counted: {why}. Lower --rows, or use --filter.")
-        (kernel,) = explained["kernels"]
-        return kernel
+    check(tuple(r.to(e.dtype) for r, e in zip(results, expected, strict=True)), expected)
+    kernel = explain(build, descriptor, sm)
+    if "counters" not in kernel:
+        sys.exit(f"{descriptor['name']} is too much work to count. Lower --rows, or use --filter.")
+    return kernel
 
 
 def run_triton(build: Path, sm: int, plan: Plan, tensors: dict[str, Tensor]) -> Figures:
@@ -104,7 +98,9 @@ def run_triton(build: Path, sm: int, plan: Plan, tensors: dict[str, Tensor]) -> 
 
 def compare(build: Path, sm: int, rows: int, name: str, descriptor: Descriptor) -> Comparison:
     inputs = make_inputs(descriptor)
-    expected = job_for(name)(*inputs)
+    eager = job_for(name)
+    assert eager is not None
+    expected = eager(*inputs)
     outputs = tuple(torch.zeros_like(tensor) for tensor in expected)
     names = [declared["name"] for declared in descriptor["inputs"]] + descriptor["outputs"]
     tensors = dict(zip(names, [*inputs, *outputs], strict=True))
@@ -129,9 +125,8 @@ def compare(build: Path, sm: int, rows: int, name: str, descriptor: Descriptor) 
 
 
 def compare_all(build: Path, sm: int, rows: int, pattern: str = "") -> Iterator[Comparison]:
-    suite = run_json(build / "bin/bench_goals", "--list", f"--rows={rows}", f"--filter={pattern}")
-    for name, descriptor in suite.items():
-        if name != "decode":  # Triton's would be two kernels. tests/products has its counters.
+    for name, descriptor in suite(build, rows, pattern).items():
+        if not name.startswith(WITHOUT_PEERS):
             yield compare(build, sm, rows, name, descriptor)
 
 

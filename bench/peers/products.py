@@ -10,9 +10,9 @@ import kernsmith
 import torch
 import torch.nn.functional as F
 from contest import DTYPES, EAGER, INDUCTOR, OURS, Cases, Settings, Standing, check_norm
+from suite import Descriptor
 from timing import take_turns
 from torch import Tensor
-from torch_jobs import Descriptor
 
 COLUMNS, DEPTH, GROUP = 3584, 4608, 128
 # Rows, columns and depth: GPT-2's layers at two lengths, and two of a billion-parameter model's.

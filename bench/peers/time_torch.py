@@ -47,8 +47,10 @@ def time_job(name: str, descriptor: dict[str, Any], device: str, compiles: bool)
 
     timer = time_on_cpu if device == "cpu" else time_on_gpu
     times: dict[str, Any] = {}
+    if (job := job_for(name)) is None:
+        return times
     try:
-        job, inputs = job_for(name), make_inputs(descriptor, device)
+        inputs = make_inputs(descriptor, device)
         expected = job(*inputs)
         times["pytorch_seconds"] = timer(lambda: job(*inputs))
         if not compiles:

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 import torch.nn.functional as F
+from suite import Descriptor
 from torch import Tensor
 
 COLUMNS = 4096
 
-Descriptor = dict[str, Any]
 Job = Callable[..., tuple[Tensor, ...]]
 
 
@@ -36,6 +35,10 @@ def linear_int4(x: Tensor, packed: Tensor, scale: Tensor, zero: Tensor) -> tuple
     return (F.linear(x, ((codes.to(x.dtype) - 8) * scale + zero).flatten(-2)),)
 
 
+def scaled_float8(x: Tensor, weight: Tensor, scale: Tensor) -> tuple[Tensor, ...]:
+    return (torch._scaled_mm(x, weight.T, scale, scale, out_dtype=torch.bfloat16),)
+
+
 def attention(*operands: Tensor, is_causal: bool) -> tuple[Tensor, ...]:
     query, key, value = operands
     return (
@@ -54,15 +57,17 @@ JOBS: dict[str, Job] = {
     "transpose": lambda x: (x.t().contiguous(),),
     "linear_int4": linear_int4,
     "gemm": lambda x, weight: (F.linear(x, weight),),
+    "gemm/int8": lambda x, weight: (torch._int_mm(x, weight.T),),
+    "gemm/float8": scaled_float8,
     "prefill": partial(attention, is_causal=True),
     "decode": partial(attention, is_causal=False),
 }
 
 
-def job_for(name: str) -> Job:
-    """For a name that `bench_goals --list` gives."""
+def job_for(name: str) -> Job | None:
+    """For a name that `bench_goals --list` gives. PyTorch has no kernels for other formats."""
     job, _, variant = name.partition("/")
-    return partial(unpack, int(variant)) if job == "unpack" else JOBS[job]
+    return partial(unpack, int(variant)) if job == "unpack" else JOBS.get(name, JOBS.get(job))
 
 
 def make_inputs(descriptor: Descriptor, device: str = "cpu") -> list[Tensor]:
@@ -74,7 +79,7 @@ def make_inputs(descriptor: Descriptor, device: str = "cpu") -> list[Tensor]:
         shape = [sizes.get(size, size) for size in declared["shape"]] + [
             int(n) for n in lanes.split()
         ]
-        if dtype == "uint8":
+        if dtype in ("uint8", "int8"):
             values = torch.randint(256, shape, generator=generator, device=device)
         else:
             values = torch.randn(shape, generator=generator, device=device)

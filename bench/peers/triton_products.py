@@ -4,22 +4,33 @@
 
 import triton
 import triton.language as tl
-from triton_jobs import Plan, read, span
+from triton_jobs import Plan, span
 
 LOG2_E = tl.constexpr(1.4426950408889634)
 
 
 @triton.jit
-def linear_int4(x, packed, scale, zero, y, COLUMNS: tl.constexpr, GROUPS: tl.constexpr):
-    lines, row, places = span(32), tl.program_id(1), tl.arange(0, 64)[None, :]
-    total = tl.zeros((32, 128), tl.float32)
+def linear_int4(
+    x,
+    packed,
+    scale,
+    zero,
+    y,
+    BATCH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    GROUPS: tl.constexpr,
+):
+    lines, rows, places = span(64), tl.arange(0, ROWS)[:, None], tl.arange(0, 64)[None, :]
+    total = tl.zeros((ROWS, 64), tl.float32)
     for group in range(GROUPS):
         at = lines[:, None] * GROUPS + group
         pairs = tl.load(packed + at * 64 + places)
-        levels = tl.interleave(pairs & 15, pairs >> 4).to(tl.float32) - 8
-        inputs = read(x + (row * GROUPS + group) * 128 + tl.arange(0, 128))
-        total += (levels * read(scale + at) + read(zero + at)) * inputs[None, :]
-    tl.store(y + row * COLUMNS + lines, tl.sum(total, 1))
+        levels = tl.interleave(pairs & 15, pairs >> 4).to(y.dtype.element_ty) - 8
+        weights = levels * tl.load(scale + at) + tl.load(zero + at)
+        inputs = x + (rows * GROUPS + group) * 128 + tl.arange(0, 128)[None, :]
+        total = tl.dot(tl.load(inputs, rows < BATCH, 0), tl.trans(weights), total)
+    tl.store(y + rows * COLUMNS + lines[None, :], total, rows < BATCH)
 
 
 @triton.jit
@@ -70,7 +81,8 @@ def prefill(query, key, value, y, LENGTH: tl.constexpr, ROWS: tl.constexpr, KEYS
 def product_plan(job: str, shapes: list[tuple[int, ...]], config: dict[str, int]) -> Plan:
     if job == "linear_int4":
         (rows, _), (columns, groups, _) = shapes[:2]
-        return Plan(linear_int4, (columns // 32, rows), 4, {"COLUMNS": columns, "GROUPS": groups})
+        sizes = {"BATCH": rows, "ROWS": max(rows, 16), "COLUMNS": columns, "GROUPS": groups}
+        return Plan(linear_int4, (columns // 64,), 4, sizes, stages=3)
     rows = config["rows"]
     if job == "prefill":
         _, heads, length, _ = shapes[0]

@@ -75,11 +75,10 @@ def test_it_runs_on_the_simulator(kit, tmp_path, env):
     assert suite["estimated"]
     assert "simulator" in suite["pytorch_problem"]
     counts = (len(suite["kernels"]), suite["goals"]["unknown"])
-    assert counts == ((1, 1) if env is SAMPLE else (30, 28))
+    assert counts == ((1, 1) if env is SAMPLE else (42, 39))
     for kernel in suite["kernels"]:
         assert kernel["candidates"] > 0
-        least = 0.8 if kernel["name"].startswith("linear") else 0.85
-        is_met = kernel["seconds"] * least <= kernel["copy_seconds"]
+        is_met = kernel["seconds"] * 0.85 <= kernel["copy_seconds"]
         assert kernel["goals"].get("bandwidth", is_met) == is_met
     if env is WHOLE:
         checked = steps["check crop"]["result"]
@@ -138,12 +137,21 @@ def test_kernels_are_held_against_inductor_and_timed_beside_cublas(kit, build_di
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("sm", [80, 90])
-def test_gemm_is_held_against_cublas_up_to_sm_89(kit, build_dir, sm):
+@pytest.mark.parametrize("sm", [90, 100])
+def test_gemm_is_held_against_cublas_up_to_hopper(kit, build_dir, sm):
     flags = ["--filter=gemm/float32", f"--cublas={build_dir}/mocks/libmock_cublas.so"]
     (kernel,) = goals(kit, *flags, device=f"sim:sm_{sm}")[1].values()
-    is_met = kernel["cublas_seconds"] >= 0.9 * kernel["seconds"]
-    assert kernel["goals"] == ({"cublas": is_met} if sm == 80 else {})
+    is_met = kernel["cublas_seconds"] >= 0.95 * kernel["seconds"]
+    assert kernel["goals"] == ({"cublas": is_met} if sm == 90 else {})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seconds", [1e-9, 1])
+def test_attention_is_held_against_pytorch(kit, tmp_path, seconds):
+    peers = tmp_path / "peers.json"
+    peers.write_text(json.dumps({"kernels": {"decode": {"pytorch_seconds": seconds}}}))
+    _, kernels = goals(kit, "--filter=decode", f"--peers={peers}")
+    assert kernels["decode"]["goals"] == {"pytorch": seconds == 1}
 
 
 @pytest.mark.slow
