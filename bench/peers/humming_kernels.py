@@ -12,6 +12,8 @@ from unittest import mock
 
 sys.path.append(f"{sys.prefix}/quantisers")
 
+CACHE = tempfile.TemporaryDirectory()  # Humming remembers its files for as long as it runs.
+
 # From the data sheets: multiprocessors, L2 MiB, shared KiB, GB/s and dense float16 TFLOPS.
 CARDS = {
     80: ("A100", 108, 40, 163, 1555, 312),
@@ -59,8 +61,7 @@ def compile_int4(sm: int, rows: int, columns: int, depth: int) -> tuple[bytes, i
         "is_fp_zero_point": True,
     }
     with (
-        tempfile.TemporaryDirectory() as folder,
-        mock.patch.dict(os.environ, HUMMING_CACHE_DIR=folder, HUMMING_TMP_DIR=folder),
+        mock.patch.dict(os.environ, HUMMING_CACHE_DIR=CACHE.name, HUMMING_TMP_DIR=CACHE.name),
         mock.patch.object(device, "_get_device_info_extension"),
         mock.patch.object(device.DeviceInfo, "_get_value", return_value=card_of(sm)),
         mock.patch.object(HummingKernel, "register_kernel"),

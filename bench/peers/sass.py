@@ -55,7 +55,8 @@ def disassemble(cubin: bytes) -> str:
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(cubin)
         file.flush()
-        return subprocess.check_output([str(program), "--print-code", file.name], text=True)
+        command = [str(program), "--print-code", file.name]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def main_loop(listing: str) -> Loop:

@@ -18,7 +18,7 @@ READS_MORE = {
 
 @pytest.fixture
 def explain(compile_for_sim, monkeypatch, build_dir, db, tmp_path):
-    """The descriptor that the backend makes of a layer, and what the command says of its kernel."""
+    """The descriptor that the backend makes of a layer, and what the command says of it."""
     descriptors, compile_together = [], native.compile_together
 
     def watch(sources, *rest):
@@ -35,8 +35,7 @@ def explain(compile_for_sim, monkeypatch, build_dir, db, tmp_path):
         (tmp_path / "layer.json").write_text(json.dumps(layer))
         flags = ["--device=sim:sm_90", f"--db={db}", "--json"]
         command = [build_dir / "bin/kernsmith", "explain", tmp_path / "layer.json", *flags]
-        [kernel] = json.loads(subprocess.check_output(command))["kernels"]
-        return kernel
+        return json.loads(subprocess.check_output(command))
 
     return explain
 
@@ -46,7 +45,7 @@ def explain(compile_for_sim, monkeypatch, build_dir, db, tmp_path):
 def test_sectors_and_spills(explain, request, name):
     kind = FORMATS[name]
     stored = kind.make(N, K)
-    kernel = explain(kind.linear, torch.randn(1, K).bfloat16(), *stored)
+    [kernel] = explain(kind.linear, torch.randn(1, K).bfloat16(), *stored)["kernels"]
     assert kernel["spill_bytes"] == 0
 
     # Tables, and lists of groups, serve all columns as the activations do.
@@ -66,8 +65,9 @@ def test_sectors_and_spills(explain, request, name):
 def test_sectors_and_spills_once_repacked(explain, name):
     kind = FORMATS[name]
     stored = kind.make(N, K)
-    kernel = explain(kind.linear, torch.randn(1, K).bfloat16(), *stored, binds_weights=True)
-    assert (kernel["schedule"], kernel["spill_bytes"]) == ("packed", 0)
+    explained = explain(kind.linear, torch.randn(1, K).bfloat16(), *stored, binds_weights=True)
+    [kernel], [repacking] = explained["kernels"], explained["repacking"]
+    assert kernel["spill_bytes"] == 0
     reads = (each for each in kernel["counters"]["buffers"] if "packed" in each["name"])
     requested = SECTOR_BYTES * sum(each["sectors"] for each in reads)
-    assert 0.9 <= requested / sum(tensor.nbytes for tensor in stored) <= 1.1
+    assert 0.9 <= requested / repacking["packed_bytes"] <= 1.1

@@ -98,7 +98,7 @@ const Victim kDecoding = {R"(
                           {{"splits", 1}}};
 
 const Victim kMmaGemv = {R"(
-    x = input(dtype=float16, shape=[64, 3328])
+    x = input(dtype=float16, shape=[5, 3328])
     packed = input(dtype=uint8, shape=[32, 26, 64])
     scale = input(dtype=float16, shape=[32, 26, 1])
     codes = unpack_bits(packed, bits=4)
@@ -106,9 +106,19 @@ const Victim kMmaGemv = {R"(
     w = reshape(groups, shape=[32, 3328])
     y = linear(x, w)
     output(y))",
-                         {{"rows", 16}, {"slices", 4}, {"splits", 2}, {"stages", 2}}};
-const Victim kLongMmaGemv = {kMmaGemv.script,
-                             {{"rows", 16}, {"slices", 4}, {"splits", 1}, {"stages", 2}}};
+                         {{"slices", 4}, {"splits", 2}, {"stages", 2}}};
+// Its scales are too many to copy at once.
+const Victim kLongMmaGemv = {R"(
+    x = input(dtype=float16, shape=[16, 4096])
+    packed = input(dtype=uint8, shape=[128, 128, 16])
+    scale = input(dtype=float32, shape=[128, 128, 1])
+    codes = unpack_bits(packed, bits=4)
+    groups = mul(codes, scale)
+    wide = reshape(groups, shape=[128, 4096])
+    w = cast(wide, dtype=float16)
+    y = linear(x, w)
+    output(y))",
+                             {{"splits", 1}}};
 
 constexpr const char* kBarrier = "__syncthreads();";
 
@@ -138,7 +148,7 @@ const PlantedFault kPlantedFaults[] = {
     {"MisalignedVectorStore", kOddRows, "write_run<4,", "write_run<16,", MisalignedAddress,
      "16-byte write"},
     {"RingWait", kMmaGemv, "await_copies<kStages - 1>();", "", LaunchFailed, "unfinished cp.async"},
-    {"SpanWait", kLongMmaGemv, ": await_copies<0>()", ": void()", LaunchFailed,
+    {"StretchWait", kLongMmaGemv, ": await_copies<0>()", ": void()", LaunchFailed,
      "unfinished cp.async"},
     {"RingBarrier", kMmaGemv, "__syncwarp();\n      sums", "sums", LaunchFailed, "race"},
     {"SpanBarrierBeforeReuse", kLongMmaGemv, "break;\n    __syncthreads();", "break;", LaunchFailed,

@@ -68,17 +68,18 @@ std::string strides_of(const Expr& first) {
 }  // namespace
 
 Boxes::Boxes(const WarpTile& tile, const std::vector<Strips>& all, const DimValues& sizes,
-             int warps, int span)
+             int warps, int stretch)
     : tile_(tile), sizes_(sizes), warps_(warps) {
   for (const Strips& strips : all) {
-    const bool of_span = strips.growth > 0;
-    const int more = strips.growth * (span - 1) * (tile.round() / tile.unit) * strips.element_bytes;
+    const bool of_stretch = strips.growth > 0;
+    const int more =
+        strips.growth * (stretch - 1) * (tile.round() / tile.unit) * strips.element_bytes;
     Box box{.strips = strips,
-            .owners = strips.owners * (of_span ? warps : 1),
+            .owners = strips.owners * (of_stretch ? warps : 1),
             .chunks =
                 (strips.bytes() + more - strips.alignment - 1 + 2 * kWidestAccess) / kWidestAccess};
     avoid_bank_conflicts(box);
-    int& bytes = of_span ? span_bytes_ : stage_bytes_;
+    int& bytes = of_stretch ? stretch_bytes_ : stage_bytes_;
     box.place = std::exchange(bytes, bytes + box.owners * strips.each * box.pitch);
     boxes_.push_back(std::move(box));
   }
@@ -172,15 +173,15 @@ Layout Boxes::relocated(Layout layout, int own) const {
   return layout;
 }
 
-Code Boxes::copies(KernelWriter& writer, bool of_span) const {
+Code Boxes::copies(KernelWriter& writer, bool of_stretch) const {
   Code code;
   for (const auto& [strips, owners, chunks, lanes, pitch, place] : boxes_) {
-    if (of_span != (strips.growth > 0)) continue;
+    if (of_stretch != (strips.growth > 0)) continue;
     writer.alignment(strips.buffer, 0, kWidestAccess);
     const Expr first = strips.first_of(tile_, Expr::variable(AtomKind::Loop, kOwner, owners),
                                        Expr::variable(AtomKind::Loop, kStrip, strips.each));
     const bool is_whole =
-        !of_span && strips.alignment == kWidestAccess && strips.bytes() % kWidestAccess == 0;
+        !of_stretch && strips.alignment == kWidestAccess && strips.bytes() % kWidestAccess == 0;
     const Expr& size = writer.kernel().buffers[strips.buffer].size;
     const bool is_ragged = !is_whole && mod(size * strips.element_bytes, kWidestAccess) != 0;
     code.line(
@@ -189,7 +190,7 @@ Code Boxes::copies(KernelWriter& writer, bool of_span) const {
                     "KS_LAMBDA {{ return Index({}); }});",
                     place, pitch, owners, strips.each, chunks, lanes, is_whole, is_ragged,
                     strides_of(first), strips.buffer, writer.print(size), strips.length,
-                    of_span ? fmt::format(" + {} * units", strips.growth) : "",
+                    of_stretch ? fmt::format(" + {} * units", strips.growth) : "",
                     writer.print(first, loop_variable)));
   }
   return code;
@@ -203,7 +204,7 @@ Code Boxes::views(KernelWriter& writer) const {
     staged.insert(buffer);
     code.line(fmt::format("const auto* const b{} = reinterpret_cast<const {}*>({} + {});", buffer,
                           name_of(writer.kernel().buffers[buffer].dtype),
-                          box.strips.growth > 0 ? "span" : "stage", box.place));
+                          box.strips.growth > 0 ? "stretch" : "stage", box.place));
   }
   writer.set_staged(staged);
   return code;

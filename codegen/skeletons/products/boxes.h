@@ -10,15 +10,15 @@ namespace ks {
 
 class Boxes {
  public:
-  // For a block that is `warps` wide, and a span of so many rounds. `tile` must outlive it.
+  // For a block that is `warps` wide, and a stretch of so many rounds. `tile` must outlive it.
   Boxes(const WarpTile& tile, const std::vector<Strips>& strips, const DimValues& sizes, int warps,
-        int span);
+        int stretch);
 
   int stage_bytes() const { return stage_bytes_; }  // Of one stage of a warp's ring.
-  int span_bytes() const { return span_bytes_; }
+  int stretch_bytes() const { return stretch_bytes_; }
 
-  // The calls of the templates' BoxCopier `copy`, for a round or for a span of `units` more.
-  Code copies(KernelWriter& writer, bool of_span) const;
+  // The calls of the templates' BoxCopier `copy`, for a round or for a stretch of `units` more.
+  Code copies(KernelWriter& writer, bool of_stretch) const;
   // Declares each buffer anew as its box, for functors whose layout is relocated().
   Code views(KernelWriter& writer) const;
   // `own` is the column of a layout along K.
@@ -44,7 +44,7 @@ class Boxes {
   int warps_;
   std::vector<Box> boxes_;
   int stage_bytes_ = 0;
-  int span_bytes_ = 0;
+  int stretch_bytes_ = 0;
 };
 
 }  // namespace ks

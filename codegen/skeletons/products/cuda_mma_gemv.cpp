@@ -8,9 +8,9 @@
 #include <algorithm>
 
 #include "codegen/skeletons/parameters.h"
+#include "codegen/skeletons/products/gemv_block.h"
 #include "codegen/skeletons/products/quantized_writer.h"
 #include "codegen/skeletons/products/schedules.h"
-#include "codegen/skeletons/products/warp_decoding.h"
 
 namespace ks {
 namespace {
@@ -19,8 +19,6 @@ constexpr std::int64_t kMostRows = 64;
 constexpr std::int64_t kMostColumns = 256;
 constexpr std::int64_t kLeastWarps = 4;
 constexpr std::int64_t kMostWarps = 8;
-constexpr std::int64_t kMostRowBytes = 48 << 10;  // For a span, unless one round needs more.
-constexpr std::int64_t kLongestSpan = 8192;
 constexpr std::int64_t kArrivalBytes = 32;
 const std::vector<std::int64_t> kSplits = {1, 2, 3, 4, 5, 6, 8, 12, 16};
 
@@ -29,77 +27,6 @@ std::optional<WarpDecoding> decoding_for(const Problem& problem) {
   return WarpDecoding::plan(problem, guards);
 }
 
-std::int64_t warps_of(const WarpTile& tile, const Config& config) {
-  return config.at("columns") / tile.warp_columns() * config.at("slices");
-}
-
-// Those of siblings share the launch.
-std::int64_t tiles_of(const Problem& problem, const WarpTile& tile, const Config& config) {
-  Expr across = ceil_div(tile.columns, config.at("columns"));
-  for (const Kernel& sibling : problem.kernel.siblings) {
-    const ProductShape shape({sibling, problem.target, problem.sizes});
-    across = across + ceil_div(shape.columns.count, config.at("columns"));
-  }
-  return (tile.shape.batches() * ceil_div(tile.shape.rows.count, config.at("rows")) * across)
-      .evaluate(problem.sizes);
-}
-
-// A block's shared memory: a table, the rows, the span's boxes and the rings, and at last the sums.
-struct Block {
-  Block(const Problem& problem, const WarpDecoding& decoding, const Config& config)
-      : rows(config.at("rows")),
-        rounds(rounds_of(problem, decoding.tile, config.at("splits"))),
-        span(span_of(problem, decoding, config)),
-        boxes(decoding.tile, decoding.strips, problem.sizes,
-              static_cast<int>(config.at("columns") / decoding.tile.warp_columns()),
-              static_cast<int>(span)),
-        rows_place(decoding.format ? decoding.format->table_bytes() : 0),
-        span_place(rows_place + span * round_bytes(decoding.tile)),
-        ring_place(span_place + boxes.span_bytes()),
-        bytes(std::max(ring_place + warps_of(decoding.tile, config) * config.at("stages") *
-                                        boxes.stage_bytes(),
-                       4 * config.at("slices") * rows * (config.at("columns") + 4))) {}
-
-  static std::int64_t rounds_of(const Problem& problem, const WarpTile& tile, std::int64_t splits) {
-    return ceil_div(tile.shape.depth, tile.round() * splits).evaluate(problem.sizes);
-  }
-
-  // 8 elements for each row and rank. A gap keeps a thread's next pieces out of the same banks.
-  std::int64_t piece_bytes(int pieces_of_a_thread) const {
-    const std::int64_t gap = pieces_of_a_thread == 1 && rows == 1 ? 0 : kRanks / pieces_of_a_thread;
-    return (rows * kRanks + gap) * kWidestAccess;
-  }
-  std::int64_t round_bytes(const WarpTile& tile) const {
-    return tile.step / 8 * (rows + 1) * kRanks * kWidestAccess;
-  }
-
-  // The fewest spans that fit, of about equal length.
-  std::int64_t span_of(const Problem& problem, const WarpDecoding& decoding,
-                       const Config& config) const {
-    constexpr std::int64_t kOtherBytes = 12 << 10;
-    const WarpTile& tile = decoding.tile;
-    // A second block hides the first one's waits, if there is one for it.
-    const bool shares =
-        tiles_of(problem, tile, config) * config.at("splits") > problem.target.processors;
-    const std::int64_t room = problem.target.shared_bytes / (shares ? 2 : 1) - kOtherBytes -
-                              (decoding.format ? decoding.format->table_bytes() : 0) -
-                              warps_of(tile, config) * config.at("stages") * decoding.round_bytes();
-    const std::int64_t fit =
-        std::min(std::min(room, kMostRowBytes) / round_bytes(tile), kLongestSpan / tile.round());
-    const std::int64_t slices = config.at("slices");
-    const std::int64_t turns = (rounds + slices - 1) / slices;
-    const std::int64_t most = std::max<std::int64_t>(fit / slices, 1);
-    const std::int64_t spans = (turns + most - 1) / most;
-    return (turns + spans - 1) / spans * slices;
-  }
-
-  std::int64_t rows;
-  std::int64_t rounds;  // The most that it has, at the problem's sizes.
-  std::int64_t span;
-  Boxes boxes;
-  std::int64_t rows_place, span_place, ring_place, bytes;
-};
-
 SearchSpace space_for(const Problem& problem, const WarpTile& tile) {
   // A count that varies gets a tile for all of its class.
   const Expr& count = tile.shape.rows.count;
@@ -107,7 +34,7 @@ SearchSpace space_for(const Problem& problem, const WarpTile& tile) {
   const std::int64_t rows = round_up_to_power_of_two(
       std::clamp<std::int64_t>(count.range().max, 1, now <= 2 ? 2 : std::max(now, kMostVectors)));
   const std::int64_t columns = std::min(tile.columns.evaluate(problem.sizes), kMostColumns);
-  const std::int64_t rounds = Block::rounds_of(problem, tile, 1);
+  const std::int64_t rounds = rounds_of(problem, tile, 1);
   std::vector<std::int64_t> splits = kSplits;
   std::erase_if(splits, [&](std::int64_t each) { return each > rounds; });
   return {{"rows", powers_of_two(std::min<std::int64_t>(rows, 16), rows)},
@@ -118,7 +45,7 @@ SearchSpace space_for(const Problem& problem, const WarpTile& tile) {
 }
 
 bool fits(const Problem& problem, const WarpDecoding& decoding, const Config& config) {
-  return problem.target.blocks_that_fit(Block(problem, decoding, config).bytes) > 0;
+  return problem.target.blocks_that_fit(GemvBlock(problem, decoding, config).bytes) > 0;
 }
 
 // The count of splits after which the busiest multiprocessor has the least to do.
@@ -128,7 +55,7 @@ std::int64_t best_splits(const Problem& problem, const WarpTile& tile, const Con
   constexpr std::int64_t kStartAndEnd = 128, kMeeting = 384;
   const std::int64_t tiles = tiles_of(problem, tile, config);
   return std::ranges::min(choices, {}, [&](std::int64_t splits) {
-    const std::int64_t turns = Block::rounds_of(problem, tile, splits * config.at("slices"));
+    const std::int64_t turns = rounds_of(problem, tile, splits * config.at("slices"));
     const std::int64_t blocks = (tiles * splits - 1) / problem.target.processors + 1;
     return blocks * warps_of(tile, config) / kLeastWarps *
                (turns * tile.step * tile.own_columns + kStartAndEnd) +
@@ -146,7 +73,7 @@ std::optional<Config> default_for(const Problem& problem, const WarpDecoding& de
   const std::int64_t across = std::clamp<std::int64_t>(
       std::min(8 * rows, space[1].values.back()) / tile.warp_columns(), 1, kMostWarps);
   // Each warp has sums of its own to pass on, which only the fewest rows make light of.
-  const bool has_many = rows < 4 && Block::rounds_of(problem, tile, 1) * across >= 2 * kMostWarps;
+  const bool has_many = rows < 4 && rounds_of(problem, tile, 1) * across >= 2 * kMostWarps;
   Config config{
       {"rows", rows},
       {"columns", across * tile.warp_columns()},
@@ -177,9 +104,8 @@ bool applies(const Problem& problem, Variant variant) {
   }
   const std::optional<WarpDecoding> decoding = decoding_for(problem);
   if (!decoding) return false;
-  // For one or two rows, decoding in floats is as quick on the other schedules.
   const std::int64_t rows = decoding->tile.shape.rows.count.evaluate(problem.sizes);
-  return (decoding->format || rows > 2) && rows <= kMostRows && default_for(problem, *decoding);
+  return rows <= kMostRows && default_for(problem, *decoding);
 }
 
 SearchSpace space_of(const Problem& problem) {
@@ -202,7 +128,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   const WarpDecoding decoding = WarpDecoding::plan(problem, writer.guards()).value();
   const WarpTile& tile = decoding.tile;
   const ProductShape& shape = tile.shape;
-  const Block block(problem, decoding, config);
+  const GemvBlock block(problem, decoding, config);
   const std::int64_t columns = config.at("columns");
   const std::int64_t splits = config.at("splits");
   writer.guards().at_most(columns - tile.columns, 0);
@@ -210,7 +136,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
   ProductWriter product(writer, decoding.scope.values, body);
   const Pairing pairing = decoding.write(writer, product, block.boxes);
   product.define("copy_round", "auto at, const auto& copy", block.boxes.copies(writer, false));
-  product.define("copy_span", "auto at, int units, const auto& copy",
+  product.define("copy_stretch", "auto at, int units, const auto& copy",
                  block.boxes.copies(writer, true));
   if (decoding.format && decoding.format->has_table()) {
     product.function("level", decoding.format->level, {{decoding.format->code, "code"}},
@@ -246,13 +172,15 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
                     {"kUnit", tile.unit},
                     {"kColumnUnit", tile.column_unit},
                     {"kSpan", block.span},
+                    {"kStretch", block.stretch},
+                    {"kOneStretch", shape.depth.is_constant() && block.stretch >= block.rounds},
                     {"kOneSpan", shape.depth.is_constant() && block.span >= block.rounds},
                     {"kPairDistance", pairing.distance},
                     {"kSwapped", pairing.swapped},
                     {"kRowWidth", row_width},
                     {"kPieceBytes", block.piece_bytes(row_width / 8)},
                     {"kRowsPlace", block.rows_place},
-                    {"kSpanPlace", block.span_place},
+                    {"kStretchPlace", block.stretch_place},
                     {"kRingPlace", block.ring_place},
                     {"kStageBytes", block.boxes.stage_bytes()}},
       .resident_blocks = 1};
@@ -270,6 +198,12 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
 }
 
 }  // namespace
+
+bool is_quicker_on_tensor_cores(const Problem& problem) {
+  if (gemv_shape(problem).rows.count.evaluate(problem.sizes) > 2) return true;
+  const std::optional<WarpDecoding> decoding = decoding_for(problem);
+  return decoding && decoding->format;
+}
 
 const SkeletonRules kCudaMmaGemvRules = {space_of, default_of,          objection, write,
                                          nullptr,  ScheduleId::MmaGemv, applies};

@@ -49,8 +49,9 @@ bool runs_on_tensor_cores(const Problem& problem, const RowClass& each) {
   const Expr rows = rows_of(problem);
   const std::optional<DimValues> sizes =
       rows.is_constant() ? std::nullopt : sizes_in(each, rows, problem.sizes);
-  return sizes &&
-         kCudaMmaGemvRules.applies({problem.kernel, problem.target, *sizes}, Variant::Guarded);
+  if (!sizes) return false;
+  const Problem typical{problem.kernel, problem.target, *sizes};
+  return product_schedules(typical, Variant::Guarded, 1).front() == &kCudaMmaGemvRules;
 }
 
 std::vector<RowClass> classes_for(const Problem& problem) {

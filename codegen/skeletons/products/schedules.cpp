@@ -40,7 +40,7 @@ std::vector<const SkeletonRules*> candidates_for(const Problem& problem) {
   if (problem.kernel.product.value().rights[0].factor.packing) {
     if (!cuda) return {&kCpuPackedRules};
     if (gemm_beats_bytes(problem)) return {&kCudaMmaGemvRules, &kCudaGemmRules, &kCudaPackedRules};
-    if (PackedProduct(problem).rows)
+    if (PackedProduct(problem).rows || !is_quicker_on_tensor_cores(problem))
       return {&kCudaPackedRules, &kCudaMmaGemvRules, &kCudaGemmRules};
     return {&kCudaMmaGemvRules, &kCudaPackedRules, &kCudaGemmRules};
   }
@@ -48,7 +48,11 @@ std::vector<const SkeletonRules*> candidates_for(const Problem& problem) {
   std::vector<const SkeletonRules*> candidates = {
       &kAsAnySum, cuda ? &kCudaQuantizedGemvRules : &kCpuQuantizedGemvRules, &kGemvRules,
       cuda ? &kCudaColumnGemvRules : &kCpuColumnGemvRules, cuda ? &kCudaGemmRules : &kCpuGemmRules};
-  if (cuda) candidates.insert(candidates.begin() + 1, &kCudaMmaGemvRules);
+  if (cuda) {
+    candidates.insert(
+        is_quicker_on_tensor_cores(problem) ? candidates.begin() + 1 : candidates.end() - 1,
+        &kCudaMmaGemvRules);
+  }
   candidates.insert(gemm_beats_bytes(problem) ? candidates.end() : candidates.begin() + 1,
                     integers);
   return candidates;

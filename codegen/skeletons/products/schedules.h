@@ -30,6 +30,10 @@ extern const SkeletonRules kCudaAttentionRules;
 // On CUDA: whether writing the matrix out costs less than decoding it for each tile of rows.
 bool is_quicker_decoded_first(const Problem& problem);
 
+// On CUDA: whether mma_gemv, if it applies, beats the gemvs. For one or two rows it must decode in
+// pairs.
+bool is_quicker_on_tensor_cores(const Problem& problem);
+
 // The first `most` of those that apply, best first. There is always one.
 std::vector<const SkeletonRules*> product_schedules(const Problem& problem, Variant variant,
                                                     std::size_t most);

@@ -27,7 +27,7 @@ struct Strips {
   int alignment = 0;  // Of their starts, in bytes.
 
   // If not 0, the strips are too short to copy in each round. They grow by so many elements for
-  // each unit of K, and are copied for a span of rounds.
+  // each unit of K, and are copied for a stretch of rounds.
   int growth = 0;
 };
 

@@ -224,7 +224,7 @@ Pairing WarpDecoding::write(KernelWriter& writer, ProductWriter& product,
   writer.set_staged({});
   product.define("decode",
                  "auto at, int rank, int member, int warp, Index origin, const char* stage, "
-                 "const char* span, const auto& pairs, auto& sums",
+                 "const char* stretch, const auto& pairs, auto& sums",
                  code);
   return pairing;
 }

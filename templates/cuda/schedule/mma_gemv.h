@@ -6,7 +6,8 @@
 //
 // In each round, thread 4 * member + rank of a warp has step number `rank` of its member's columns.
 // Each warp has a ring of stages for the stored bytes, and waits for no other within a span of
-// rounds. For a span, the block stages the rows, and bytes that are too few to copy in every round.
+// rounds. The block stages the rows for each span. Bytes that are too few to copy in every round,
+// such as scales, it copies for a stretch of spans.
 #pragma once
 
 #include "cuda/schedule/box_copy.h"
@@ -266,11 +267,11 @@ KS_INLINE Together<A, B, C> together(const A& a, const B& b = {}, const C& c = {
 }
 
 // `decode` calls sums.add() with all of a thread's weights in a round.
-template <class Config, class Decode, class CopyRound, class CopySpan, class Level, class Rows,
+template <class Config, class Decode, class CopyRound, class CopyStretch, class Level, class Rows,
           class PlainRows, class PlainColumns, class Results>
 KS_INLINE void mma_gemv(Tasks tasks, Phase phase, const Extents& extents, const Decode& decode,
-                        const CopyRound& copy_round, const CopySpan& copy_span, const Level& level,
-                        const Rows& rows, const PlainRows& plain_rows,
+                        const CopyRound& copy_round, const CopyStretch& copy_stretch,
+                        const Level& level, const Rows& rows, const PlainRows& plain_rows,
                         const PlainColumns& plain_columns, const Results& results) {
   using T = ElementOf<Rows, Config::kRowWidth>;
   using Sums = FragmentSums<Config, T>;
@@ -283,7 +284,7 @@ KS_INLINE void mma_gemv(Tasks tasks, Phase phase, const Extents& extents, const 
   const int rank = tasks.thread % kRanks, member = tasks.thread % kWarp / kRanks;
   const int warp = number % kWarpsAcross, slice = number / kWarpsAcross;
   const StagedRows<Config, T> staged{shared_address(shared_memory).base + Config::kRowsPlace};
-  const char* const span = shared_memory + Config::kSpanPlace;
+  const char* const stretch = shared_memory + Config::kStretchPlace;
   const uint32 ring = shared_address(shared_memory).base + Config::kRingPlace +
                       number * kStages * Config::kStageBytes;
 
@@ -293,15 +294,15 @@ KS_INLINE void mma_gemv(Tasks tasks, Phase phase, const Extents& extents, const 
     }
     commit_copies();
   };
-  const auto fetch_span = [&](Index first) KS_LAMBDA {
-    const Index last = most(least(first + Config::kSpan, tile.end) - 1, first);
-    copy_span(tile.at(0, first), int(tile.start(last) - tile.start(first)),
-              BoxCopier<Config::kBlock>{shared_address(span).base});
+  const auto fetch_stretch = [&](Index first) KS_LAMBDA {
+    const Index last = most(least(first + Config::kStretch, tile.end) - 1, first);
+    copy_stretch(tile.at(0, first), int(tile.start(last) - tile.start(first)),
+                 BoxCopier<Config::kBlock>{shared_address(stretch).base});
     commit_copies();
   };
 
-  Index first = tile.begin, round = first + slice;
-  fetch_span(first);
+  Index first = tile.begin, origin = first, round = first + slice;
+  fetch_stretch(first);
   KS_UNROLL
   for (int i = 0; i < kStages; ++i)
     fetch_round(round + i * kSlices, ring + i * Config::kStageBytes);
@@ -311,18 +312,18 @@ KS_INLINE void mma_gemv(Tasks tasks, Phase phase, const Extents& extents, const 
   const PairDecoder<Config, T> pairs(level, shared_memory);
 
   Sums sums;
-  for (uint32 stage = ring;; fetch_span(first)) {
+  for (uint32 stage = ring;;) {
     const Index end = Config::kOneSpan ? tile.end : least(first + Config::kSpan, tile.end);
     staged.fill(rows, tile, extents.rows, first, int(end - first));
-    first == tile.begin ? await_copies<kStages>() : await_copies<0>();
+    if (first == origin) first == tile.begin ? await_copies<kStages>() : await_copies<0>();
     __syncthreads();
     KS_NO_UNROLL
     for (; round < end; round += kSlices) {
       await_copies<kStages - 1>();
       __syncwarp();
       sums.rows = staged.own_piece(int(round - first), member % Config::kRows, rank);
-      decode(tile.at(warp * Config::kWarpColumns, round), rank, member, warp, tile.start(first),
-             static_cast<const char*>(__cvta_shared_to_generic(stage)), span, pairs, sums);
+      decode(tile.at(warp * Config::kWarpColumns, round), rank, member, warp, tile.start(origin),
+             static_cast<const char*>(__cvta_shared_to_generic(stage)), stretch, pairs, sums);
       __syncwarp();
       fetch_round(round + kStages * kSlices, stage);
       const uint32 last = ring + (kStages - 1) * Config::kStageBytes;
@@ -333,6 +334,7 @@ KS_INLINE void mma_gemv(Tasks tasks, Phase phase, const Extents& extents, const 
     first = end;
     if (first == tile.end) break;
     __syncthreads();
+    if (!Config::kOneStretch && first == origin + Config::kStretch) fetch_stretch(origin = first);
   }
   finish_tile(tile, extents, sums, arrivals, reinterpret_cast<float32*>(scratch + arrivals.kBytes),
               CheckedResults<PlainRows, PlainColumns, Results>{1, extents.depth, plain_rows,
