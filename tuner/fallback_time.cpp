@@ -9,7 +9,7 @@ double time_fallback(const TuningContext& context, int step) {
   constexpr int kSamples = 11;
   const std::vector<Step>& steps = context.pipeline.steps;
   double total = 0;
-  while (++step < std::ssize(steps) && steps[step].role == Step::Role::Fallback) {
+  for (++step; step < std::ssize(steps) && steps[step].role == Step::Role::Fallback; ++step) {
     const Problem problem{*steps[step].kernel, context.device.target, context.dims};
     const auto winner =
         context.store.find_winner(tuning_key(steps[step], context.dims, context.device));

@@ -20,8 +20,8 @@ void store_binaries(const TuningContext& context, const Step& step, const Tuning
   const RenderedKernel opt = render(at_opt, serves_opt ? winner : default_config(at_opt));
   try {
     build(context.compiler, &context.store, std::array{&own, &opt});
-  } catch (
-      const SourceError&) {  // NOLINT(bugprone-empty-catch): the default's failure is recorded.
+  } catch (const SourceError&) {  // NOLINT(bugprone-empty-catch)
+    // Only the default can fail here, and its failure is recorded.
   }
 }
 

@@ -97,14 +97,15 @@ std::string_view up_to_closing_bracket(std::string_view text) {
 
 std::string entry_for(const KernelFile& file, const Config& config) {
   std::string entry;
-  const char* copied = file.entry.data();
+  std::size_t copied = 0;
   for (const Token& token : tokens_of(file.entry)) {
     const auto parameter = config.find(token.text);
     if (parameter == config.end()) continue;
-    entry.append(copied, token.text.data()).append(macro_value(parameter->second));
-    copied = token.text.data() + token.text.size();
+    const std::size_t start = token.text.data() - file.entry.data();
+    entry.append(file.entry, copied, start - copied).append(macro_value(parameter->second));
+    copied = start + token.text.size();
   }
-  return entry.append(copied);
+  return entry.append(file.entry, copied);
 }
 
 std::string translation_unit(const UserKernel& kernel, const Config& config,

@@ -51,6 +51,21 @@ std::vector<std::string> options_for(const UserCode& code) {
   return options;
 }
 
+// What to do about a header that the log says is missing.
+std::string_view advice_on(std::string_view log, const std::vector<std::string>& folders) {
+  constexpr std::string_view kMissing = "open source file \"";
+  const std::size_t found = log.find(kMissing);
+  if (found == std::string_view::npos) return "";
+  log.remove_prefix(found + kMissing.size());
+  const bool is_standard = log.find('"') < log.find_first_of("./");
+  if (is_standard)
+    return "\nNVRTC compiles no host code, so put that under `#ifndef __CUDACC_RTC__`";
+  const auto has_cub = [](const std::string& folder) { return is_file(folder + "/cub/cub.cuh"); };
+  if (std::ranges::any_of(folders, has_cub)) return "";
+  return "\nFor CUDA's own headers, `pip install nvidia-cuda-runtime nvidia-cuda-crt "
+         "nvidia-cuda-cccl` beside NVRTC, or set KERNSMITH_CUDA_INCLUDE to their folder";
+}
+
 class CudaCompiler final : public Compiler {
  public:
   CudaCompiler(int sm, int newest_major, bool exact)
@@ -88,17 +103,7 @@ class CudaCompiler final : public Compiler {
     try {
       return nvrtc().compile(source, std::move(options), user, stop);
     } catch (const SourceError& error) {
-      const auto has_cub = [](const std::string& folder) {
-        return is_file(folder + "/cub/cub.cuh");
-      };
-      if (std::string_view(error.what()).find("open source file") == std::string_view::npos ||
-          std::ranges::any_of(folders, has_cub)) {
-        throw;
-      }
-      throw SourceError(fmt::format(
-          "{}\nFor CUDA's own headers, `pip install nvidia-cuda-runtime nvidia-cuda-crt "
-          "nvidia-cuda-cccl` beside NVRTC, or set KERNSMITH_CUDA_INCLUDE to their folder",
-          error.what()));
+      throw SourceError(fmt::format("{}{}", error.what(), advice_on(error.what(), folders)));
     }
   }
 

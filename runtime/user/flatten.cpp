@@ -136,15 +136,16 @@ class Flattener {
   std::string rewritten(const std::string& path) {
     const std::string& source = files_.at(path);
     std::string text = line_directive(1, path);
-    const char* copied = source.data();
+    std::size_t copied = 0;
     for (const Include& include : includes_in(source)) {
       const std::optional<std::string> found = resolve(include, path);
       if (!found && include.is_test) continue;
-      text.append(copied, include.operand.data());
+      const std::size_t start = include.operand.data() - source.data();
+      text.append(source, copied, start - copied);
       text += fmt::format("<{}>", found ? names_.at(*found) : header_for_library(include, path));
-      copied = include.operand.data() + include.operand.size();
+      copied = start + include.operand.size();
     }
-    return text.append(copied, source.data() + source.size());
+    return text.append(source, copied);
   }
 
   const KernelFile& file_;

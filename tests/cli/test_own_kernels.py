@@ -160,6 +160,16 @@ def test_a_compile_error_has_the_line_and_the_config(kernsmith, device, verb):
 
 
 @pytest.mark.parametrize(
+    ("header", "advice"), [("iostream", "__CUDACC_RTC__"), ("cuda_fp16.h", "pip install")]
+)
+def test_a_missing_header_comes_with_advice(kernsmith, monkeypatch, header, advice):
+    monkeypatch.setenv("KERNSMITH_CUDA_INCLUDE", str(kernsmith.folder))
+    kernel = write_kernel(kernsmith.folder, "sim", prelude=f"#include <{header}>")
+    arguments = ("run", kernsmith.save(AFFINE), "--kernel", kernel, "--device", "sim")
+    kernsmith.refuses(*arguments, saying=["cuda.cc(1)", header, advice])
+
+
+@pytest.mark.parametrize(
     ("signature", "phrase"),
     [
         ("const int* x, int* y, long long n, int more", "arguments lists 3"),
