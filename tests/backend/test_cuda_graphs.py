@@ -23,7 +23,9 @@ def plan(db, monkeypatch):
         """The ops that PyTorch would run. Every region is compiled for the simulator."""
         with FakeTensorMode():
             inputs = [torch.empty(shape, dtype=dtype, device=on) for shape, dtype, on in specs]
-            trace = make_fx(torch.func.functionalize(function), decompositions(), "fake")
+            trace = make_fx(
+                torch.func.functionalize(function), decompositions(fallback=fallback), "fake"
+            )
             graph = trace(*inputs).graph
         roles = divide_work(graph, Options(fallback=fallback, db=str(db)))
         parts = partition(graph, roles)
@@ -51,6 +53,15 @@ def test_attention_stays_whole(plan, kernel):
     assert (handed, len(parts.calls)) == ([name], 2)
     handed, parts = plan(attend, *[half(1, 2, 16, 64)] * 3, fallback=False)
     assert (handed, len(parts.calls)) == ([], 1)
+
+
+def test_scaled_products_stay_with_cublas_unless_nothing_may(plan):
+    def layer(a, b, scale):
+        return torch._scaled_mm(a, b.T, scale, scale, out_dtype=torch.bfloat16).relu()
+
+    specs = *[((32, 64), torch.float8_e4m3fn, "cuda:0")] * 2, ((), torch.float32, "cuda:0")
+    assert plan(layer, *specs)[0] == ["_scaled_mm"]
+    assert plan(layer, *specs, fallback=False)[0] == []
 
 
 def test_flash_attentions_own_causal_mask_is_left_to_it(plan):

@@ -9,7 +9,7 @@ namespace ks {
 
 // A quantised matrix that can be dequantised two weights at a time, in a half type, with each
 // weight within a few roundings of its value and a zero weight exact.
-// templates/cuda/schedule/half_pairs.h does that.
+// templates/cuda/schedule/pair_decoder.h does that.
 struct PairFormat {
   // Nothing, if the matrix has no such form. What it finds is added to `values`.
   static std::optional<PairFormat> of(ValueDag& values, const ProductShape& shape, DType half);

@@ -33,8 +33,20 @@ _KEPT = """
 
 
 def decompositions(*, fallback: bool = True) -> dict[OpOverload, Decomposition]:
-    own = {op: functools.partial(attention.gradients, op) for op in attention.BACKWARD}
-    return {**_of_pytorch(), **libraries.in_use(), **({} if fallback else own)}
+    table = {**_of_pytorch(), **libraries.in_use()}
+    if not fallback:
+        return table | {op: functools.partial(attention.gradients, op) for op in attention.BACKWARD}
+    scaled = (op for op in table if op.overloadpacket.__name__.startswith("_scaled_mm"))
+    return table | {op: _unless_on_a_gpu(table[op]) for op in scaled}
+
+
+def _unless_on_a_gpu(decomposition: Decomposition) -> Decomposition:
+    """There the op is cuBLASLt's, beside which ours has not been measured."""
+
+    def decompose(first: torch.Tensor, *arguments: Any, **keywords: Any) -> Any:
+        return NotImplemented if first.is_cuda else decomposition(first, *arguments, **keywords)
+
+    return decompose
 
 
 @functools.cache

@@ -2,20 +2,9 @@
 // would give.
 #pragma once
 
-#include "cuda/schedule/kernel.h"
+#include "cuda/schedule/half_pair.h"
 
 namespace ks {
-
-// a * b + c in both halves. sm_80 has no other arithmetic on bfloat16.
-template <class T>
-KS_INLINE uint32 fma_pairs(uint32 a, uint32 b, uint32 c = 0x80008000) {
-  if constexpr (kIsSame<T, float16>) {
-    asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
-  } else {
-    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
-  }
-  return a;
-}
 
 // (codes - zeros) * scales. For bfloat16, the bytes are below 128.
 template <class T, int N>
@@ -23,11 +12,10 @@ KS_INLINE Vec<T, N> dequantized(const Vec<uint8, N>& codes, const Vec<uint8, N>&
                                 const Vec<T, N>& scales) {
   // A byte in the mantissa of 1024, or of 128, is added to it. A zero point gets the negative.
   constexpr uint32 kAnchors = kIsSame<T, float16> ? 0xe464 : 0xc343;
-  constexpr uint32 kOnes = kIsSame<T, float16> ? 0x3c003c00 : 0x3f803f80;
   return bitcast<T>(generate<uint32, N / 2>([&](int i) KS_LAMBDA {
     const uint32 code = __byte_perm(codes.regs[i / 2], kAnchors, 0x4140 + i % 2 * 0x202);
     const uint32 zero = __byte_perm(zeros.regs[i / 2], kAnchors, 0x5150 + i % 2 * 0x202);
-    return fma_pairs<T>(fma_pairs<T>(code, kOnes, zero), scales.regs[i]);
+    return HalfPair<T>::multiply(HalfPair<T>::add(code, zero), scales.regs[i]);
   }));
 }
 
@@ -40,7 +28,7 @@ KS_INLINE Vec<float16, N> widened(const Vec<T, N>& codes) {
     // In a float16's fields, a code stands for its value over 2^8. Only NaN's carries into bit 14.
     const uint32 magnitudes = upper >> 1 & 0x3f803f80;
     const uint32 nans = (magnitudes + 0x00800080) & 0x40004000;
-    return fma_pairs<float16>((upper & 0x80008000) | magnitudes | nans, 0x5c005c00);
+    return HalfPair<float16>::multiply((upper & 0x80008000) | magnitudes | nans, 0x5c005c00);
   }));
 }
 

@@ -11,7 +11,7 @@
 #pragma once
 
 #include "cuda/schedule/box_copy.h"
-#include "cuda/schedule/half_pairs.h"
+#include "cuda/schedule/pair_decoder.h"
 #include "cuda/schedule/split_k.h"
 #include "cuda/schedule/warp_product.h"
 
