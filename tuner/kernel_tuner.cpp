@@ -296,8 +296,26 @@ class KernelTuner {
       return;
     }
     report_.best = choose_winner(finalists_, estimated_).summary();
-
+    if (can_overlap(problem_)) try_overlap(report_.best.config);
     store_winner(context_, key_, report_);
+  }
+
+  // Overlapping saves time between kernels, which timing one cannot show. So it is only checked.
+  void try_overlap(Config& winner) {
+    Config config = winner;
+    config.emplace(kOverlap, 1);
+    const Candidate candidate = builder_.start(config);
+    while (candidate.binary.wait_for(50ms) != std::future_status::ready) context_.watch();
+    const Binary* binary = nullptr;
+    try {
+      binary = &candidate.binary.get();
+    } catch (const std::exception& error) {
+      return record({.config = config, .outcome = Outcome::CompileError, .detail = error.what()});
+    }
+    const Trial trial = context_.worker.check(config, *binary, context_.watch);
+    if (!trial.passed())
+      return record({.config = config, .outcome = trial.outcome, .detail = trial.detail});
+    winner = std::move(config);
   }
 
   static Measurement as_measurement(const TimedConfig& timed) {

@@ -90,6 +90,8 @@ SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& stor
   Roster roster(problem);
   roster.add(default_config(problem));
   std::optional<Winner> incumbent = store.find_winner(key);
+  // Whichever config wins is checked for that anew.
+  if (incumbent && !incumbent->pinned) incumbent->config = without_overlap(incumbent->config);
   if (incumbent && roster.is_legal(incumbent->config)) roster.add(incumbent->config);
   const int required = roster.size();
 
@@ -97,7 +99,8 @@ SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& stor
   std::erase_if(stored, [&](const Measurement& m) {
     // What a user's source lacked, such as a library's header, may have been installed since.
     if (problem.kernel.user && m.outcome == Measurement::Outcome::CompileError) return true;
-    return !roster.is_legal(m.config) || (!is_busy && m.detail.ends_with(kBusyMark));
+    return m.config.contains(kOverlap) || !roster.is_legal(m.config) ||
+           (!is_busy && m.detail.ends_with(kBusyMark));
   });
   for (const Config& config : fastest(stored)) roster.add(config);
   const int fresh = roster.size();

@@ -44,6 +44,10 @@ void choose_schedule(const std::string& name, const Problem& problem, Config& co
 void apply(const Config& changes, const Problem& problem, Config& config) {
   SearchSpace changed = space_for(problem, config);
   std::erase_if(changed, [&](const Parameter& p) { return !changes.contains(p.name); });
+  // A winner was checked for overlapping only as it is.
+  const auto overlap = changes.find(kOverlap);
+  if (!changed.empty() || (overlap != changes.end() && overlap->second == 0))
+    config = without_overlap(config);
   for (const Parameter& parameter : changed) {
     const auto& [name, values] = parameter;
     config[name] = changes.at(name);

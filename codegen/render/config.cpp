@@ -17,6 +17,11 @@ std::string value_text(std::string_view parameter, std::int64_t value) {
   return is_named ? std::string(kScheduleNames[value - 1]) : std::to_string(value);
 }
 
+Config without_overlap(Config config) {
+  config.erase(std::string(kOverlap));
+  return config;
+}
+
 std::string to_string(const Config& config) {
   std::string text;
   for (const auto& [name, value] : config) {

@@ -23,7 +23,12 @@ using SearchSpace = std::vector<Parameter>;
 // The parameter that says which schedule a product's other parameters belong to.
 inline constexpr std::string_view kSchedule = "schedule";
 
-// Its values. Stores and exports hold these numbers, so each keeps its meaning for good.
+// In no search space: a config of a generated kernel for sm_90 or later may have it, as 1. Its
+// launch then overlaps the kernel before. The tuner adds it to a winner that it has checked so.
+inline constexpr std::string_view kOverlap = "overlap";
+
+// The values of kSchedule. Stores and exports hold these numbers, so each keeps its meaning for
+// good.
 enum class ScheduleId : std::uint8_t {
   Reduction = 1,
   Gemm,
@@ -41,6 +46,8 @@ enum class ScheduleId : std::uint8_t {
 
 // A parameter's value as people read and write it: a number, or a schedule's name.
 std::string value_text(std::string_view parameter, std::int64_t value);
+
+Config without_overlap(Config config);
 
 // "block=256 unroll=2 width=16"
 std::string to_string(const Config& config);

@@ -200,6 +200,10 @@ RenderedKernel KernelWriter::finish(Schedule schedule, const Code& body) {
 
   Code args;
   Code locals;
+  if (overlaps_) {
+    includes_.line("#include \"cuda/schedule/overlap.h\"");
+    locals.line("await_earlier_launches();");
+  }
   for (std::size_t i = 0; i < kernel().buffers.size(); ++i) {
     const KernelBuffer& buffer = kernel().buffers[i];
     const std::string type =

@@ -61,6 +61,7 @@ class KernelWriter {
   std::string define_config(const Schedule& part);  // Returns its name.
 
   std::string new_name();
+  void overlap_earlier_launch() { overlaps_ = true; }
   void use_math() { uses_math_ = true; }
   // The alignment, in bytes, that an access to `count` elements at `offset` may rely on.
   int alignment(int buffer, const Expr& offset, std::int64_t count);
@@ -102,6 +103,7 @@ class KernelWriter {
   std::map<std::ptrdiff_t, std::string> outlet_types_;  // By store.
   int names_ = 0;
   bool uses_math_ = false;
+  bool overlaps_ = false;
 };
 
 }  // namespace ks

@@ -42,7 +42,7 @@ bool is_for(const SearchSpace& space, const Config& config) {
   const auto named = config.find(kSchedule);
   if (space.empty() || space.back().name != kSchedule) return true;
   if (named != config.end()) return named->second == space.back().values[0];
-  return config.size() + 1 == space.size() &&
+  return config.size() - config.count(kOverlap) + 1 == space.size() &&
          std::all_of(space.begin(), space.end() - 1,
                      [&](const Parameter& parameter) { return config.contains(parameter.name); });
 }
@@ -90,6 +90,10 @@ std::string objection_to_values(const SearchSpace& space, const Config& config) 
 
 std::string objection_within(const Problem& problem, const SkeletonRules& rules,
                              const SearchSpace& space, const Config& config) {
+  if (const auto overlap = config.find(kOverlap); overlap != config.end() && can_overlap(problem)) {
+    return overlap->second == 1 ? objection_within(problem, rules, space, without_overlap(config))
+                                : fmt::format("{} can only be 1", kOverlap);
+  }
   const std::string objection = objection_to_values(space, config);
   return objection.empty() ? rules.objection_to(problem, config) : objection;
 }
@@ -125,6 +129,7 @@ std::int64_t bytes_of_buffers(const Problem& problem) {
 RenderedKernel render_variant(const Problem& problem, const SkeletonRules& rules,
                               const Config& config, Variant variant) {
   KernelWriter writer(problem, variant);
+  if (config.contains(kOverlap)) writer.overlap_earlier_launch();
   Code body;
   const auto choose = [&](const Problem& part) { return choose_for_part(part, config, variant); };
   Schedule schedule = is_one_part(problem.kernel) ? rules.write(writer, config, body)
@@ -196,6 +201,8 @@ std::vector<Config> default_configs(const Problem& problem) {
     configs.push_back(default_of(problem, *rules, Variant::Guarded));
   return configs;
 }
+
+bool can_overlap(const Problem& problem) { return problem.target.sm >= 90 && !problem.kernel.user; }
 
 Config hunch_config(const Problem& problem) {
   const auto hunch = default_rules(problem).hunch;

@@ -62,6 +62,7 @@ std::vector<SearchSpace> search_spaces(const Problem& problem);
 SearchSpace search_space(const Problem& problem);             // The default's.
 Config default_config(const Problem& problem);                // Legal, and in the space.
 std::vector<Config> default_configs(const Problem& problem);  // Of each of the spaces.
+bool can_overlap(const Problem& problem);                     // Whether a config may have kOverlap.
 // What to try first after the default. It may be the default, or not be legal.
 Config hunch_config(const Problem& problem);
 // Why the config cannot be rendered, or is not in the space. Empty if it is legal.

@@ -14,6 +14,7 @@ namespace {
 
 // Functions are asked for as they were at this version. Later ones gave some more parameters.
 constexpr int kApiVersion = 12000;
+constexpr int kVersionWithEdgeData = 12030;
 
 std::string_view advice_on(cu::Result result) {
   switch (result) {
@@ -85,10 +86,10 @@ CudaDriver::CudaDriver(const SharedLibrary& library, const std::string& name) {
   const auto look_up = library.find<cu::Result(const char*, void**, int, std::uint64_t, int*)>(
       "cuGetProcAddress_v2");
   if (!look_up) throw std::runtime_error(name + " is older than CUDA 12");
-  const auto bind = [&](auto& function) {
+  const auto bind = [&](auto& function, int version = kApiVersion) {
     void* address = nullptr;
     int status = 0;
-    check(look_up(function.name, &address, kApiVersion, 0, &status), "cuGetProcAddress");
+    check(look_up(function.name, &address, version, 0, &status), "cuGetProcAddress");
     if (!address) throw std::runtime_error(fmt::format("{} lacks {}", name, function.name));
     function.address = reinterpret_cast<decltype(function.address)>(address);
   };
@@ -107,6 +108,7 @@ CudaDriver::CudaDriver(const SharedLibrary& library, const std::string& name) {
 
   call(initialize_, 0);
   call(get_version_, &version_);
+  if (version_ >= kVersionWithEdgeData) bind(add_edges, kVersionWithEdgeData);
 }
 
 int CudaDriver::device_count() const {

@@ -51,26 +51,34 @@ inline constexpr int kCaptureRelaxed = 2;
 inline constexpr int kStaticSharedBytes = 1;
 inline constexpr int kMostDynamicSharedBytes = 8;
 inline constexpr int kClusterDimension = 4;
+inline constexpr int kProgrammaticStreamSerialization = 6;
 
 struct Dim3 {
   unsigned x, y, z;
 };
 
-struct alignas(8) ClusterValue {
-  Dim3 blocks;
-  std::array<unsigned char, 52> rest_of_the_union{};
+// A union, of which we set only a cluster's size or a flag.
+struct alignas(8) AttributeValue {
+  Dim3 first;
+  std::array<unsigned char, 52> rest{};
 };
 
-struct ClusterAttribute {
-  int id = kClusterDimension;
-  ClusterValue value;
+struct LaunchAttribute {
+  int id;
+  AttributeValue value;
+};
+
+// Of an edge whose second kernel may start once the first has let it.
+struct ProgrammaticEdge {
+  unsigned char from_port = 1, to_port = 0, type = 1;
+  std::array<unsigned char, 5> reserved{};
 };
 
 struct LaunchConfig {
   Dim3 grid, block;
   unsigned shared_bytes;
   Handle stream;
-  const ClusterAttribute* attributes;
+  const LaunchAttribute* attributes;
   unsigned attribute_count;
 };
 
@@ -116,6 +124,8 @@ class CudaDriver {
 
   bool is_simulator() const { return last_error_ != nullptr; }
   int version() const { return version_; }  // 13000 for CUDA 13.0.
+  // Graphs and captures know programmatic dependent launch only from 12.3.
+  bool can_overlap_launches() const { return add_edges.address != nullptr; }
   int device_count() const;
   int attribute(int ordinal, cu::Attribute attribute) const;
   int sm(int ordinal) const;
@@ -165,8 +175,11 @@ class CudaDriver {
   cu::Function<cu::Handle*, unsigned> create_graph{"cuGraphCreate"};
   cu::Function<cu::Handle*, cu::Handle, const cu::Handle*, std::size_t, const cu::KernelNode*>
       add_kernel_node{"cuGraphAddKernelNode"};
-  cu::Function<cu::Handle, int, const cu::ClusterValue*> set_node_attribute{
+  cu::Function<cu::Handle, int, const cu::AttributeValue*> set_node_attribute{
       "cuGraphKernelNodeSetAttribute"};
+  cu::Function<cu::Handle, const cu::Handle*, const cu::Handle*, const cu::ProgrammaticEdge*,
+               std::size_t>
+      add_edges{"cuGraphAddDependencies"};
   cu::Function<cu::Handle*, cu::Handle, std::uint64_t> instantiate_graph{
       "cuGraphInstantiateWithFlags"};
   cu::Function<cu::Handle, cu::Handle, const cu::KernelNode*> update_kernel_node{

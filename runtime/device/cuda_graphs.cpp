@@ -52,9 +52,12 @@ class KernelGraph {
     std::vector<std::uint64_t> arguments;
   };
 
+  static const CudaModule& module_of(const Command& command) {
+    return *static_cast<const CudaModule*>(command.module);
+  }
+
   static cu::KernelNode parameters_of(const Command& command) {
-    return static_cast<const CudaModule*>(command.module)
-        ->node_for(command.grid, command.arguments);
+    return module_of(command).node_for(command.grid, command.arguments);
   }
 
   // Neither kind of graph waits for the device when it is destroyed, or disturbs a queued launch.
@@ -68,10 +71,13 @@ class KernelGraph {
     const cu::KernelNode parameters = parameters_of(command);
     const cu::Handle* const previous = nodes_.empty() ? nullptr : &nodes_.back().handle;
     cu::Handle node = nullptr;
-    context_.call(driver.add_kernel_node, &node, graph_.get(), previous, previous ? 1 : 0,
-                  &parameters);
+    const bool overlaps = previous && module_of(command).overlaps();
+    context_.call(driver.add_kernel_node, &node, graph_.get(), overlaps ? nullptr : previous,
+                  previous && !overlaps ? 1 : 0, &parameters);
+    if (const cu::ProgrammaticEdge edge; overlaps)
+      context_.call(driver.add_edges, graph_.get(), previous, &node, &edge, 1);
     if (command.grid.cluster.count() > 1) {
-      const cu::ClusterValue cluster{dim3_of(command.grid.cluster)};
+      const cu::AttributeValue cluster{dim3_of(command.grid.cluster)};
       context_.call(driver.set_node_attribute, node, cu::kClusterDimension, &cluster);
     }
     nodes_.push_back({node, command.grid, command.arguments});

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <climits>
 #include <stdexcept>
 #include <vector>
@@ -18,10 +19,17 @@ bool is_foreign_cubin(cu::Result result) {
          result == cu::kInvalidSource;
 }
 
+// The code itself says so, in templates/cuda/schedule/overlap.h, so no plan can be wrong about it.
+bool waits_first(const Binary& binary) {
+  return binary.ptx.find("// kernsmith: waits first") != std::string::npos;
+}
+
 }  // namespace
 
 CudaModule::CudaModule(const CudaContext& context, int ordinal, const Binary& binary)
-    : context_(context), ordinal_(ordinal) {
+    : context_(context),
+      ordinal_(ordinal),
+      overlaps_(context.driver().can_overlap_launches() && waits_first(binary)) {
   const CudaDriver& driver = context.driver();
   cu::Handle module = nullptr;
   cu::Result result = context.try_call(driver.load_module, &module, binary.code.data());
@@ -41,13 +49,17 @@ void CudaModule::launch(const Grid& grid, std::span<const std::uint64_t> argumen
                         Stream stream) const {
   if (grid.is_empty()) return;
   const cu::KernelNode node = node_for(grid, arguments);
-  const cu::ClusterAttribute cluster{.value = {dim3_of(grid.cluster)}};
+  std::array<cu::LaunchAttribute, 2> attributes;
+  unsigned count = 0;
+  if (grid.cluster.count() > 1)
+    attributes[count++] = {cu::kClusterDimension, {dim3_of(grid.cluster)}};
+  if (overlaps_) attributes[count++] = {cu::kProgrammaticStreamSerialization, {{1}}};
   const cu::LaunchConfig config{.grid = node.grid,
                                 .block = node.block,
                                 .shared_bytes = node.shared_bytes,
                                 .stream = stream,
-                                .attributes = &cluster,
-                                .attribute_count = grid.cluster.count() > 1};
+                                .attributes = attributes.data(),
+                                .attribute_count = count};
   context_.call_directly(context_.driver().launch, &config, function_, node.arguments, nullptr);
 }
 

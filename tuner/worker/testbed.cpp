@@ -9,6 +9,7 @@
 #include "codegen/reference/blindness.h"
 #include "codegen/user/user_kernel.h"
 #include "runtime/support/digest.h"
+#include "tuner/worker/late_writer.h"
 #include "tuner/worker/packed_buffers.h"
 
 namespace ks {
@@ -126,6 +127,7 @@ Reply Testbed::check(const Config& config, const Binary& binary) {
   std::optional<std::string> complaint = inspect(candidate, is_default);
   if (complaint && is_reference) complaint = "in a second run on other poison, " + *complaint;
   if (!complaint && passes_ > 1) complaint = check_on_non_finite(candidate, is_default);
+  if (!complaint && config.contains(kOverlap)) complaint = check_behind_a_late_writer(candidate);
   if (complaint) {
     reply.status = Reply::Status::Wrong;
     reply.detail = std::move(*complaint);
@@ -148,6 +150,21 @@ std::optional<std::string> Testbed::check_on_non_finite(Loaded& candidate, bool 
   if (!complaint) return std::nullopt;
   return "with NaN and infinities among the inputs, " + *complaint +
          (step_.kernel->user ? ". If they are always finite, give them a \"range\"" : "");
+}
+
+// The buffers are spoilt, and a kernel that the candidate overlaps mends them at the last moment.
+// What the candidate reads too early is wrong, and what it writes too early is spoilt.
+std::optional<std::string> Testbed::check_behind_a_late_writer(Loaded& candidate) {
+  reset(candidate, 0);
+  std::vector<std::span<std::byte>> bytes;
+  for (const auto& [id, buffer] : buffers_) bytes.push_back(buffer.bytes());
+  const LateWriter writer(device_, bytes);
+  writer.launch();
+  writer.launch();
+  candidate.kernel.launch({addresses_, candidate.scratch.data(), fault_.device}, nullptr);
+  device_.synchronize(nullptr);
+  const std::optional<std::string> complaint = inspect(candidate, false);
+  return complaint ? "overlapping another kernel, " + *complaint : complaint;
 }
 
 std::optional<std::string> Testbed::inspect(const Loaded& candidate, bool is_default) {

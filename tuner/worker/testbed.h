@@ -45,6 +45,7 @@ class Testbed {
   std::vector<double> run(Loaded& candidate, const TimingOptions& options);
   void reset(Loaded& candidate, int pass);
   std::optional<std::string> check_on_non_finite(Loaded& candidate, bool is_default);
+  std::optional<std::string> check_behind_a_late_writer(Loaded& candidate);
   std::vector<double> time_on_cpu(Loaded& candidate, int samples);
   std::optional<std::string> inspect(const Loaded& candidate, bool is_default);
 

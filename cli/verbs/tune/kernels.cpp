@@ -47,7 +47,7 @@ void print_comparison(const KernelReport& kernel, bool estimated) {
   };
   add("default", kernel.baseline, "", Style::Plain);
   add("best", kernel.best,
-      kernel.best.config == kernel.baseline.config
+      without_overlap(kernel.best.config) == kernel.baseline.config
           ? "(the default)"
           : fmt::format("{}{:.2f}× as fast", estimated ? "~" : "", speedup(kernel)),
       Style::Good);
