@@ -42,6 +42,7 @@ enum class ScheduleId : std::uint8_t {
   ByteGemm,
   DecodeFirst,
   MmaGemv,
+  WgmmaGemm,
 };
 
 // A parameter's value as people read and write it: a number, or a schedule's name.

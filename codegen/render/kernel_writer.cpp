@@ -63,7 +63,8 @@ std::string Code::text() const {
 }
 
 KernelWriter::KernelWriter(const Problem& problem, Variant variant)
-    : problem_(&problem),
+    : whole_(&problem),
+      problem_(&problem),
       variant_(variant),
       guards_(problem.sizes, variant == Variant::Guarded),
       dim_names_(dim_names(problem.kernel)) {
@@ -124,6 +125,16 @@ std::string KernelWriter::outlet_for(const Write& store, std::string type) {
   const std::ptrdiff_t place = &store - kernel().stores.data();
   outlet_types_[place] = std::move(type);
   return fmt::format("outlet{}", place);
+}
+
+std::string KernelWriter::tensor_map(int buffer, TensorMap<Expr> map) {
+  const auto in_scratch = scratch_offsets_.find(buffer);
+  if (in_scratch != scratch_offsets_.end()) map.offset = map.offset + in_scratch->second;
+  tensor_maps_
+      .emplace_back(KernelArgument::Kind::TensorMap,
+                    in_scratch != scratch_offsets_.end() ? -1 : buffer)
+      .map = std::make_shared<const TensorMap<Expr>>(std::move(map));
+  return fmt::format("maps[{}]", tensor_maps_.size() - 1);
 }
 
 void KernelWriter::note_magnitude(const Expr& index) {
@@ -228,6 +239,12 @@ RenderedKernel KernelWriter::finish(Schedule schedule, const Code& body) {
   const std::vector<KernelArgument> memory = memory_arguments(kernel().buffers.size());
   for (Launch& launch : schedule.launches)
     launch.arguments.insert(launch.arguments.begin(), memory.begin(), memory.end());
+  if (!tensor_maps_.empty()) {
+    args.line(fmt::format("TensorMap maps[{}];", tensor_maps_.size()));
+    locals.line("const TensorMap* const maps = args.maps;");
+    for (Launch& launch : schedule.launches)
+      launch.arguments.insert(launch.arguments.end(), tensor_maps_.begin(), tensor_maps_.end());
+  }
 
   const std::string_view target = problem().target.is_cuda() ? "cuda" : "cpu";
   Code source;
@@ -239,7 +256,8 @@ RenderedKernel KernelWriter::finish(Schedule schedule, const Code& body) {
   source.block("struct Args {", args, "};\n");
   locals.append(body);
   source.block("KS_INLINE void program(const Args& args, Tasks tasks) {", locals, "}\n");
-  source.line("KS_ENTRY_POINT(Config, Args, program)\n\n}  // namespace ks");
+  source.line(fmt::format("KS_ENTRY_POINT{}(Config, Args, program)\n\n}}  // namespace ks",
+                          tensor_maps_.empty() ? "" : "_WITH_MAPS"));
   return {.source = source.text(),
           .launches = std::move(schedule.launches),
           .scratch_bytes = schedule.scratch_bytes,

@@ -58,6 +58,7 @@ class KernelWriter {
   // For a kernel with several parts: to one of them, whose buffers may go on after the whole
   // kernel's, and at last back to that.
   void turn_to(const Problem& problem);
+  bool is_at_a_part() const { return problem_ != whole_; }
   std::string define_config(const Schedule& part);  // Returns its name.
 
   std::string new_name();
@@ -72,6 +73,10 @@ class KernelWriter {
   bool is_staged(int buffer) const { return staged_.contains(buffer); }
   // On the CPU, the name of a local of that type, through which this store streams.
   std::string outlet_for(const Write& store, std::string type);
+  // That a buffer of the parts' own starts so many bytes into the scratch memory.
+  void note_in_scratch(int buffer, const Expr& offset) { scratch_offsets_[buffer] = offset; }
+  // Adds a map of a buffer to the kernel's arguments, and returns an expression for it.
+  std::string tensor_map(int buffer, TensorMap<Expr> map);
 
   // An index as C++. `variable` spells those that are not dims.
   using Speller = std::function<std::string(const Atom&)>;
@@ -88,6 +93,7 @@ class KernelWriter {
 
   void write_config(const Schedule& schedule, std::string_view name);
 
+  const Problem* whole_;
   const Problem* problem_;
   Variant variant_;
   Code includes_;
@@ -99,6 +105,8 @@ class KernelWriter {
   std::vector<std::int64_t> read_counts_;
   std::map<int, Gather> gathers_;
   std::set<int> staged_;
+  std::map<int, Expr> scratch_offsets_;  // By buffer.
+  std::vector<KernelArgument> tensor_maps_;
   std::vector<Expr> large_magnitudes_;
   std::map<std::ptrdiff_t, std::string> outlet_types_;  // By store.
   int names_ = 0;

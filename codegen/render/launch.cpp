@@ -8,6 +8,14 @@
 
 namespace ks {
 
+TensorMap<std::int64_t> evaluate(const TensorMap<Expr>& map, const DimValues& dims) {
+  TensorMap<std::int64_t> sized{map.element_bytes, map.box_rows, map.offset.evaluate(dims)};
+  const auto at_dims = [&](const Expr& size) { return size.evaluate(dims); };
+  std::ranges::transform(map.sizes, sized.sizes.begin(), at_dims);
+  std::ranges::transform(map.strides, sized.strides.begin(), at_dims);
+  return sized;
+}
+
 std::uint64_t KernelArgument::slot_at(const DimValues& dims) const {
   const std::int64_t size = value.evaluate(dims);
   if (kind == Kind::Float32) return std::bit_cast<std::uint32_t>(static_cast<float>(size));

@@ -3,9 +3,11 @@
 // How a kernel is started: the one description that schedules write, that bundles store, and that
 // the runtime and the tuner run.
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -34,6 +36,23 @@ struct Xyz {
   Size x = 0, y = 1, z = 1;
 };
 
+// A view of memory from which TMA copies boxes to shared memory, with zeros where they leave it. A
+// box is one element deep, and its rows are kRowBytes long and swizzled.
+template <typename Size>
+struct TensorMap {
+  static constexpr int kRowBytes = 128;
+  // It takes so many slots, from the next multiple of half as many.
+  static constexpr std::size_t kSlots = 16;
+
+  int element_bytes = 1;
+  int box_rows = 1;
+  Size offset;                  // In bytes, as are the strides. All are multiples of 16.
+  std::array<Size, 3> sizes;    // The first axis is contiguous.
+  std::array<Size, 2> strides;  // Of the other two.
+};
+
+TensorMap<std::int64_t> evaluate(const TensorMap<Expr>& map, const DimValues& dims);
+
 struct KernelArgument {
   enum class Kind : std::uint8_t {
     // `value`, as this type.
@@ -46,6 +65,7 @@ struct KernelArgument {
     // To report its fault k, a kernel stores `first fault + k` in the int32 at the fault word.
     FaultWord,
     FirstFault,
+    TensorMap,  // `map`, of Step::bindings[value] or, for -1, of the scratch memory.
   };
 
   // NOLINTNEXTLINE(google-explicit-constructor)
@@ -58,6 +78,7 @@ struct KernelArgument {
 
   Kind kind = Kind::Int64;
   Expr value;
+  std::shared_ptr<const TensorMap<Expr>> map;
 };
 
 // What a generated kernel takes first: each binding, scratch, the fault word and the first fault.

@@ -23,6 +23,7 @@ struct Target {
   bool multiplies_bfloat16 = false;              // CPU: two at a time, in one instruction.
   bool has_amx = false;                          // CPU: whole tiles of them.
   std::int64_t shared_bytes = kMostSharedBytes;  // CUDA: the most that a block may opt in to.
+  bool serves_later_gpus = false;                // CUDA: its code must run on them too.
 
   // Whether a * b + c takes one instruction.
   bool has_fma() const { return is_cuda() || register_bytes > 16; }

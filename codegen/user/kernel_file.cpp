@@ -21,8 +21,8 @@ constexpr std::size_t kMostParameters = 64;
 constexpr std::size_t kMostValues = 4096;
 constexpr std::size_t kLongestList = 256;
 
-constexpr auto kReservedNames =
-    std::to_array<std::string_view>({"and", "or", "not", "min", "max", "defined", kSchedule});
+constexpr auto kReservedNames = std::to_array<std::string_view>(
+    {"and", "or", "not", "min", "max", "defined", kSchedule, kOverlap});
 
 // The store's key would miss what these bring in, and a snapshot would lack it.
 constexpr auto kIncludeOptions = std::to_array<std::string_view>(

@@ -19,7 +19,8 @@ struct Bundle {
     Plan plan;                 // Every step has its general variant. Nothing is loaded.
     RepackingCode repacking;
 
-    bool fits(const Target& target) const;  // Whether every launch has its shared memory there.
+    // Whether every kernel has its instructions and its shared memory there.
+    bool fits(const Target& target) const;
   };
 
   std::string descriptor;  // For generating inputs and checking results. Running never reads it.
@@ -27,8 +28,8 @@ struct Bundle {
   // step's bindings and faults. So a bundle that was read has no ops, and no kernels in its steps.
   Graph graph;
   Pipeline pipeline;
-  // An architecture comes again, after all the others, if some later GPUs have too little shared
-  // memory for its first code.
+  // An architecture comes again, after all the others, if its first code does not fit some later
+  // GPUs.
   std::vector<Code> codes;
 };
 

@@ -38,7 +38,8 @@ inline constexpr std::array kArgumentKinds = {
     KernelArgument::Kind::Int64,      KernelArgument::Kind::Int32,
     KernelArgument::Kind::Float32,    KernelArgument::Kind::Binding,
     KernelArgument::Kind::Scratch,    KernelArgument::Kind::FaultWord,
-    KernelArgument::Kind::FirstFault, KernelArgument::Kind::Float64};
+    KernelArgument::Kind::FirstFault, KernelArgument::Kind::Float64,
+    KernelArgument::Kind::TensorMap};
 
 void append_number(std::string& bytes, std::int64_t number);
 std::int64_t number_at(std::string_view bytes, std::size_t offset);

@@ -13,6 +13,8 @@ namespace ks {
 bool Bundle::Code::fits(const Target& target) const {
   bool all_fit = true;
   for_each_variant(plan, [&](const std::shared_ptr<const StepVariant>& variant) {
+    const int exact = exact_architecture_of(*variant->code->binary);
+    all_fit &= exact == 0 || exact == target.sm;
     for (const Launch& launch : variant->rendered.launches)
       all_fit &= launch.shared_bytes.range().max <= target.shared_bytes;
   });

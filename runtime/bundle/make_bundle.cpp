@@ -49,6 +49,7 @@ Bundle make_bundle(std::string descriptor, std::span<const Destination> destinat
     if (bundle.codes[k].fits(smallest)) continue;
     DeviceInfo device = destinations[k].device;
     device.target.shared_bytes = smallest.shared_bytes;
+    device.target.serves_later_gpus = true;
     add_code(device, *destinations[k].compiler);
   }
   return bundle;

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::int64_t kMostLanes = 64;
 constexpr std::int64_t kMostPackedBytes = std::int64_t{1} << 42;
+constexpr std::int64_t kMostBoxRows = 256;
 constexpr std::int64_t kMostThreads = 1 << 16;
 constexpr std::int64_t kWidestAlignment = 1 << 16;
 
@@ -251,9 +252,21 @@ class Reader {
       if (argument.is_size()) argument.value = size();
       if (argument.kind == KernelArgument::Kind::Binding)
         argument.value = in_.index("an argument's binding", step.bindings.size());
+      if (argument.kind == KernelArgument::Kind::TensorMap) {
+        argument.value = in_.index("a tensor map's memory", step.bindings.size() + 1) - 1;
+        argument.map = std::make_shared<const TensorMap<Expr>>(read_tensor_map());
+      }
       launch.arguments.push_back(std::move(argument));
     });
     return launch;
+  }
+
+  TensorMap<Expr> read_tensor_map() {
+    return {.element_bytes = static_cast<int>(in_.number("the bytes of a map's elements", 1, 2)),
+            .box_rows = static_cast<int>(in_.number("the rows of a map's box", 1, kMostBoxRows)),
+            .offset = size(),
+            .sizes = {size(), size(), size()},
+            .strides = {size(), size()}};
   }
 
   Xyz<int> read_extents(std::string_view what, std::int64_t least_x) {

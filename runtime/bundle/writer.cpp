@@ -146,6 +146,12 @@ class Writer {
     put_position(kArgumentKinds, argument.kind);
     if (argument.is_size()) put(argument.value);
     if (argument.kind == KernelArgument::Kind::Binding) put(argument.value.constant());
+    if (argument.map) put(argument.value.constant() + 1, *argument.map);
+  }
+
+  void put(const TensorMap<Expr>& map) {
+    const auto& [element_bytes, box_rows, offset, sizes, strides] = map;
+    put(element_bytes, box_rows, offset, sizes[0], sizes[1], sizes[2], strides[0], strides[1]);
   }
 
   const Graph& graph_;

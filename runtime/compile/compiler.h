@@ -74,6 +74,9 @@ struct Resources {
 };
 Resources resources_of(const Binary& binary);
 
+// The one architecture that runs the binary (90 for sm_90a), or 0 if later ones do too.
+int exact_architecture_of(const Binary& binary);
+
 // The share of a multiprocessor's threads that blocks of `threads` can keep resident, from 0 to 1.
 double occupancy(int sm, const Resources& resources, int threads);
 

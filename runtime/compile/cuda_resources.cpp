@@ -95,6 +95,17 @@ Resources resources_of(const Binary& binary) {
           .shared_bytes = reported(log, " bytes smem")};
 }
 
+int exact_architecture_of(const Binary& binary) {
+  constexpr std::string_view kTarget = "\n.target sm_";
+  const std::size_t at = binary.ptx.find(kTarget);
+  if (at == std::string::npos) return 0;
+  int sm = 0;
+  const char* const text = binary.ptx.c_str();
+  const char* const end =
+      std::from_chars(text + at + kTarget.size(), text + binary.ptx.size(), sm).ptr;
+  return *end == 'a' ? sm : 0;
+}
+
 double occupancy(int sm, const Resources& resources, int threads) {
   const Architecture& limits = nearest_architecture(sm);
   const int warps = round_up(std::max(threads, 1), 32) / 32;

@@ -103,7 +103,7 @@ CudaDriver::CudaDriver(const SharedLibrary& library, const std::string& name) {
   bind_all(launch, create_graph, add_kernel_node, set_node_attribute, instantiate_graph);
   bind_all(update_kernel_node, launch_graph, destroy_graph, destroy_executable_graph);
   bind_all(synchronize_context, synchronize_stream, capture_status, exchange_capture_mode);
-  bind_all(total_memory, query_stream);
+  bind_all(total_memory, query_stream, encode_tensor_map);
   bind_all(create_event, record_event, elapsed_milliseconds, destroy_event);
 
   call(initialize_, 0);

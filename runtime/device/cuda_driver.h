@@ -52,6 +52,12 @@ inline constexpr int kStaticSharedBytes = 1;
 inline constexpr int kMostDynamicSharedBytes = 8;
 inline constexpr int kClusterDimension = 4;
 inline constexpr int kProgrammaticStreamSerialization = 6;
+inline constexpr int kTensorOfUint8 = 0;
+inline constexpr int kTensorOfUint16 = 1;
+inline constexpr int kNotInterleaved = 0;
+inline constexpr int kSwizzle128Bytes = 3;
+inline constexpr int kPromoteTo256Bytes = 3;
+inline constexpr int kFillWithZeros = 0;
 
 struct Dim3 {
   unsigned x, y, z;
@@ -171,6 +177,9 @@ class CudaDriver {
   cu::Function<int*, int, cu::Handle> function_attribute{"cuFuncGetAttribute"};
   cu::Function<cu::Handle, int, int> set_function_attribute{"cuFuncSetAttribute"};
   cu::Function<const cu::LaunchConfig*, cu::Handle, void**, void**> launch{"cuLaunchKernelEx"};
+  cu::Function<void*, int, unsigned, cu::Address, const std::int64_t*, const std::int64_t*,
+               const int*, const int*, int, int, int, int>
+      encode_tensor_map{"cuTensorMapEncodeTiled"};
 
   cu::Function<cu::Handle*, unsigned> create_graph{"cuGraphCreate"};
   cu::Function<cu::Handle*, cu::Handle, const cu::Handle*, std::size_t, const cu::KernelNode*>

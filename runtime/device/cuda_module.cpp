@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <stdexcept>
@@ -61,6 +62,21 @@ void CudaModule::launch(const Grid& grid, std::span<const std::uint64_t> argumen
                                 .attributes = attributes.data(),
                                 .attribute_count = count};
   context_.call_directly(context_.driver().launch, &config, function_, node.arguments, nullptr);
+}
+
+void CudaModule::encode(const TensorMap<std::int64_t>& map, const void* base,
+                        std::uint64_t* slots) const {
+  using Map = TensorMap<std::int64_t>;
+  alignas(128) std::array<std::uint64_t, Map::kSlots> encoded{};
+  const std::array<int, 3> box{Map::kRowBytes / map.element_bytes, map.box_rows, 1};
+  const std::array<int, 3> steps{1, 1, 1};
+  // Copying needs only the size of an element.
+  const int type = map.element_bytes == 1 ? cu::kTensorOfUint8 : cu::kTensorOfUint16;
+  context_.call(context_.driver().encode_tensor_map, encoded.data(), type, 3U,
+                cu::address_of(base) + map.offset, map.sizes.data(), map.strides.data(), box.data(),
+                steps.data(), cu::kNotInterleaved, cu::kSwizzle128Bytes, cu::kPromoteTo256Bytes,
+                cu::kFillWithZeros);
+  std::ranges::copy(encoded, slots);
 }
 
 cu::KernelNode CudaModule::node_for(const Grid& grid,

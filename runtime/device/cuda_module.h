@@ -14,6 +14,8 @@ class CudaModule final : public Module {
 
   void launch(const Grid& grid, std::span<const std::uint64_t> arguments,
               Stream stream) const override;
+  void encode(const TensorMap<std::int64_t>& map, const void* base,
+              std::uint64_t* slots) const override;
 
   // The launch as the driver takes it, but for its attributes. It points into `arguments`, and
   // lasts until this thread asks for another. Throws if the device cannot launch such a grid.

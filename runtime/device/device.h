@@ -35,6 +35,11 @@ class Module {
   virtual ~Module() = default;
   virtual void launch(const Grid& grid, std::span<const std::uint64_t> arguments,
                       Stream stream) const = 0;
+  // Fills in the slots of a tensor map of the memory at `base`. Only CUDA has them, from sm_90.
+  virtual void encode(const TensorMap<std::int64_t>& /*map*/, const void* /*base*/,
+                      std::uint64_t* /*slots*/) const {
+    throw std::runtime_error("this device has no tensor maps");
+  }
 };
 
 // Gives a call its workspace: one block at a time on each thread, aligned to 256 bytes. The block

@@ -25,6 +25,10 @@ SizedKernel::SizedKernel(const RenderedKernel& kernel, const Module& module, con
     command.arguments.reserve(launch.arguments.size());
     memory_slots_.reserve(memory_slots_.size() + launch.arguments.size());
     for (const KernelArgument& argument : launch.arguments) {
+      if (argument.map) {
+        add_map(argument, dims, command);
+        continue;
+      }
       if (!argument.is_size()) {
         memory_slots_.push_back(
             {commands_.size(), command.arguments.size(), argument.kind, argument.value.constant()});
@@ -33,6 +37,14 @@ SizedKernel::SizedKernel(const RenderedKernel& kernel, const Module& module, con
     }
     commands_.push_back(std::move(command));
   }
+}
+
+void SizedKernel::add_map(const KernelArgument& argument, const DimValues& dims, Command& command) {
+  constexpr std::size_t kSlots = TensorMap<Expr>::kSlots;
+  while (command.arguments.size() % (kSlots / 2) != 0) command.arguments.push_back(0);
+  map_slots_.push_back({commands_.size(), command.arguments.size(), argument.value.constant(),
+                        evaluate(*argument.map, dims)});
+  command.arguments.resize(command.arguments.size() + kSlots);
 }
 
 bool SizedKernel::is_aligned(std::span<void* const> bindings) const {
@@ -63,6 +75,10 @@ void SizedKernel::fill_in(const StepMemory& memory, std::span<Command> commands)
                                         : kind == Kind::Scratch ? slot_for(memory.scratch)
                                         : kind == Kind::FaultWord ? slot_for(memory.fault_word)
                                                                   : memory.first_fault;
+  }
+  for (const auto& [command, slot, binding, map] : map_slots_) {
+    commands[command].module->encode(map, binding < 0 ? memory.scratch : memory.bindings[binding],
+                                     &commands[command].arguments[slot]);
   }
 }
 

@@ -52,11 +52,19 @@ class SizedKernel {
     std::int64_t binding;
   };
 
+  struct MapSlots {
+    std::size_t command, first_slot;
+    std::int64_t binding;
+    TensorMap<std::int64_t> map;
+  };
+
+  void add_map(const KernelArgument& argument, const DimValues& dims, Command& command);
   void fill_in(const StepMemory& memory, std::span<Command> commands) const;
 
   std::vector<int> alignments_;
   std::vector<Command> commands_;  // Without the empty ones.
   std::vector<MemorySlot> memory_slots_;
+  std::vector<MapSlots> map_slots_;
   std::size_t scratch_bytes_;
   bool declines_;
 };

@@ -154,14 +154,31 @@ void Block::arrive(Warp& warp, const Step& step, LaneMask lanes) {
   note_event();
 }
 
-void Block::report_deadlock() {
+// Any of the waits may be the one that holds up the others, so it names one at each step.
+void Block::report_endless_waits() {
+  std::vector<uint32_t> steps;
+  unsigned first_thread = 0;
+  std::string causes;
   for (Warp& warp : warps_) {
     for (const Warp::Path& path : warp.paths()) {
-      if (path.wait != Warp::Wait::Event) continue;
-      warp.fault(kernel().steps[path.pc], first_lane(path.lanes), Status::LaunchFailed,
-                 {"endless wait: ", warp.awaited_by(path)});
+      if (path.wait != Warp::Wait::Event || std::ranges::count(steps, path.pc) != 0) continue;
+      const unsigned thread = warp.thread(first_lane(path.lanes));
+      if (steps.empty()) {
+        first_thread = thread;
+      } else {
+        causes += join({". For ", launch_.describe_thread(thread), " on PTX line ",
+                        kernel().steps[path.pc].line, ", "});
+      }
+      causes += warp.awaited_by(path);
+      steps.push_back(path.pc);
     }
   }
+  if (!steps.empty())
+    fault(kernel().steps[steps[0]], first_thread, Status::LaunchFailed, {"endless wait: ", causes});
+}
+
+void Block::report_deadlock() {
+  report_endless_waits();
   const auto stuck = std::find_if(warps_.begin(), warps_.end(),
                                   [](const Warp& warp) { return warp.alive() != 0; });
   const Warp::Path& path = stuck->paths().front();

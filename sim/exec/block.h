@@ -93,6 +93,7 @@ class Block {
   void check_budget(const Warp& warp) const;
   bool time_out();
   void check_finished() const;
+  void report_endless_waits();
   [[noreturn]] void report_deadlock();
 
   const Launch& launch_;

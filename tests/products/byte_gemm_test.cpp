@@ -11,43 +11,6 @@
 namespace ks::test {
 namespace {
 
-struct CodedFactor {
-  std::string dtype;
-  int lines = 0;
-  int block_lines = 1;  // That share a scale.
-  int block_depth = 0;  // With 0, there is no scale.
-  std::string scale_dtype = "float32";
-  bool is_stored_across = false;
-};
-
-std::string coded(const std::string& name, const CodedFactor& factor, int depth) {
-  const auto text = [](int number) { return std::to_string(number); };
-  const std::string codes = with(
-      "$0_codes = input(dtype=$1, shape=[$2, $3], strides=[$4])\n$0_levels = cast($0_codes, "
-      "dtype=float32)\n",
-      {name, factor.dtype, text(factor.lines), text(depth),
-       factor.is_stored_across ? "1, " + text(factor.lines) : text(depth) + ", 1"});
-  if (factor.block_depth == 0) return codes + with("$0 = alias($0_levels)\n", {name});
-  return codes + with(R"(
-      $0_stored = input(dtype=$1, shape=[$4, 1, $5, 1]$8)
-      $0_scales = cast($0_stored, dtype=float32)
-      $0_blocks = expand($0_scales, size=[$4, $6, $5, $7])
-      $0_padded = reshape($0_blocks, shape=['$4*$6', '$5*$7'])
-      $0_lines = slice($0_padded, dim=0, end=$2)
-      $0_each = slice($0_lines, dim=1, end=$3)
-      $0 = mul($0_levels, $0_each)
-      )",
-                      {name, factor.scale_dtype, text(factor.lines), text(depth),
-                       text((factor.lines - 1) / factor.block_lines + 1),
-                       text((depth - 1) / factor.block_depth + 1), text(factor.block_lines),
-                       text(factor.block_depth),
-                       factor.scale_dtype == "float8_e8m0fnu" ? ", range=[0.125, 8]" : ""});
-}
-
-std::string coded_product(const CodedFactor& left, const CodedFactor& right, int depth) {
-  return coded("a", left, depth) + coded("b", right, depth) + "y = linear(a, b)\noutput(y)";
-}
-
 std::string int_mm(const std::string& left, const std::string& right) {
   return with("a = input($0)\nb = input($1)\ny = _int_mm(a, b)\noutput(y)", {left, right});
 }

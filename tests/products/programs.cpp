@@ -177,7 +177,35 @@ const std::map<std::string, std::string>& formats() {
   return scripts;
 }
 
+std::string coded(const std::string& name, const CodedFactor& factor, int depth) {
+  const auto text = [](int number) { return std::to_string(number); };
+  const std::string codes = with(
+      "$0_codes = input(dtype=$1, shape=[$2, $3], strides=[$4])\n$0_levels = cast($0_codes, "
+      "dtype=float32)\n",
+      {name, factor.dtype, text(factor.lines), text(depth),
+       factor.is_stored_across ? "1, " + text(factor.lines) : text(depth) + ", 1"});
+  if (factor.block_depth == 0) return codes + with("$0 = alias($0_levels)\n", {name});
+  return codes + with(R"(
+      $0_stored = input(dtype=$1, shape=[$4, 1, $5, 1]$8)
+      $0_scales = cast($0_stored, dtype=float32)
+      $0_blocks = expand($0_scales, size=[$4, $6, $5, $7])
+      $0_padded = reshape($0_blocks, shape=['$4*$6', '$5*$7'])
+      $0_lines = slice($0_padded, dim=0, end=$2)
+      $0_each = slice($0_lines, dim=1, end=$3)
+      $0 = mul($0_levels, $0_each)
+      )",
+                      {name, factor.scale_dtype, text(factor.lines), text(depth),
+                       text((factor.lines - 1) / factor.block_lines + 1),
+                       text((depth - 1) / factor.block_depth + 1), text(factor.block_lines),
+                       text(factor.block_depth),
+                       factor.scale_dtype == "float8_e8m0fnu" ? ", range=[0.125, 8]" : ""});
+}
+
 }  // namespace
+
+std::string coded_product(const CodedFactor& left, const CodedFactor& right, int depth) {
+  return coded("a", left, depth) + coded("b", right, depth) + "y = linear(a, b)\noutput(y)";
+}
 
 std::vector<std::string> weight_formats() {
   std::vector<std::string> names;

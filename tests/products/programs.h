@@ -27,6 +27,18 @@ std::string integer_layer(const std::string& format, const Layer& layer);
 // A descriptor in which all the inputs are constants, but for the activations.
 std::string bound(const std::string& script);
 
+struct CodedFactor {
+  std::string dtype;
+  int lines = 0;
+  int block_lines = 1;  // That share a scale.
+  int block_depth = 0;  // With 0, there is no scale.
+  std::string scale_dtype = "float32";
+  bool is_stored_across = false;
+};
+
+// y = a @ b.T, where both are codes times scales.
+std::string coded_product(const CodedFactor& left, const CodedFactor& right, int depth);
+
 // `text` with each `$0`, `$1`, ... replaced.
 std::string with(std::string text, const std::vector<std::string>& arguments);
 

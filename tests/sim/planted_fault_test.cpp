@@ -17,6 +17,7 @@ using testing::HasSubstr;
 struct Victim {
   const char* script;  // Its first kernel runs, on zeros.
   Config settings;     // These replace the default config's.
+  int sm = 80;         // On 90, the config starts as wgmma_gemm's.
 };
 
 struct PlantedFault {
@@ -120,6 +121,22 @@ const Victim kLongMmaGemv = {R"(
     output(y))",
                              {{"splits", 1}}};
 
+const Victim kWgmma = {R"(
+    x = input(dtype=float16, shape=[100, 328])
+    w = input(dtype=float16, shape=[70, 328])
+    y = linear(x, w)
+    output(y))",
+                       {{"rows", 128}, {"stages", 2}},
+                       90};
+const Victim kDecodingWgmma = {R"(
+    x = input(dtype=float16, shape=[40, 328])
+    codes = input(dtype=int8, shape=[40, 328])
+    w = cast(codes, dtype=float16)
+    y = linear(x, w)
+    output(y))",
+                               {{"stages", 2}},
+                               90};
+
 constexpr const char* kBarrier = "__syncthreads();";
 
 const PlantedFault kPlantedFaults[] = {
@@ -181,6 +198,25 @@ const PlantedFault kPlantedFaults[] = {
     {"SoftmaxJoinBarrier", kDecoding, "__syncthreads();  // Every warp's", "//", LaunchFailed,
      "race"},
     {"GemmWarpBarrier", kGemm, "__syncwarp();", "", LaunchFailed, "race"},
+    {"WgmmaBarriersNotReady", kWgmma, "__syncthreads();  // The barriers", "//", LaunchFailed,
+     "race"},
+    {"WgmmaFullStage", kWgmma, "stage.await_full();", "", LaunchFailed, "missing wait"},
+    {"WgmmaEmptyStage", kWgmma, "stage.await_empty();", "", LaunchFailed, "missing wait"},
+    {"WgmmaEarlyRelease", kWgmma, "await_products<1>", "await_products<2>", LaunchFailed,
+     "may still read"},
+    {"WgmmaNoRelease", kWgmma, "if (step > tile.begin) spent.release();", "", LaunchFailed,
+     "endless wait"},
+    {"WgmmaOneConsumerCounted", kWgmma, "initialise(Config::kConsumers *", "initialise(",
+     LaunchFailed, "wait"},
+    {"WgmmaBytesExpected", kWgmma, "expecting(kCopiedBytes)", "expecting(kCopiedBytes + 16)",
+     LaunchFailed, "16 bytes"},
+    {"WgmmaLastWait", kWgmma, "await_products<0>();  // The last", "//", LaunchFailed,
+     "unfinished wgmma"},
+    {"WgmmaFence", kWgmma, "    fence_products();", "", LaunchFailed, "missing wgmma.fence"},
+    {"WgmmaProxyFence", kDecodingWgmma, "fence_async_proxy();  // The tensor", "//", LaunchFailed,
+     "missing fence.proxy.async"},
+    {"WgmmaLanesNotMet", kDecodingWgmma, "__syncwarp();         // One lane", "//", LaunchFailed,
+     "race"},
 };
 
 std::string replace_all(std::string text, std::string_view from, std::string_view to) {
@@ -192,8 +228,8 @@ std::string replace_all(std::string text, std::string_view from, std::string_vie
 // Lets SizedKernel launch in the client's context, which a fault may ruin.
 class ClientModule : public Module {
  public:
-  ClientModule(Client& client, const std::string& source)
-      : function_(client.load(cuda_compiler(80)->compile(source).ptx, kEntryPoint)) {}
+  ClientModule(Client& client, int sm, const std::string& source)
+      : function_(client.load(cuda_compiler(sm)->compile(source).ptx, kEntryPoint)) {}
 
   void launch(const Grid& grid, std::span<const uint64_t> arguments, Stream stream) const override {
     constexpr int kMostDynamicSharedBytes = 8;
@@ -204,18 +240,30 @@ class ClientModule : public Module {
                          stream, &block, nullptr));
   }
 
+  void encode(const TensorMap<int64_t>& map, const void* base, uint64_t* slots) const override {
+    const auto sizes = std::bit_cast<std::array<uint64_t, 3>>(map.sizes);
+    const auto strides = std::bit_cast<std::array<uint64_t, 2>>(map.strides);
+    const uint32_t box[] = {128U / map.element_bytes, static_cast<uint32_t>(map.box_rows), 1};
+    const uint32_t steps[] = {1, 1, 1};
+    CuTensorMap encoded;
+    check(cuTensorMapEncodeTiled(&encoded, map.element_bytes - 1, 3,
+                                 reinterpret_cast<CuPointer>(base) + map.offset, sizes.data(),
+                                 strides.data(), box, steps, 0, 3, 0, 0));
+    std::ranges::copy(encoded.opaque, slots);
+  }
+
  private:
   CuHandle function_;
 };
 
-int run(Client& client, const Kernel& kernel, const RenderedKernel& rendered) {
+int run(Client& client, const Problem& problem, const RenderedKernel& rendered) {
   const auto zeros = [&](int64_t bytes) {
     return reinterpret_cast<void*>(client.upload(std::vector<char>(std::max<int64_t>(bytes, 1))));
   };
   std::vector<void*> bindings;
-  for (const KernelBuffer& buffer : kernel.buffers)
+  for (const KernelBuffer& buffer : problem.kernel.buffers)
     bindings.push_back(zeros(buffer.size.constant() * size_of(buffer.dtype)));
-  const ClientModule module(client, rendered.source);
+  const ClientModule module(client, problem.target.sm, rendered.source);
   SizedKernel(rendered, module, {})
       .launch({bindings, zeros(rendered.scratch_bytes.constant())}, nullptr);
   return cuCtxSynchronize();
@@ -226,17 +274,18 @@ using PlantedFaults = testing::TestWithParam<PlantedFault>;
 TEST_P(PlantedFaults, IsCaught) {
   const PlantedFault& fault = GetParam();
   const Pipeline pipeline = fuse(parse_descriptor(test::from_script(fault.victim.script)));
-  const Problem problem{*pipeline.steps.at(0).kernel, typical_cuda_target(80)};
+  const Problem problem{*pipeline.steps.at(0).kernel, typical_cuda_target(fault.victim.sm)};
   Config config = default_config(problem);
+  if (fault.victim.sm == 90) config = default_configs(problem).back();
   for (const auto& [name, value] : fault.victim.settings) config.at(name) = value;
   RenderedKernel rendered = render(problem, config);
   rendered.source = amalgamate(rendered.source);
   ASSERT_NE(rendered.source.find(fault.sound), std::string::npos) << "the template has changed";
 
-  Client client;
-  ASSERT_EQ(run(client, problem.kernel, rendered), Success) << kernsmithSimLastError();
+  Client client(fault.victim.sm);
+  ASSERT_EQ(run(client, problem, rendered), Success) << kernsmithSimLastError();
   rendered.source = replace_all(rendered.source, fault.sound, fault.faulty);
-  ASSERT_EQ(run(client, problem.kernel, rendered), fault.status) << kernsmithSimLastError();
+  ASSERT_EQ(run(client, problem, rendered), fault.status) << kernsmithSimLastError();
   EXPECT_THAT(kernsmithSimLastError(),
               testing::AllOf(HasSubstr("kernel kernsmith_kernel, block ("), HasSubstr("thread ("),
                              HasSubstr("PTX line "), HasSubstr(fault.cause)));

@@ -69,6 +69,25 @@ TEST(Overlap, AWinnerGetsItOnlyWhereTheDeviceHasIt) {
   }
 }
 
+TEST(Overlap, TheGemmForSm90PassesTheCheckWithIt) {
+  const std::string descriptor = test::from_script(R"(
+      x = input(dtype=float16, shape=[40, 72])
+      w = input(dtype=float16, shape=[48, 72])
+      y = linear(x, w)
+      output(y))");
+  const Device& device = *test::shared_device(kHopper);
+  const Step step = fuse(parse_descriptor(descriptor)).steps.at(0);
+  const Problem problem{*step.kernel, device.target(), {}};
+  Config config = default_configs(problem).back();
+  config.emplace(kOverlap, 1);
+  const RenderedKernel rendered = render(problem, config);
+  ASSERT_EQ(rendered.schedule, "wgmma_gemm");
+  Worker worker({kHopper, 0, descriptor, {}, 0});
+  worker.use_checked_step(0, [] {});
+  const Trial trial = worker.check(config, device.compiler().compile(rendered.source), [] {});
+  EXPECT_TRUE(trial.passed()) << trial.detail;
+}
+
 TEST(Overlap, StepsThatReuseMemoryGiveTheReferencesResults) {
   std::string script = "v0 = input(dtype=float32, shape=[40, 40])";
   for (int i = 1; i <= 9; ++i)

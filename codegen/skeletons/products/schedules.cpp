@@ -58,12 +58,13 @@ std::vector<const SkeletonRules*> candidates_for(const Problem& problem) {
   return candidates;
 }
 
-// The two that may stand in for CUDA's gemm.
+// Those that may stand in for CUDA's gemm.
 void add_other_gemms(const Problem& problem, std::vector<const SkeletonRules*>& candidates) {
   const auto gemm = std::ranges::find(candidates, &kCudaGemmRules);
   if (gemm == candidates.end()) return;
   candidates.insert(is_quicker_decoded_first(problem) ? gemm : gemm + 1, &kCudaDecodeFirstRules);
   candidates.insert(candidates.begin(), &kCudaByteGemmRules);
+  candidates.push_back(&kCudaWgmmaGemmRules);  // After one that always applies: see its file.
 }
 
 }  // namespace

@@ -22,6 +22,7 @@ extern const SkeletonRules kCpuGemmRules;
 extern const SkeletonRules kCudaGemmRules;
 extern const SkeletonRules kCudaByteGemmRules;
 extern const SkeletonRules kCudaDecodeFirstRules;
+extern const SkeletonRules kCudaWgmmaGemmRules;
 extern const SkeletonRules kCpuDecodingRules;
 extern const SkeletonRules kCpuAttentionRules;
 extern const SkeletonRules kCudaDecodingRules;

@@ -7,9 +7,11 @@
 namespace ks {
 
 int Temporaries::in_scratch(DType dtype, const Expr& elements) {
+  const Expr offset = reserve(elements * size_of(dtype));
+  writer_.note_in_scratch(static_cast<int>(buffers_.size()), offset);
   body_.line(fmt::format(
       "auto* const b{} = reinterpret_cast<{}*>(static_cast<char*>(args.scratch) + ({}));",
-      buffers_.size(), name_of(dtype), writer_.print(reserve(elements * size_of(dtype)))));
+      buffers_.size(), name_of(dtype), writer_.print(offset)));
   return add(dtype, elements);
 }
 
