@@ -11,7 +11,7 @@ namespace ks {
 class Boxes {
  public:
   // For a block that is `warps` wide, and a stretch of so many rounds. `tile` must outlive it.
-  Boxes(const WarpTile& tile, const std::vector<Strips>& strips, const DimValues& sizes, int warps,
+  Boxes(const WarpTile& tile, const std::vector<Strips>& all, const DimValues& sizes, int warps,
         int stretch);
 
   int stage_bytes() const { return stage_bytes_; }  // Of one stage of a warp's ring.
