@@ -48,7 +48,6 @@ bool has_exact_parts(const Graph& graph, NodeId factor, DType half) {
     }
   };
   const auto is_half = [&](NodeId id) { return is_stored_as(graph, id, half); };
-  peel({Op::Add, Op::Sub}, is_half);
   peel({Op::Mul}, is_half);
   peel({Op::Sub}, [&](NodeId id) { return is_zero_point(graph, id); });
   if (!is_map(*node, Op::Cast)) return false;

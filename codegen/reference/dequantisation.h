@@ -10,7 +10,8 @@
 namespace ks::reference {
 
 // Whether that loses nothing for this decoded factor: its levels are small integers, and it has at
-// most one scale and then one offset, each stored in `half`.
+// most one scale, which is stored in `half`. With an offset, float32 may round a weight to a tie
+// that the kernel's one rounding does not meet.
 bool has_exact_parts(const Graph& graph, NodeId factor, DType half);
 
 // How far the sum of a[k] * b[k] may otherwise move. The worst case would hide a wrong kernel, so

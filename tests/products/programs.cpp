@@ -9,11 +9,13 @@ namespace ks::test {
 namespace {
 
 // In these $0 is the dtype, $1 the columns, $2 the depth, $3 the groups and $4 their size.
-const std::string kScaleGroups = R"(
+std::string scale_groups() {
+  return R"(
     scale = input(dtype=$0, shape=[$1, $3, 1])
     grouped = reshape(levels, shape=[$1, $3, $4])
     scaled = mul(grouped, scale))";
-const std::string kScaled = kScaleGroups + "\nw = reshape(scaled, shape=[$1, $2])";
+}
+std::string scaled() { return scale_groups() + "\nw = reshape(scaled, shape=[$1, $2])"; }
 
 std::string fields(int bits, const std::string& how = "") {
   return "packed = input(dtype=uint8, shape=[$1, '$2*" + std::to_string(bits) +
@@ -22,7 +24,7 @@ std::string fields(int bits, const std::string& how = "") {
 
 std::string centred(int bits) {
   return fields(bits) + "\nreal = cast(codes, dtype=$0)\nlevels = sub(real, " +
-         std::to_string(1 << (bits - 1)) + ")" + kScaled;
+         std::to_string(1 << (bits - 1)) + ")" + scaled();
 }
 
 const std::map<std::string, std::string>& formats() {
@@ -34,7 +36,7 @@ const std::map<std::string, std::string>& formats() {
       {"int3", centred(3)},
       {"int4", centred(4)},
       {"int6", centred(6)},
-      {"signed4", fields(4, ", signed=true") + "\nlevels = cast(codes, dtype=$0)" + kScaled},
+      {"signed4", fields(4, ", signed=true") + "\nlevels = cast(codes, dtype=$0)" + scaled()},
       {"int4_with_zeros", R"(
          packed = input(dtype=uint8, shape=[$1, '$2//2'])
          zero = input(dtype=$0, shape=[$1, $3, 1])
@@ -43,7 +45,7 @@ const std::map<std::string, std::string>& formats() {
          codes = stack(high, low, dim=-1)
          real = cast(codes, dtype=$0)
          levels = sub(real, 8))" +
-                              kScaleGroups + R"(
+                              scale_groups() + R"(
          shifted = add(scaled, zero)
          w = reshape(shifted, shape=[$1, $2]))"},
       {"int4_in_halves", R"(
@@ -54,7 +56,7 @@ const std::map<std::string, std::string>& formats() {
          narrow = cast(codes, dtype=int8)
          middle = sub(narrow, 8)
          levels = cast(middle, dtype=$0))" +
-                             kScaled},
+                             scaled()},
       {"int4_down_columns", R"(
          packed = input(dtype=int32, shape=['$2//8', 1, $1])
          scale = input(dtype=$0, shape=[$3, 1, $1])
@@ -72,13 +74,13 @@ const std::map<std::string, std::string>& formats() {
          table = input(dtype=$0, shape=[16])
          positions = cast(codes, dtype=int64)
          levels = index(table, positions))" +
-                  kScaled},
+                  scaled()},
       {"nf4_with_zeros", fields(4) + R"(
          table = input(dtype=$0, shape=[16])
          zero = input(dtype=$0, shape=[$1, $3, 1])
          positions = cast(codes, dtype=int64)
          levels = index(table, positions))" +
-                             kScaleGroups + R"(
+                             scale_groups() + R"(
          shifted = add(scaled, zero)
          w = reshape(shifted, shape=[$1, $2]))"},
       {"table2", fields(2) + R"(
@@ -96,7 +98,7 @@ const std::map<std::string, std::string>& formats() {
          in_groups = reshape(signed_codes, shape=[$1, $3, $4])
          centred = sub(in_groups, zero)
          levels = cast(centred, dtype=$0))" +
-                               kScaled},
+                               scaled()},
       {"int4_less_a_word", fields(4) + R"(
          zero = input(dtype=int32, shape=[$1, $3, 1])
          in_groups = reshape(codes, shape=[$1, $3, $4])
@@ -116,7 +118,7 @@ const std::map<std::string, std::string>& formats() {
          magnitudes = index(table, positions)
          negated = neg(magnitudes)
          levels = where(is_negative, negated, magnitudes))" +
-                                 kScaled},
+                                 scaled()},
       {"base3", R"(
          packed = input(dtype=uint8, shape=[$1, '$2//4', 1])
          powers = constant(data=[1, 3, 9, 27], dtype=int32)
@@ -124,13 +126,13 @@ const std::map<std::string, std::string>& formats() {
          digits = remainder(shifted, 3)
          centred = sub(digits, 1)
          levels = cast(centred, dtype=$0))" +
-                    kScaled},
+                    scaled()},
       {"codebook", R"(
          codes = input(dtype=uint8, shape=[$1, '$2//4'])
          table = input(dtype=$0, shape=[256, 4])
          positions = cast(codes, dtype=int64)
          levels = index(table, positions))" +
-                       kScaled},
+                       scaled()},
       // Each block of 32 starts with its scale, and has its first half in the low nibbles.
       {"int4_in_blocks", R"(
          blocks = input(dtype=uint8, shape=[$1, '$2//32', 18])
@@ -152,7 +154,7 @@ const std::map<std::string, std::string>& formats() {
          high = rshift(packed, 4)
          codes = cat(low, high, dim=-1)
          levels = cast(codes, dtype=$0))" +
-                                       kScaled},
+                                       scaled()},
       {"int4_in_listed_groups", R"(
          packed = input(dtype=int32, shape=['$2//8', 1, $1])
          scales = input(dtype=$0, shape=[$3, $1])
@@ -172,7 +174,7 @@ const std::map<std::string, std::string>& formats() {
       {"float8", R"(
          codes = input(dtype=float8_e4m3fn, shape=[$1, $2])
          levels = cast(codes, dtype=$0))" +
-                     kScaled},
+                     scaled()},
   };
   return scripts;
 }
