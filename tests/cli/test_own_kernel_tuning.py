@@ -136,6 +136,24 @@ def test_the_default_config_is_the_reference_for_declared_results(fresh, device)
     )
 
 
+def test_declared_results_are_checked_at_odd_sizes_too(fresh, device):
+    even_part = "if (i < n / 2 * 2) y[i] = x[i];"
+    body = f"{DAWDLE} if (FAULT == 1) {{ {even_part} }} else y[i] = x[i];"
+    # The last config asks for less alignment than the reference does.
+    keys = {"parameters": {"FAULT": [0, 1, 2]}, "alignments": {"x": "max(16 - 8 * FAULT, 4)"}}
+    aligned = "if (FAULT == 0 && reinterpret_cast<unsigned long long>(x) % 16) y[i] = -1;"
+    kernel = write_kernel(fresh.folder, device, f"{body} {aligned}", **keys)
+    assert tune(fresh, kernel, device, DECLARED)["best"]["config"] == {"FAULT": 2}
+    outcome, detail = outcomes(fresh)["FAULT=1"]
+    assert outcome == "wrong"
+    assert "which its guards allow" in detail
+
+    kernel = write_kernel(fresh.folder, device, even_part)
+    assert "which its guards allow" in tune(fresh, kernel, device, DECLARED, status=1)["error"]
+    kernel = write_kernel(fresh.folder, device, even_part, guards=["n % 2 == 0"])
+    assert tune(fresh, kernel, device, DECLARED)["failures"] == []
+
+
 def test_answer_files_are_the_reference_even_for_the_default(fresh):
     x = numbers(100)[::-1]
     np.save(fresh.folder / "x.npy", x)

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "codegen/ir/kernel.h"
-#include "codegen/user/user_kernel.h"
 #include "runtime/device/sim_counters.h"
 
 namespace ks {
@@ -39,6 +38,8 @@ EdgeCheck::EdgeCheck(Device& device, const Graph& graph, const Pipeline& pipelin
       dims_(std::move(dims)),
       seed_(seed) {}
 
+const UserKernel& EdgeCheck::user() const { return *pipeline_.steps[step_].kernel->user; }
+
 Problem EdgeCheck::problem(DimValues sizes) const {
   return {*pipeline_.steps[step_].kernel, device_.target(), std::move(sizes)};
 }
@@ -57,7 +58,7 @@ std::optional<DimValues> EdgeCheck::odd_sizes(const Config& config) const {
   // One dim after another, since guards may ask more of some. Each gets another size, so that a
   // kernel that mixes them up is found too.
   DimValues sizes = dims_;
-  for (std::size_t k = 0; k < sizes.size() && !kernel.user->data_dims; ++k) {
+  for (std::size_t k = 0; k < sizes.size() && !user().data_dims; ++k) {
     for (std::int64_t granule = 1; granule <= kLargestGranule; granule *= 2) {
       DimValues trial = sizes;
       trial[k] = odd_multiple(graph_.dims[k], dims_[k], wanted + 6 * static_cast<int>(k), granule);
@@ -67,6 +68,15 @@ std::optional<DimValues> EdgeCheck::odd_sizes(const Config& config) const {
     }
   }
   return bytes_moved(problem(sizes)) <= kMostEdgeBytes ? std::optional(sizes) : std::nullopt;
+}
+
+// The reference runs on the same tensors, so it has its say too.
+std::vector<int> EdgeCheck::least_alignments(const DimValues& sizes, const Config& config) const {
+  std::vector<int> alignments = render(problem(sizes), config).alignments;
+  if (!reference_) return alignments;
+  std::ranges::transform(alignments, render(problem(sizes), user().file.defaults).alignments,
+                         alignments.begin(), std::ranges::max);
+  return alignments;
 }
 
 Testbed* EdgeCheck::testbed(Device& device, const DimValues& sizes,
@@ -83,6 +93,8 @@ Testbed* EdgeCheck::testbed(Device& device, const DimValues& sizes,
   }
   entry->second = std::make_unique<Testbed>(device, pipeline_, step_, sizes, alignments);
   entry->second->use(std::move(fixtures), {});
+  if (reference_ && entry->second->adopt_results(user().file.defaults, *reference_))
+    entry->second.reset();
   return entry->second.get();
 }
 
@@ -95,25 +107,26 @@ bool EdgeCheck::can_simulate(const Binary& binary) try {
 }
 
 std::optional<std::string> EdgeCheck::complaint(const Config& config, const Binary& binary) {
+  if (!reference_ && user().is_its_own_reference()) reference_ = binary;
   const std::optional<DimValues> sizes = odd_sizes(config);
   if (!sizes) return std::nullopt;
-  const UserKernel& user = *pipeline_.steps[step_].kernel->user;
-  std::vector<int> alignments = render(problem(*sizes), config).alignments;
+  const std::vector<int> alignments = least_alignments(*sizes, config);
   std::vector<std::string> facts;
   for (std::size_t k = 0; k < sizes->size(); ++k)
     facts.push_back(fmt::format("{}={}", graph_.dims[k].name, (*sizes)[k]));
   for (std::size_t i = 0; i < alignments.size(); ++i) {
-    const std::string& name = user.tensors[i].name;
-    if (user.file.alignments.contains(name))
+    const std::string& name = user().tensors[i].name;
+    if (user().file.alignments.contains(name))
       facts.push_back(fmt::format("'{}' aligned to just {}", name, alignments[i]));
   }
   const std::string setting =
       fmt::format("with {}, which its guards allow, ", fmt::join(facts, ", "));
 
-  for (Device* const device : {&device_, can_simulate(binary) ? simulator_.get() : nullptr}) {
-    Testbed* const bed = device ? testbed(*device, *sizes, alignments) : nullptr;
-    if (!bed) continue;
+  const bool simulates = can_simulate(binary) && (!reference_ || can_simulate(*reference_));
+  for (Device* const device : {&device_, simulates ? simulator_.get() : nullptr}) {
     try {
+      Testbed* const bed = device ? testbed(*device, *sizes, alignments) : nullptr;
+      if (!bed) continue;
       const Reply reply = bed->check(config, binary);
       if (reply.status == Reply::Status::Wrong) return setting + reply.detail;
     } catch (const DeviceUnavailable&) {

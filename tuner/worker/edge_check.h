@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codegen/render/render.h"
+#include "codegen/user/user_kernel.h"
 #include "tuner/worker/testbed.h"
 
 namespace ks {
@@ -20,12 +21,15 @@ class EdgeCheck {
   EdgeCheck(Device& device, const Graph& graph, const Pipeline& pipeline, int step, DimValues dims,
             std::uint64_t seed);
 
-  // What it got wrong, if anything. A fault of the device throws.
+  // What it got wrong, if anything. A fault of the device throws. If the default config is the
+  // reference, it must come first.
   std::optional<std::string> complaint(const Config& config, const Binary& binary);
 
  private:
+  const UserKernel& user() const;
   Problem problem(DimValues sizes) const;
   std::optional<DimValues> odd_sizes(const Config& config) const;
+  std::vector<int> least_alignments(const DimValues& sizes, const Config& config) const;
   Testbed* testbed(Device& device, const DimValues& sizes, const std::vector<int>& alignments);
   bool can_simulate(const Binary& binary);
 
@@ -36,6 +40,7 @@ class EdgeCheck {
   DimValues dims_;
   std::uint64_t seed_;
   std::shared_ptr<Device> simulator_;
+  std::optional<Binary> reference_;  // The default config's, if only that knows some result.
   // Null where the reference cannot tell right from wrong.
   std::map<std::tuple<Device*, DimValues, std::vector<int>>, std::unique_ptr<Testbed>> testbeds_;
 };

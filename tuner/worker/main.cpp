@@ -12,7 +12,6 @@
 #include <utility>
 
 #include "codegen/ir/kernel.h"
-#include "codegen/user/user_kernel.h"
 #include "runtime/user/package.h"
 #include "runtime/user/translation.h"
 #include "tuner/protocol/channel.h"
@@ -62,9 +61,8 @@ class Server {
 
  private:
   Testbed& set_up(int step) {
-    const auto& user = pipeline_.steps.at(step).kernel->user;
     edges_.reset();
-    if (user && !user->is_its_own_reference())
+    if (pipeline_.steps.at(step).kernel->user)
       edges_.emplace(*device_, graph_, pipeline_, step, dims_, seed_);
     return testbed_.emplace(*device_, pipeline_, step, dims_);
   }

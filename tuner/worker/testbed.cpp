@@ -89,9 +89,10 @@ void Testbed::set_start(std::size_t binding, const reference::NodeValues& given)
   }
 }
 
-std::optional<std::string> Testbed::adopt_results(Loaded& default_config) {
-  reset(default_config, 0);
-  run(default_config, {.flush_cache = false});
+std::optional<std::string> Testbed::adopt_results(const Config& defaults, const Binary& binary) {
+  Loaded& loaded = load(defaults, binary);
+  reset(loaded, 0);
+  run(loaded, {.flush_cache = false});
   for (const std::size_t i : std::exchange(unknown_, {})) {
     reference::Estimate result{buffers_.at(step_.bindings[i].buffer).read()};
     if (const auto why =
@@ -119,7 +120,7 @@ Reply Testbed::check(const Config& config, const Binary& binary) {
   const bool is_default = config == default_config({*step_.kernel, device_.target(), dims_});
   const bool is_reference = !unknown_.empty();
   if (is_reference && !is_default) throw std::logic_error("a candidate came before its reference");
-  if (auto why = is_reference ? adopt_results(candidate) : std::nullopt)
+  if (auto why = is_reference ? adopt_results(config, binary) : std::nullopt)
     return {.status = Reply::Status::Wrong, .detail = std::move(*why)};
 
   reset(candidate, 0);

@@ -26,6 +26,10 @@ class Testbed {
   // Needed for check(). `repacking` is as packed_buffers() takes it.
   void use(std::vector<Fixture> fixtures, std::span<const Binary> repacking);
 
+  // Learns the results that only a user's default config knows, as its first check() would.
+  // Returns why they could not tell a wrong kernel, if so.
+  std::optional<std::string> adopt_results(const Config& defaults, const Binary& binary);
+
   Reply check(const Config& config, const Binary& binary);
   Reply time(const Config& config, const Binary& binary, int samples);
 
@@ -39,7 +43,6 @@ class Testbed {
   void expect(std::size_t binding, const std::shared_ptr<SlabReference>& reference,
               Expectation expected);
   void set_start(std::size_t binding, const reference::NodeValues& given);
-  std::optional<std::string> adopt_results(Loaded& default_config);
   std::string name_of_argument(std::size_t binding) const;
   Loaded& load(const Config& config, const Binary& binary);
   std::vector<double> run(Loaded& candidate, const TimingOptions& options);
