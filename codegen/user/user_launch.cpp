@@ -103,6 +103,9 @@ class LaunchWriter {
     launch_.threads = fixed_extents(file_.block, kLargestBlock, kMostThreadsInABlock);
     launch_.cluster = fixed_extents(file_.cluster, kLargestCluster, kLargestCluster[0]);
     if (launch_.cluster.count() > 1 && target.sm < 90) require(1, file_.cluster[0], "needs sm_90");
+    const std::array cluster = {launch_.cluster.x, launch_.cluster.y, launch_.cluster.z};
+    for (std::size_t k = 0; k < file_.cluster.size(); ++k)
+      require(mod(blocks[k], cluster[k]), file_.cluster[k], "does not divide the grid");
     if (!file_.shared_bytes) return;
     // With no fallback, it is the launch that fails on a smaller GPU.
     const std::int64_t most = (kernel_.has_fallback() ? target : kRoomiestGpu).shared_bytes;

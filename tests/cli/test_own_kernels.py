@@ -75,6 +75,11 @@ def test_a_size_that_its_argument_cannot_hold_falls_back(kernsmith, device):
     assert [run(kernsmith, kernel, count, device)[0] for count in (255, 256)] == [2, 1]
 
 
+def test_a_grid_that_is_not_whole_clusters_falls_back(kernsmith):
+    kernel = write_kernel(kernsmith.folder, "sim", MARKED, cluster=[2])
+    assert [run(kernsmith, kernel, count, "sim:sm_90")[0] for count in (128, 129)] == [2, 1]
+
+
 def test_parameters_arrive_as_macros_and_as_template_arguments(kernsmith, device):
     # Our own header has template parameters named N and T, and no macro may reach those.
     prelude = "#include <kernsmith/vec.h>\n#include <cstdint>\ntemplate <int SCALE, bool ON>"
