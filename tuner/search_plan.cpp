@@ -115,7 +115,8 @@ SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& stor
                         [&](const Winner& winner) { return winner.key.device == key.device; });
   for (const Winner& neighbour : neighbours) {
     const bool has_room = roster.size() < guessed + kNeighbours;
-    if (has_room && roster.is_legal(neighbour.config)) roster.add(neighbour.config);
+    const Config config = without_overlap(neighbour.config);
+    if (has_room && roster.is_legal(config)) roster.add(config);
   }
   const int suggested = roster.size();
 

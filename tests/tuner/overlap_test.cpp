@@ -3,10 +3,14 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include <algorithm>
+
 #include "codegen/descriptor/descriptor.h"
 #include "runtime/device/executor.h"
+#include "runtime/program/tuning_key.h"
 #include "support/harness.h"
 #include "tuner/measure/worker.h"
+#include "tuner/search_plan.h"
 #include "tuner/tune.h"
 
 namespace ks {
@@ -66,6 +70,27 @@ TEST(Overlap, AWinnerGetsItOnlyWhereTheDeviceHasIt) {
     EXPECT_FALSE(report.baseline.config.contains(kOverlap));
     EXPECT_EQ(report.best.config.contains(kOverlap), device == kHopper);
     EXPECT_TRUE(test::matches_reference(negation(), device));
+  }
+}
+
+TEST(Overlap, AnotherSizesWinnerIsTriedWithoutIt) {
+  const Step step = fuse(parse_descriptor(negation())).steps.at(0);
+  for (const std::string name : {kHopper, "sim:sm_80"}) {
+    const DeviceInfo device = test::shared_device(name)->info();
+    const Problem problem{*step.kernel, device.target, {}};
+    TuningKey key = tuning_key(step, {}, device);
+    key.kernel = "with a neighbour, on " + name;
+    const Config hint = plan_search(problem, key, *test::private_store(), 0).configs.back();
+    Winner neighbour{.key = key, .config = hint};
+    neighbour.key.bucket = "another";
+    neighbour.config.emplace(kOverlap, 1);
+    ASSERT_TRUE(test::private_store()->put_winner(neighbour));
+
+    const std::vector<Config> configs =
+        plan_search(problem, key, *test::private_store(), 0).configs;
+    EXPECT_THAT(configs, testing::Not(testing::Contains(neighbour.config)));
+    // Only the default and its hunch come before it.
+    EXPECT_LE(std::ranges::find(configs, hint) - configs.begin(), 2) << name;
   }
 }
 
