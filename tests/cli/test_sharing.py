@@ -208,6 +208,27 @@ class TestPin:
         assert (winner["config"], winner["seconds"]) == ({"tile": 1024, "width": 4}, 0.75)
         assert self.pins(fresh) == [False, True, True]
 
+    def test_a_schedule_is_set_by_its_name(self, fresh, tuning):
+        gemm = {"schedule": 2, "tile": 64}
+        configs = [gemm, {"schedule": 13, "stages": 4}, {"schedule": 13, "stages": 2}]
+        timed = [
+            {"config": config, "outcome": "timed", "seconds": seconds}
+            for config, seconds in zip(configs, [1, 3, 2], strict=True)
+        ]
+        fresh.merge(only(tuning, config=gemm | {"overlap": 1}, measurements=timed))
+
+        def pin(*settings):
+            words = [word for setting in settings for word in ("--set", setting)]
+            return fresh.json("db", "pin", "dequant4", *words)["winners"][0]["seconds"]
+
+        fresh.refuses(
+            "db", "pin", "dequant4", "--set", "schedule=gemv", saying=["gemm, wgmma_gemm"]
+        )
+        assert pin("overlap=0") == 1
+        assert pin("stages=4", "schedule=wgmma_gemm") == 3
+        assert pin("schedule=gemm") == 1
+        assert pin("schedule=wgmma_gemm") == 2
+
     def test_tuning_leaves_a_pinned_winner(self, fresh, affine):
         program = [fresh.save(affine), "--device", "sim"]
         fresh("tune", *program, "--budget", "1ms")

@@ -27,24 +27,52 @@ void keep_those_serving(std::vector<Winner>& winners, const std::string& text) {
   }
 }
 
-Config changed(Config config, const Assignments& settings) {
+// Another schedule has other parameters, which start from the fastest of its configs.
+Config with_schedule(const std::string& name, const Config& config,
+                     std::span<const Measurement> timed) {
+  std::vector<std::string> names;
+  const auto has_it = [&](const Config& other) {
+    const auto schedule = other.find(kSchedule);
+    if (schedule == other.end()) return false;
+    const std::string text = value_text(kSchedule, schedule->second);
+    if (std::ranges::count(names, text) == 0) names.push_back(text);
+    return name == text || name == std::to_string(schedule->second);
+  };
+  if (has_it(config)) return config;
+  const auto found = std::ranges::find_if(timed, has_it, &Measurement::config);
+  if (found != timed.end()) return found->config;
+  throw std::invalid_argument(
+      fmt::format("--set schedule={}: no search has passed that; {}", name,
+                  names.empty() ? "this kernel has one schedule" : "valid values: " + join(names)));
+}
+
+Config changed(Config config, const Assignments& settings, std::span<const Measurement> timed) {
+  constexpr std::string_view kChoice = "schedule=";
+  for (const std::string& setting : settings) {
+    if (setting.starts_with(kChoice))
+      config = with_schedule(setting.substr(kChoice.size()), config, timed);
+  }
   std::vector<std::string> names;
   for (const auto& [name, value] : config) names.push_back(name);
   for (const auto& given : resolve("--set", settings, names)) {
     const std::string& name = names[given.first];
+    if (name == kSchedule) continue;
     config[name] = at_place("--set " + name, [&] { return parse_integer(given.second); });
   }
   return config;
 }
 
 // Only a config that has been timed is known to be legal, and to give right results on the device.
-void change_config(Winner& winner, const Config& config, std::vector<Measurement> timed) {
-  if (config == winner.config) return;
+void change_config(Winner& winner, const Assignments& settings, std::vector<Measurement> timed) {
   std::erase_if(timed, [](const auto& m) { return m.outcome != Measurement::Outcome::Timed; });
+  std::ranges::sort(timed, {}, &Measurement::seconds);
+  Config config = changed(winner.config, settings, timed);
+  if (config == winner.config) return;
+  // A winner was checked for overlapping only as it is.
+  if (winner.skeleton != "user") config = without_overlap(config);
   const auto found = std::ranges::find(timed, config, &Measurement::config);
   if (found == timed.end()) {
     std::string message = fmt::format("--set: no search has passed {}", to_string(config));
-    std::ranges::sort(timed, {}, &Measurement::seconds);
     for (std::size_t k = 0; k < std::min(timed.size(), kConfigsSuggested); ++k) {
       message += fmt::format("{}\n  {}  {}", k == 0 ? ". The fastest that passed:" : "",
                              to_string(timed[k].config),
@@ -71,7 +99,7 @@ std::vector<Winner> choose(const CommonOptions& common, const PinArguments& argu
         winners.size()));
   }
   Winner& winner = winners.front();
-  change_config(winner, changed(winner.config, arguments.settings), store.measurements(winner.key));
+  change_config(winner, arguments.settings, store.measurements(winner.key));
   return winners;
 }
 
