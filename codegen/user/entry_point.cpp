@@ -29,15 +29,20 @@ std::string check_of_argument(const UserKernel& kernel, int k) {
     return assertion(condition, fmt::format("arguments[{}] is {}", k, what));
   };
   const auto unlike = [](std::string_view what) {
-    return fmt::format("{}, and its parameter is not", what);
+    return fmt::format("{}, and its parameter is not: change one to match the other", what);
+  };
+  const auto same_float = [&](DType dtype) {
+    return fmt::format("is_no_other_float({}, {})", k, info(dtype).precision);
   };
   if (argument.kind == KernelFile::Argument::Kind::Scratch)
     return check(fmt::format("is_pointer({})", k), unlike("a pointer"));
   if (argument.kind == KernelFile::Argument::Kind::Number) {
     const std::string_view family = is_floating(argument.dtype) ? "kFloat" : "kInteger";
-    return check(
-        fmt::format("is_number({}, kernsmith_entry::{}, {})", k, family, size_of(argument.dtype)),
-        unlike(name_of(argument.dtype)));
+    std::string condition =
+        fmt::format("is_number({}, kernsmith_entry::{}, {})", k, family, size_of(argument.dtype));
+    if (is_floating(argument.dtype))
+      condition += " && KernsmithList::" + same_float(argument.dtype);
+    return check(condition, unlike(name_of(argument.dtype)));
   }
 
   const UserKernel::Tensor& tensor = kernel.tensors[kernel.binding_of(argument.value.text)];
@@ -46,11 +51,14 @@ std::string check_of_argument(const UserKernel& kernel, int k) {
   if (tensor.is_written) {
     checks += check(fmt::format("can_write({})", k), "written, and its parameter is const");
   }
-  // Narrower elements are often moved as words, but a float is never meant as a double.
-  if (size_of(tensor.dtype) >= 4) {
-    const std::string_view family = is_floating(tensor.dtype) ? "kFloat" : "kInteger";
+  // Elements are often moved as words, but one kind of float is never meant as another.
+  if (is_floating(tensor.dtype)) {
+    checks += check(same_float(tensor.dtype),
+                    fmt::format("a tensor of {}, and its parameter points at another kind of float",
+                                name_of(tensor.dtype)));
+  } else if (size_of(tensor.dtype) >= 4) {
     checks += check(
-        fmt::format("can_point_at({}, kernsmith_entry::{}, {})", k, family, size_of(tensor.dtype)),
+        fmt::format("can_point_at({}, kernsmith_entry::kInteger, {})", k, size_of(tensor.dtype)),
         fmt::format("a tensor of {}, and its parameter points at numbers of another size",
                     name_of(tensor.dtype)));
   }
@@ -62,9 +70,8 @@ std::string check_of_arguments(const UserKernel& kernel) {
   const bool has_range = kernel.file.target == Target::Kind::Cpu;
   std::string checks =
       assertion(fmt::format("kCount == {}", has_range ? count + 2 : count),
-                fmt::format("arguments lists {}, so the entry point must have {} parameters{}",
-                            count, has_range ? count + 2 : count,
-                            has_range ? ", ending in the range of tasks" : ""));
+                fmt::format("arguments lists {}, and must have one for each parameter{}", count,
+                            has_range ? " but the last two, which are the range of tasks" : ""));
   for (int k = 0; k < count; ++k) checks += check_of_argument(kernel, k);
   for (int k = count; has_range && k < count + 2; ++k) {
     checks += assertion(fmt::format("is_number({}, kernsmith_entry::kInteger, 8)", k),
