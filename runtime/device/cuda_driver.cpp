@@ -12,6 +12,11 @@
 namespace ks {
 namespace {
 
+// A kernel's faults: a bad address, a timeout, an assertion, and from a stack error to any other.
+bool is_sticky(int result) {
+  return result == 700 || result == 702 || result == 710 || (result >= 714 && result <= 719);
+}
+
 // Functions are asked for as they were at this version. Later ones gave some more parameters.
 constexpr int kApiVersion = 12000;
 constexpr int kVersionWithEdgeData = 12030;
@@ -133,6 +138,10 @@ void CudaDriver::fail(cu::Result result, const char* function) const {
   // Read first, since another call into the simulator replaces it.
   std::string detail = last_error_ ? last_error_() : "";
   if (detail.empty()) detail = advice_on(result);
+  if (is_sticky(result) && !std::string_view(function).ends_with("Synchronize")) {
+    detail += detail.empty() ? "" : ". ";
+    detail += "This is the fault of an earlier kernel, and fails every call until the process ends";
+  }
   const char* name = nullptr;
   if (error_name_.address) error_name_.address(result, &name);
   const std::string message =

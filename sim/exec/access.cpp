@@ -146,18 +146,21 @@ class Locator {
     for_each_lane(lanes, [&](unsigned lane) { at[lane] = where(lane); });
   }
 
-  void check_window(LaneMask lanes, size_t size, const char* name) const {
+  void check_window(LaneMask lanes, size_t size, const char* name, const char* advice = "") const {
     const auto end = static_cast<uint32_t>(size < request_.bytes ? 0 : size - request_.bytes + 1);
     LaneMask outside = 0;
     for (unsigned i = 0; i < kWarpSize; ++i) outside |= (low_[i] >= end ? ~0U : 0) & kLaneBit[i];
     if ((outside & lanes) == 0) return;
     report(first_lane(outside & lanes), Status::IllegalAddress,
-           {"out of bounds: the kernel has ", size, " bytes of ", name});
+           {"out of bounds: the kernel has ", size, " bytes of ", name, advice});
   }
 
   void locate_shared(LaneMask lanes) {
     const std::span<std::byte> shared = block_.shared();
-    check_window(lanes, shared.size(), "shared memory");
+    check_window(lanes, shared.size(), "shared memory",
+                 shared.empty() ? ". The launch sizes an `extern __shared__` array: in a kernel "
+                                  "file, with \"shared_bytes\""
+                                : "");
     point(lanes, [&](unsigned lane) { return shared.data() + low_[lane]; });
 
     // The banks serve 128 bytes at a time: a whole warp's words, or a quarter of its vectors.
