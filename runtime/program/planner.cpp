@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "codegen/ir/kernel.h"
+#include "codegen/user/user_kernel.h"
 #include "runtime/compile/build.h"
 #include "runtime/program/dependencies.h"
 #include "runtime/program/sized_kernel.h"
@@ -130,6 +131,7 @@ void Planner::adopt_winners() {
   const std::lock_guard lock(making_);
   Draft draft(*plan());
   apply_winners(draft);
+  avoid_refused(draft);
   if (draft.has_new_variants()) publish(std::move(draft));
 }
 
@@ -138,6 +140,7 @@ bool Planner::stage_winners() {
   staged_.reset();
   Draft draft(*plan());
   apply_winners(draft);
+  avoid_refused(draft);
   if (!draft.has_new_variants()) return false;
   compile(draft);
   if (draft.unloaded.empty()) {
@@ -185,6 +188,7 @@ Planner::Draft Planner::first_draft(const Plan& outline, bool with_winners) cons
     apply_winners(draft, options_.frozen ? kAllBuckets : (kOtherBucketsAtStart - 1) / count + 1);
   for (std::size_t i = 0; options_.force && i < count; ++i) apply_force(draft.kernels[i]);
   for_each_index(count, [&](std::size_t i) { add_defaults(draft.kernels[i]); });
+  avoid_refused(draft);
   return draft;
 }
 
@@ -249,6 +253,8 @@ void Planner::apply_winners(KernelDraft& kernel, const TuningKey& opt_key,
       continue;
     }
     if (winner.sizes.size() != plan.sizes.size()) continue;
+    if (pipeline_.steps[plan.first_step].kernel->user && is_refused(winner, *options_.store))
+      continue;
 
     // At the sizes that it was tuned at, it gives the source whose binary the tuner stored. But the
     // guards of the opt bucket's winner must hold at the opt sizes.
@@ -280,6 +286,45 @@ std::optional<DimValues> Planner::sizes_for(const KernelPlan& kernel, const Winn
     sizes[atom->id] = std::clamp(winner.sizes[k], dim.min, dim.max);
   }
   return kernel.bucket(sizes) == winner.key.bucket ? std::optional(sizes) : std::nullopt;
+}
+
+void Planner::avoid_refused(Draft& draft) const {
+  for (std::size_t i = 0; options_.store && i < keys_.size(); ++i) {
+    KernelDraft& kernel = draft.kernels[i];
+    KernelPlan& plan = kernel.plan;
+    const UserKernel* const user = pipeline_.steps[plan.first_step].kernel->user.get();
+    if (!user || !plan.is_tunable() || plan.base->rendered.launches.empty()) continue;
+    if (!user->has_fallback()) replace_refused_general(kernel, keys_[i]);
+    const auto refusal = refusal_of(plan.base->config, keys_[i], *options_.store);
+    if (!refusal) continue;
+    plan.base = kernel.add(user->file.defaults, render_general(problem(plan, opt_)));
+    plan.base_source = ConfigSource::Default;
+    warn(fmt::format(
+        "{}: {}. So {} serves the sizes that have no winner. Mend the kernel, and tune "
+        "it again",
+        user->path, *refusal, user->has_fallback() ? "generated code" : "the default config"));
+  }
+}
+
+// With no fallback, the general variant is the default config. A winner can take its place if it
+// takes every call that the default does.
+void Planner::replace_refused_general(KernelDraft& kernel, const TuningKey& key) const {
+  KernelPlan& plan = kernel.plan;
+  const UserKernel& user = *pipeline_.steps[plan.first_step].kernel->user;
+  const auto refusal = refusal_of(user.file.defaults, key, *options_.store);
+  if (!refusal) return;
+  const std::vector<Expr> required = render(problem(plan, opt_), user.file.defaults).guards;
+  const auto is_required = [&](const Expr& it) { return std::ranges::count(required, it) > 0; };
+  RenderedKernel general = plan.base->rendered;
+  if (refusal_of(plan.base->config, key, *options_.store) ||
+      !std::ranges::all_of(std::exchange(general.guards, {}), is_required)) {
+    throw std::invalid_argument(
+        fmt::format("{}: {}. That is the default config, and no generated code can take its place. "
+                    "Mend the kernel, or list values that pass first, and tune it again",
+                    user.path, *refusal));
+  }
+  if (plan.general->rendered.source != general.source || plan.general->config != plan.base->config)
+    plan.general = kernel.add(plan.base->config, std::move(general));
 }
 
 // No size may need a compile, and no address that a user's kernel declines.

@@ -80,6 +80,10 @@ class Planner {
   void apply_winners(KernelDraft& kernel, const TuningKey& opt_key, std::span<const Winner> winners,
                      std::size_t other_buckets) const;
   std::optional<DimValues> sizes_for(const KernelPlan& kernel, const Winner& winner) const;
+  // No config of a user's that a search has refused serves other sizes than it has won at. Throws
+  // std::invalid_argument if nothing else can.
+  void avoid_refused(Draft& draft) const;
+  void replace_refused_general(KernelDraft& kernel, const TuningKey& key) const;
   void cover_all_sizes(KernelDraft& kernel) const;
   void ensure_general(KernelDraft& kernel) const;
   std::shared_ptr<const Module> load(const Binary& binary);

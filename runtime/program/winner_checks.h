@@ -1,8 +1,11 @@
 #pragma once
 
+#include <optional>
+#include <string>
+
 #include "codegen/fusion/pipeline.h"
 #include "codegen/render/target.h"
-#include "runtime/store/records.h"
+#include "runtime/store/store.h"
 
 namespace ks {
 
@@ -11,5 +14,14 @@ namespace ks {
 // sizes, two programs could replace each other's winners for ever. A pinned winner is never
 // obsolete.
 bool is_obsolete(const Winner& winner, const Graph& graph, const Step& step, const Target& target);
+
+// These are for a user's kernel, whose default has passed no test of ours.
+
+// Whether a later search has found it wrong, or faulting, at its own sizes. Never if it is pinned.
+bool is_refused(const Winner& winner, Store& store);
+
+// How a search has found the config wrong, or faulting, at any sizes. The fault is in the source,
+// so another device's verdict counts too, until the key's device has passed the config.
+std::optional<std::string> refusal_of(const Config& config, const TuningKey& key, Store& store);
 
 }  // namespace ks

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -52,6 +53,8 @@ class Store {
   // Takes the place of an earlier measurement of the same config.
   bool put_measurement(const TuningKey& key, const Measurement& measurement);
   std::vector<Measurement> measurements(const TuningKey& key);  // In the order first tried.
+  // For all buckets and devices.
+  std::map<TuningKey, Measurement> measurements_of(const std::string& kernel, const Config& config);
 
   // Also ends the key's job. A pinned winner stays, unless this one is pinned too.
   bool put_winner(const Winner& winner);

@@ -50,6 +50,23 @@ std::vector<Measurement> Store::measurements(const TuningKey& key) {
   return found;
 }
 
+std::map<TuningKey, Measurement> Store::measurements_of(const std::string& kernel,
+                                                        const Config& config) {
+  std::map<TuningKey, Measurement> found;
+  for (Connection* layer : layers()) {
+    layer->read([&](sql::Database& database) {
+      const std::string text = stored_config(config);
+      sql::Statement row = database.query(
+          "SELECT * FROM measurements WHERE kernel = ? AND config = ?", kernel, text);
+      while (row.step()) {
+        TuningKey key = read_key(row);
+        found.try_emplace(std::move(key), read_measurement(row));
+      }
+    });
+  }
+  return found;
+}
+
 bool Store::put_winner(const Winner& winner) {
   return connection_->write([&](sql::Database& database) {
     delete_job(database, winner.key);

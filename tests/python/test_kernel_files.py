@@ -1,6 +1,9 @@
 """Users' kernels from Python, and descriptors that call descriptors."""
 
 import pickle
+import subprocess
+import sys
+import warnings
 
 import kernsmith
 import numpy as np
@@ -40,6 +43,28 @@ def test_a_program_keeps_its_source_through_pickling_and_tuning(tmp_path, device
     assert (tuned.config, tuned.generated_seconds > 0) == ("DELAY=0", True)
     assert_array_equal(program(numbers(77)), 3 * numbers(77) + 1)
     assert program.stats()["tuned"] == 1
+
+
+def test_a_running_program_gives_up_a_refused_default(tmp_path, device):
+    kernel = write_kernel(tmp_path, device, MARKED)
+    program = kernsmith.compile(AFFINE, kernels=kernel, device=device, db=tmp_path / "new.db")
+    assert program(numbers(1))[0] == 2
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Either thread may be the one to warn.
+        assert kernsmith.tune(program)[0].error
+        assert (program(numbers(1))[0], program.fallbacks) == (1, 1)
+
+
+def test_calls_after_a_fault_say_that_it_is_an_earlier_kernels(tmp_path):
+    kernel = write_kernel(tmp_path, "sim", "y[i + (1LL << 44)] = 0;")
+    script = f"""
+import contextlib, kernsmith, numpy
+for kernels in ([{str(kernel)!r}], []):
+    with contextlib.suppress(RuntimeError if kernels else ()):
+        kernsmith.compile({AFFINE}, kernels=kernels, device="sim")(numpy.ones(8, "int32"))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "the fault of an earlier kernel" in done.stderr
 
 
 def test_a_kernel_may_update_a_declared_input_and_read_a_constant(tmp_path):
