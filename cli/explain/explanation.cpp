@@ -72,9 +72,8 @@ KernelFacts examine(const Program& program, const Step& step, const StepReport& 
     dynamic_shared_bytes = std::max(dynamic_shared_bytes, grid.shared_bytes);
   }
   if (report.rendered.launches.empty() && step.role == Step::Role::User) {
-    const std::string why = objection_to(problem, default_config(problem));
-    facts.remarks.push_back(fmt::format("At these sizes its fallback runs, since {}.",
-                                        why.empty() ? "they fail its winner's guards" : why));
+    facts.remarks.push_back(
+        fmt::format("At these sizes its fallback runs, since {}.", why_fallback(problem, report)));
   } else if (target.is_cuda()) {
     facts.resources = resources_of(*report.binary);
     facts.resources->shared_bytes += static_cast<int>(dynamic_shared_bytes);
@@ -140,6 +139,12 @@ void add_counters(const Program& program, const DimValues& dims, Explanation& ex
 }
 
 }  // namespace
+
+std::string why_fallback(const Problem& problem, const StepReport& report) {
+  if (report.source != ConfigSource::General) return "tuning has refused your kernel";
+  const std::string why = objection_to(problem, default_config(problem));
+  return why.empty() ? "the sizes fail its winner's guards" : why;
+}
 
 SourceNames names_of(ConfigSource source) {
   switch (source) {

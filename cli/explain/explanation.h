@@ -78,4 +78,7 @@ Explanation examine(const Program& program, const DimValues& dims, std::span<con
 Json to_json(const Explanation& explanation);
 void print(const Graph& graph, const Explanation& explanation);
 
+// Of a user's step whose report has no launch.
+std::string why_fallback(const Problem& problem, const StepReport& report);
+
 }  // namespace ks::cli

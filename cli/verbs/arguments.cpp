@@ -10,9 +10,12 @@
 #include "cli/text/units.h"
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/descriptor/limits.h"
+#include "codegen/user/kernel_file.h"
 #include "runtime/bundle/export_folder.h"
 #include "runtime/bundle/format.h"
+#include "runtime/device/device.h"
 #include "runtime/program/call_checks.h"
+#include "runtime/support/log.h"
 #include "runtime/support/system.h"
 #include "runtime/user/includes.h"
 
@@ -52,6 +55,19 @@ Descriptor Descriptor::load(const std::string& path, std::span<const std::string
 
 Translation Descriptor::translate(const Target& target) const {
   return ks::translate(text, kernels, target);
+}
+
+void Descriptor::warn_if_no_kernel_for(const DeviceInfo& device) const {
+  const auto fits = [&](const KernelSnapshot& kernel) {
+    return at_place(kernel.path, [&] { return parse_kernel_file(kernel.text).target; }) ==
+           device.target.kind;
+  };
+  if (kernels.empty() || std::ranges::any_of(kernels, fits)) return;
+  warn(
+      fmt::format("{} is not used {}", kernels.front().path,
+                  device.target.is_cuda()
+                      ? "on a GPU, since its target is \"cpu\". It needs --device cpu"
+                      : "on the CPU, since its target is \"cuda\". It needs --device cuda or sim"));
 }
 
 std::map<std::size_t, std::string> resolve(std::string_view flag, const Assignments& assignments,

@@ -16,6 +16,10 @@
 #include "runtime/program/dim_solver.h"
 #include "runtime/user/translation.h"
 
+namespace ks {
+struct DeviceInfo;
+}  // namespace ks
+
 namespace ks::cli {
 
 // Calls `action`, and puts "place: " before any complaint about bad input.
@@ -37,6 +41,8 @@ struct Descriptor {
   // From a file, or the folder of an export.
   static Descriptor load(const std::string& path, std::span<const std::string> kernel_files = {});
   Translation translate(const Target& target) const;
+  // If it has a user's kernels, and all are for another target.
+  void warn_if_no_kernel_for(const DeviceInfo& device) const;
   const std::string& name() const { return graph.name.empty() ? path : graph.name; }
 };
 

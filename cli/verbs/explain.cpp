@@ -8,6 +8,7 @@ namespace ks::cli {
 bool explain(const CommonOptions& common, const ExplainArguments& arguments) {
   const Descriptor descriptor = Descriptor::load(arguments.file, arguments.kernels);
   const std::shared_ptr<Device> opened = open_device(common.device);
+  descriptor.warn_if_no_kernel_for(opened->info());
   const DimValues dims = choose_dims(descriptor, arguments.dims, opened->target());
   const std::shared_ptr<Store> store = Store::open(common.db);
   const Program program(descriptor.text, opened,

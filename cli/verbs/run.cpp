@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "cli/explain/explanation.h"
 #include "cli/io/files.h"
 #include "cli/io/tensor_file.h"
 #include "cli/text/terminal.h"
@@ -21,6 +22,7 @@
 #include "runtime/files/npy.h"
 #include "runtime/program/staging.h"
 #include "runtime/support/system.h"
+#include "tuner/check_config.h"
 
 namespace ks::cli {
 namespace {
@@ -43,10 +45,13 @@ struct Outcome {
   bool checked = false;
   reference::NodeValues answers;    // From the files of a user's kernel.
   std::optional<bool> is_fallback;  // Set if there is a user's kernel, for any target.
+  std::string why_fallback = "your kernel is for another target";
+  std::optional<std::string> fault;  // How a user's kernel fails the tuner's checks.
 
   bool is_right() const {
-    return std::ranges::none_of(
-        results, [](const Result& r) { return r.verdict.mismatch || r.verdict.inconclusive; });
+    return !fault && std::ranges::none_of(results, [](const Result& r) {
+      return r.verdict.mismatch || r.verdict.inconclusive;
+    });
   }
 };
 
@@ -143,6 +148,30 @@ bool take_test_data(const Descriptor& descriptor, const Target& target, Outcome&
   return true;
 }
 
+// A check of a user's kernel begins in another process, since a faulty one could corrupt this one.
+// One that tuning has refused is checked again, or generated code would pass in its name.
+void examine_user_step(const Program& program, Store* store, Outcome& outcome) {
+  const std::vector<Step>& steps = program.pipeline().steps;
+  const std::size_t k = std::ranges::find(steps, Step::Role::User, &Step::role) - steps.begin();
+  if (k == steps.size()) return;
+  const DimValues& dims = outcome.inputs.dims;
+  const StepReport report = program.report(dims)[k];
+  const bool declines = report.rendered.launches.empty();
+  const bool is_guarded = report.source == ConfigSource::General;
+  outcome.is_fallback = declines;
+  if (!store) {  // A bundle has no source, and keeps no words for its guards.
+    outcome.why_fallback = declines && !is_guarded
+                               ? "the bundle has no kernel of yours for this device"
+                               : "this call fails your kernel's guards";
+    return;
+  }
+  const Problem problem{*steps[k].kernel, program.device().target(), dims};
+  outcome.why_fallback =
+      declines ? why_fallback(problem, report) : "the tensors are not aligned as your kernel asks";
+  if (outcome.checked && !is_guarded)
+    outcome.fault = check_config(program, k, report.config, dims, *store);
+}
+
 void compute(const CommonOptions& common, const std::shared_ptr<Device>& device,
              const Descriptor& descriptor, const std::optional<Shipped>& shipped,
              Outcome& outcome) {
@@ -160,13 +189,19 @@ void compute(const CommonOptions& common, const std::shared_ptr<Device>& device,
   outcome.start_seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
-  std::vector<HostTensor> tensors = run_once(program, outcome.inputs);
   outcome.device = device->info();
+  if (!descriptor.kernels.empty()) outcome.is_fallback = true;
+  examine_user_step(program, options.store.get(), outcome);
+  if (outcome.fault) {
+    outcome.counters = program.counters();
+    outcome.is_fallback.reset();
+    outcome.results.clear();
+    return;
+  }
+
+  std::vector<HostTensor> tensors = run_once(program, outcome.inputs);
   outcome.counters = program.counters();
-  const std::vector<Step>& steps = program.pipeline().steps;
-  const bool has_user_step = std::ranges::count(steps, Step::Role::User, &Step::role) > 0;
-  if (has_user_step || !descriptor.kernels.empty())
-    outcome.is_fallback = !has_user_step || outcome.counters.fallbacks > 0;
+  if (outcome.counters.fallbacks > 0) outcome.is_fallback = true;
   std::vector<Verdict> verdicts(tensors.size());
   const Run run_again = [&](const Inputs& inputs) {
     return constants_of(program.graph()).empty() ? run_once(program, inputs)
@@ -223,6 +258,7 @@ Json to_json(const Descriptor& descriptor, const Outcome& outcome) {
                {"start_seconds", outcome.start_seconds},
                {"outputs", outputs}};
   if (outcome.is_fallback) json["fallback"] = *outcome.is_fallback;
+  if (outcome.fault) json["fault"] = *outcome.fault;
   if (outcome.checked) json["check"] = outcome.is_right() ? "passed" : "failed";
   return json;
 }
@@ -250,8 +286,9 @@ void print(const Descriptor& descriptor, const Outcome& outcome) {
       counters.tuned, format_seconds(outcome.start_seconds),
       format_count(counters.compiles, "compile"), format_count(counters.cache_hits, "cache hit")));
   if (outcome.is_fallback.value_or(false))
-    print_line(
-        "Generated code ran: your kernel is for another target, or this call fails its guards.");
+    print_line(fmt::format("Generated code ran, since {}.", outcome.why_fallback));
+  if (outcome.fault)
+    print_line("Your kernel fails the check. " + *outcome.fault, Style::Bad, stderr);
   if (outcome.checked && outcome.is_right()) {
     print_line("The results match the reference.", Style::Good);
   }
@@ -286,6 +323,7 @@ bool run(const CommonOptions& common, const RunArguments& arguments) {
                                 ? input_files(arguments, *shipped->weights, descriptor.graph)
                                 : arguments.inputs;
   const std::shared_ptr<Device> device = open_device(common.device);
+  descriptor.warn_if_no_kernel_for(device->info());
   if (!files.empty() || !arguments.dims.empty() ||
       !take_test_data(descriptor, device->target(), outcome))
     outcome.inputs = gather_inputs(descriptor, files, arguments.dims);

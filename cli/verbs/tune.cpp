@@ -97,6 +97,7 @@ bool tune(const CommonOptions& common, const TuneArguments& arguments) {
   double spent = 0;
   for (std::size_t k = 0; k < tasks.size(); ++k) {
     Task& task = tasks[k];
+    task.descriptor.warn_if_no_kernel_for(device);
     task.dims = choose_dims(task.descriptor, arguments.dims, device.target);
     if (!common.json) print_line(headline(task.descriptor, device, task.dims), Style::Bold);
     // What one file leaves unspent goes to those after it.

@@ -70,6 +70,7 @@ bool export_bundle(const CommonOptions& common, const BundleArguments& arguments
   const std::shared_ptr<Store> store = Store::open(common.db);
   const std::vector<Destination> destinations =
       destinations_named(arguments.architectures, common.device, *store);
+  for (const Destination& each : destinations) descriptor.warn_if_no_kernel_for(each.device);
 
   const Bundle bundle = make_bundle(descriptor.text, destinations, store, descriptor.kernels);
   const std::string bytes = write_bundle(bundle);

@@ -5,7 +5,7 @@ import sqlite3
 
 import numpy as np
 import pytest
-from own_kernels import AFFINE, BODY_LINE, RIGHT, numbers, write_kernel
+from own_kernels import AFFINE, BODY_LINE, MARKED, RIGHT, numbers, write_kernel
 
 DECLARED = AFFINE | {"ops": [], "outputs": [{"name": "y", "dtype": "int32", "shape": ["n"]}]}
 # Only FAULT=0 does this, so that every other config is quicker.
@@ -120,6 +120,37 @@ def test_a_faulty_default_does_not_end_the_search(fresh):
     assert found == {"K=8": "skipped", "K=3": "compile error", "K=1": "timed", "K=2": "wrong"}
 
 
+def test_generated_code_replaces_a_refused_default(fresh, device):
+    kernel = write_kernel(fresh.folder, device, MARKED)
+    tune(fresh, kernel, device, status=1)
+    own = ("--kernel", kernel, "--device", device)
+    # The verdict holds for other sizes, and for other GPUs.
+    elsewhere = "cpu" if device == "cpu" else "sim:sm_90"
+    y, report = fresh.run(AFFINE, {"x": numbers(9)}, "y", "--kernel", kernel, device=elsewhere)
+    assert (list(y), report["fallback"]) == (list(3 * numbers(9) + 1), True)
+    assert "since tuning has refused your kernel" in fresh("explain", "program.json", *own).stdout
+    fresh.refuses("run", "program.json", *own, "--check", status=1, saying=["fails the check"])
+    assert "refused it: 'y': at [0]" in fresh("export", "program.json", *own).stderr
+    assert fresh.json("run", "program.ksb", "--device", device, "--check")["fallback"]
+
+
+def test_a_winner_does_not_serve_sizes_at_which_it_was_refused(fresh):
+    kernel = write_kernel(fresh.folder, "sim", f"if (i < 5000) {RIGHT}")
+    tune(fresh, kernel, "sim")
+    tune(fresh, kernel, "sim", AFFINE, "--dim", "n=6000", status=1)
+    for count, is_generated in [(4096, False), (6000, True)]:
+        y, report = fresh.run(AFFINE, {"x": numbers(count)}, "y", "--kernel", kernel, device="sim")
+        assert (y[-1], report["fallback"]) == (3 * count - 2, is_generated)
+
+
+def test_a_refused_default_with_no_generated_code_is_an_error(fresh):
+    kernel = write_kernel(fresh.folder, "sim", f"{RIGHT} if (i == 0) y[n] = 0;")
+    tune(fresh, kernel, "sim", DECLARED, status=1)
+    for verb in ("run", "export"):
+        arguments = (verb, "program.json", "--kernel", kernel, "--device", "sim")
+        fresh.refuses(*arguments, saying=["outside its bounds", "no generated code"])
+
+
 def test_the_default_config_is_the_reference_for_declared_results(fresh, device):
     body = f"{DAWDLE} y[i] = x[i] * x[i] + (FAULT == 2);"
     kernel = write_kernel(fresh.folder, device, body, parameters={"FAULT": [0, 1, 2]})
@@ -162,10 +193,13 @@ def test_answer_files_are_the_reference_even_for_the_default(fresh):
     files = {"inputs": {"x": "x.npy"}, "answers": {"y": "y.npy"}}
     kernel = write_kernel(fresh.folder, "sim", body, parameters={"K": [6, 12]}, **files)
     run = ("run", fresh.save(DECLARED), "--kernel", kernel, "--device", "sim")
-    fresh.refuses(*run, "--check", status=1, saying=["differs"])
+    fresh.refuses(*run, "--check", status=1, saying=["K=6: 'y': at"])
     assert tune(fresh, kernel, "sim", DECLARED)["best"]["config"] == {"K": 12}
     assert fresh.json(*run, "--check")["dims"] == {"n": 100}
     assert fresh.json(*run, "--dim", "n=5000")["tuned"] == 1
+    # The winner takes the refused default's place in a bundle too.
+    assert fresh.json("export", *run[1:])["architectures"][0]["binaries"] == 1
+    fresh("run", "program.ksb", "--device", "sim")
     fresh.refuses("tune", *run[1:], "--dim", "n=5000", saying=["its files have n=100"])
 
 

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from own_kernels import AFFINE, BODY_LINE, MARKED, numbers, write_kernel
+from own_kernels import AFFINE, BODY_LINE, MARKED, RIGHT, numbers, write_kernel
 
 
 def run(command, kernel, count, device, descriptor=AFFINE):
@@ -60,8 +60,50 @@ def test_generated_code_serves_what_the_kernel_does_not(kernsmith, device):
     assert run(kernsmith, kernel, 8, other)[0] == 1
     kernsmith.refuses(
         "run", "program.json", "--kernel", kernel, "--device", device, "--dim", "n=8", "--check",
-        status=1, saying=["'y' differs from the reference"],
+        status=1, saying=["fails the check", "'y': at [0]"],
     )  # fmt: skip
+
+
+def test_each_verb_says_why_a_kernel_is_not_used(kernsmith):
+    kernel = write_kernel(kernsmith.folder, "sim", guards=["n % 4 == 0"])
+    program = (kernsmith.save(AFFINE), "--kernel", kernel)
+    for verb in (["run"], ["explain"], ["export"], ["tune", "--budget", "1ms"]):
+        said = kernsmith(*verb, *program, "--device", "cpu", "--db", "own.db").stderr
+        assert f"{kernel.name} is not used on the CPU" in said
+    assert "another target." in kernsmith("run", *program, "--device", "cpu").stdout
+    guarded = kernsmith("run", *program, "--device", "sim", "--dim", "n=9")
+    assert 'Generated code ran, since guards[0]: "n % 4 == 0" is false' in guarded.stdout
+    assert not guarded.stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "phrase"),
+    [
+        (f"{RIGHT} if (i == 0) y[n] = 0;", "'y': written outside its bounds"),
+        (f"{RIGHT} if (i == 0 && n % 64) y[n] = 0;", "which its guards allow"),
+        ("static_cast<volatile int*>(y)[i + (1LL << 44)] = 0;", "fails the check"),
+    ],
+    ids=["overrun", "overrun at odd sizes", "crash"],
+)
+def test_a_check_finds_what_tuning_would(kernsmith, device, body, phrase):
+    kernel = write_kernel(kernsmith.folder, device, body)
+    check = ("run", kernsmith.save(AFFINE), "--kernel", kernel, "--device", device, "--check")
+    kernsmith.refuses(*check, "--output", "y=y.npy", status=1, saying=[kernel.name, phrase])
+    assert not (kernsmith.folder / "y.npy").exists()
+
+
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_a_kernel_that_adds_to_its_output_is_told_of_zeroed(kernsmith, is_declared):
+    declared = {"ops": [], "outputs": [{"name": "y", "dtype": "int32", "shape": ["n"]}]}
+    program = kernsmith.save(AFFINE | declared if is_declared else AFFINE)
+    kernel = write_kernel(kernsmith.folder, "sim", "y[i] += 3 * x[i] + 1;")
+    check = ("run", program, "--kernel", kernel, "--device", "sim", "--check")
+    report = kernsmith.json(*check, status=1)
+    assert (report["check"], '"zeroed"' in report["fault"]) == ("failed", True)
+    write_kernel(kernsmith.folder, "sim", "y[i] += 3 * x[i] + 1;", zeroed=["y"])
+    kernsmith(*check)
+    write_kernel(kernsmith.folder, "sim", f"{RIGHT} if (i == 0) y[n] = 0;")
+    assert "zeroed" not in kernsmith.json(*check, status=1)["fault"]
 
 
 def test_a_size_that_its_argument_cannot_hold_falls_back(kernsmith, device):
@@ -165,6 +207,31 @@ def test_a_compile_error_has_the_line_and_the_config(kernsmith, device, verb):
 
 
 @pytest.mark.parametrize(
+    ("entry", "body", "phrase"),
+    [
+        ("afine<K>", RIGHT, "afine"),
+        ("affine", RIGHT, "Give a template all of its arguments"),
+        ("affine<K>", "y[i] = nonsense;", "nonsense"),
+    ],
+)
+def test_a_bad_entry_shows_none_of_our_templates(kernsmith, device, entry, body, phrase):
+    keys = {"prelude": "template <int K>", "entry": entry, "parameters": {"K": [1]}}
+    kernel = write_kernel(kernsmith.folder, device, body, **keys)
+    arguments = ("run", kernsmith.save(AFFINE), "--kernel", kernel, "--device", device)
+    said = kernsmith(*arguments, status=2).stderr
+    assert phrase in said
+    assert "kernsmith_entry" not in said
+    assert "KernsmithCheck" not in said
+
+
+def test_shared_memory_with_no_size_comes_with_advice(kernsmith):
+    body = "extern __shared__ volatile int s[]; s[threadIdx.x] = x[i];"
+    kernel = write_kernel(kernsmith.folder, "sim", body)
+    arguments = ("run", kernsmith.save(AFFINE), "--kernel", kernel, "--device", "sim")
+    kernsmith.refuses(*arguments, status=1, saying=['"shared_bytes"'])
+
+
+@pytest.mark.parametrize(
     ("header", "advice"), [("iostream", "__CUDACC_RTC__"), ("cuda_fp16.h", "pip install")]
 )
 def test_a_missing_header_comes_with_advice(kernsmith, monkeypatch, header, advice):
@@ -189,6 +256,33 @@ def test_arguments_that_do_not_fit_are_refused(kernsmith, device, signature, phr
     kernel = write_kernel(kernsmith.folder, device, "", signature=signature)
     arguments = ("run", kernsmith.save(AFFINE), "--kernel", kernel, "--device", device)
     kernsmith.refuses(*arguments, saying=[phrase, "The entry point takes ("])
+
+
+@pytest.mark.parametrize(
+    ("device", "dtype", "pointee", "fits"),
+    [
+        ("sim", "float32", "__half", False),
+        ("sim", "float16", "__nv_bfloat16", False),
+        ("sim", "bfloat16", "__half2", False),
+        ("sim", "float16", "__half", True),
+        ("sim", "float16", "unsigned", True),
+        ("cpu", "float16", "float", False),
+        ("cpu", "float32", "double", False),
+        ("cpu", "float16", "ks::bfloat16", False),
+        ("cpu", "bfloat16", "ks::bfloat16", True),
+    ],
+)
+def test_one_kind_of_float_is_not_taken_for_another(kernsmith, device, dtype, pointee, fits):
+    descriptor = {
+        "dims": AFFINE["dims"],
+        "inputs": [{"name": "x", "dtype": dtype, "shape": ["n"]}],
+        "outputs": [{"name": "y", "dtype": "int32", "shape": ["n"]}],
+    }
+    signature = f"const {pointee}* __restrict__ x, int* y, long long n"
+    kernel = write_kernel(kernsmith.folder, device, "", signature=signature)
+    arguments = ("run", kernsmith.save(descriptor), "--kernel", kernel, "--device", device)
+    said = kernsmith(*arguments, status=0 if fits else 2).stderr
+    assert fits or f"a tensor of {dtype}, and its parameter points at another kind" in said
 
 
 @pytest.mark.parametrize(

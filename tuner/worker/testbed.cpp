@@ -20,6 +20,9 @@ constexpr std::uint8_t kScratchPoison = 0xff;
 constexpr double kWarmUpSeconds = 1e-3;
 constexpr double kShortestCpuSample = 2e-4;
 
+constexpr std::string_view kAdviceOnZeroing =
+    ". If it adds to an output, list that under \"zeroed\"";
+
 int runs_to_fill(double seconds, double one_run, int most) {
   return static_cast<int>(std::clamp(seconds / std::max(one_run, 1e-9), 1.0, 1.0 * most));
 }
@@ -99,8 +102,8 @@ std::optional<std::string> Testbed::adopt_results(const Config& defaults, const 
             reference::blindness(reference_->graph(), step_.bindings[i].after, result)) {
       return fmt::format(
           "a wrong kernel could pass: in {}, {}. Write every element, or give the "
-          "inputs a \"range\"",
-          name_of_argument(i), *why);
+          "inputs a \"range\"{}",
+          name_of_argument(i), *why, kAdviceOnZeroing);
     }
     Expectation expected;
     expected.known.emplace_back(0, std::move(result));
@@ -126,7 +129,13 @@ Reply Testbed::check(const Config& config, const Binary& binary) {
   reset(candidate, 0);
   Reply reply{.seconds = run(candidate, {.flush_cache = device_.target().is_cuda()})};
   std::optional<std::string> complaint = inspect(candidate, is_default);
-  if (complaint && is_reference) complaint = "in a second run on other poison, " + *complaint;
+  // It has only its own first run to differ from, so zeros would settle nothing.
+  if (complaint && is_reference && complaint->find(": written") == std::string::npos) {
+    complaint = fmt::format("in a second run, on outputs that held other garbage, {}{}", *complaint,
+                            kAdviceOnZeroing);
+  } else if (complaint && step_.kernel->user && passes_from_zeros(candidate)) {
+    *complaint += kAdviceOnZeroing;
+  }
   if (!complaint && passes_ > 1) complaint = check_on_non_finite(candidate, is_default);
   if (!complaint && config.contains(kOverlap)) complaint = check_behind_a_late_writer(candidate);
   if (complaint) {
@@ -140,6 +149,16 @@ void Testbed::reset(Loaded& candidate, int pass) {
   for (auto& [id, buffer] : buffers_) buffer.reset(pass);
   candidate.scratch.fill(kScratchPoison);
   *fault_.host = 0;
+}
+
+bool Testbed::passes_from_zeros(Loaded& candidate) {
+  reset(candidate, 0);
+  for (const Binding& binding : step_.bindings) {
+    const std::span<std::byte> bytes = buffers_.at(binding.buffer).bytes();
+    if (binding.before == kNoNode && !bytes.empty()) device_.fill(bytes.data(), 0, bytes.size());
+  }
+  run(candidate, {.flush_cache = false});
+  return !inspect(candidate, false);
 }
 
 std::optional<std::string> Testbed::check_on_non_finite(Loaded& candidate, bool is_default) {

@@ -47,6 +47,7 @@ class Testbed {
   Loaded& load(const Config& config, const Binary& binary);
   std::vector<double> run(Loaded& candidate, const TimingOptions& options);
   void reset(Loaded& candidate, int pass);
+  bool passes_from_zeros(Loaded& candidate);
   std::optional<std::string> check_on_non_finite(Loaded& candidate, bool is_default);
   std::optional<std::string> check_behind_a_late_writer(Loaded& candidate);
   std::vector<double> time_on_cpu(Loaded& candidate, int samples);
