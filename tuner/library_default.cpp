@@ -25,13 +25,15 @@ struct DenseWork {
   double multiply_adds;
 };
 
-// Nothing for attention that has become two products, with its scores in memory.
+// Nothing for a convolution, or for attention that has become two products, with its scores in
+// memory.
 std::optional<DenseWork> dense_work(const Graph& graph) {
   const auto is_product = [](const Node& node) {
     return node.kind == NodeKind::Matmul || node.kind == NodeKind::Attention;
   };
   if (std::ranges::count_if(graph.nodes, is_product) != 1) return std::nullopt;
   const Node& node = *std::ranges::find_if(graph.nodes, is_product);
+  if (node.is_window) return std::nullopt;
   const DimValues opt = graph.opt_dims();
   const auto size = [&](const Expr& extent) { return static_cast<double>(extent.evaluate(opt)); };
 

@@ -18,12 +18,7 @@ Layout Layout::contiguous(Shape shape) {
 }
 
 Layout Layout::dense(Shape shape, const AxisOrder& order) {
-  Strides strides(shape.size());
-  Expr stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    strides[*axis] = stride;
-    stride = stride * shape[*axis];
-  }
+  Strides strides = dense_strides(shape, order);
   return {std::move(shape), std::move(strides), 0};
 }
 

@@ -3,13 +3,15 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "codegen/ir/expr.h"
+
 namespace ks::descriptor {
 
 // Far above real use. They bound the time and memory that reading takes (docs/limits.md).
 inline constexpr std::size_t kMostBytes = std::size_t{8} << 20;
 inline constexpr std::size_t kMostJsonValues = 500'000;
 inline constexpr std::size_t kDeepestNesting = 64;
-inline constexpr std::size_t kMostDims = 4096;
+inline constexpr std::size_t kMostDims = kFirstLocalDim;
 inline constexpr std::size_t kMostOps = 50'000;
 inline constexpr std::size_t kMostNodes = 250'000;
 inline constexpr std::size_t kMostAxes = 32;

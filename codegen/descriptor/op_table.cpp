@@ -18,6 +18,11 @@ OpTable::OpTable() {
   add_norms(*this);
   add_products(*this);
   add_attention(*this);
+  add_convolution(*this);
+  add_pooling(*this);
+  add_grid_sampling(*this);
+  add_sorting(*this);
+  add_counting(*this);
   add_indexing(*this);
   add_rearranging(*this);
   add_bit_fields(*this);

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int kUnrolledIntegers = 32;  // A word's worth of bits.
 constexpr int kUnrolledFloats = 8;
+constexpr int kUnrolledTaps = 64;
 
 constexpr int kCostly = 14;                 // One math function, in the op table's units.
 constexpr double kCostlyTraffic = 1.5;      // Bytes read for each byte of the result.
@@ -34,7 +35,9 @@ bool is_product(const Node& node) {
 // How many elements each result of a reduction combines, if it is small enough to unroll. Else 0.
 std::int64_t unrolled_length(const Graph& graph, const Node& node) {
   const Expr length = element_count(sizes_along(graph[node.operands[0]].shape, node.axes));
-  const int most = is_floating(node.dtype) ? kUnrolledFloats : kUnrolledIntegers;
+  const int most = node.is_window            ? kUnrolledTaps
+                   : is_floating(node.dtype) ? kUnrolledFloats
+                                             : kUnrolledIntegers;
   return length.is_constant() && length.constant() <= most ? length.constant() : 0;
 }
 
@@ -46,14 +49,19 @@ struct Cone {
   bool scheduled = false;  // Whether the node itself needs a schedule, and so cannot be inlined.
   bool follows_a_schedule = false;
   bool follows_a_product = false;
-  bool can_be_an_epilogue = false;  // The same, but for scatters, which nothing joins.
+  bool can_be_an_epilogue = false;  // The same, but for scatters and sorts, which nothing joins.
 };
+
+bool has_no_epilogue(const Node& node) {
+  return node.kind == NodeKind::Scatter || node.kind == NodeKind::Sort;
+}
 
 bool needs_a_schedule(const Graph& graph, const Node& node, const Cone& operand) {
   if (node.kind != NodeKind::Reduce) {
-    return node.kind == NodeKind::Scan || node.kind == NodeKind::Scatter || is_product(node);
+    return node.kind == NodeKind::Scan || has_no_epilogue(node) || is_product(node);
   }
   if (unrolled_length(graph, node) == 0) return true;
+  if (node.is_window) return false;
   // A further pass over the same elements, as in argmax, must see the very values that the first
   // did.
   return operand.last_reduction != kNoNode && graph[operand.last_reduction].axes == node.axes &&
@@ -68,15 +76,20 @@ std::vector<Cone> measure_cones(const Graph& graph) {
     cone.scheduled =
         !node.operands.empty() && needs_a_schedule(graph, node, cones[node.operands[0]]);
     if (node.kind == NodeKind::Reduce) cone.last_reduction = id;
-    if (is_given(node) || cone.scheduled) {
+    if (is_given(node) || node.is_kept || cone.scheduled) {
       cone.sources = {id};
       continue;
     }
     for (const NodeId operand : node.operands) {
+      // An expert's weights do not become an epilogue of the router that chooses them.
+      if (operand != node.operands[0] && cones[operand].follows_a_schedule &&
+          gathers_slices(graph, node)) {
+        continue;
+      }
       cone.cost += cones[operand].cost;
       cone.follows_a_schedule |= cones[operand].scheduled || cones[operand].follows_a_schedule;
       cone.follows_a_product |= is_product(graph[operand]) || cones[operand].follows_a_product;
-      cone.can_be_an_epilogue |= cones[operand].scheduled ? graph[operand].kind != NodeKind::Scatter
+      cone.can_be_an_epilogue |= cones[operand].scheduled ? !has_no_epilogue(graph[operand])
                                                           : cones[operand].can_be_an_epilogue;
       cone.last_reduction = std::max(cone.last_reduction, cones[operand].last_reduction);
       for (const NodeId source : cones[operand].sources) {
@@ -174,7 +187,8 @@ class Placer {
     const Node& node = graph_[id];
     const double count = elements(id);
     const double repeats = demand.elements - count;
-    if (repeats <= count / 4 || node.kind == NodeKind::View) return false;
+    if (repeats <= count / 4 || node.kind == NodeKind::View || node.kind == NodeKind::Pad)
+      return false;
     const Cone& cone = cones_[id];
     if (demand.in_decoder && !cone.follows_a_schedule) return false;
     // Quantised activations reach memory as their codes, so that they can be multiplied as
@@ -214,9 +228,9 @@ class Placer {
     const Inlined& so_far = inlined_[demand.root];
     const bool anchored =
         !in_prologue_[id] &&
-        (cones_[id].scheduled || demand.depth > kMostDepth || so_far.edges > kMostEdges ||
-         so_far.copies > kMostCopies || is_costly_to_repeat(id, demand, shared) ||
-         (demand.as_factor && is_costly_factor(id)));
+        (cones_[id].scheduled || node.is_kept || demand.depth > kMostDepth ||
+         so_far.edges > kMostEdges || so_far.copies > kMostCopies ||
+         is_costly_to_repeat(id, demand, shared) || (demand.as_factor && is_costly_factor(id)));
     if (anchored) demand = new_root(id);
 
     const auto edges = static_cast<double>(node.operands.size());
@@ -239,10 +253,11 @@ class Placer {
         is_product(node) ? !is_decoded(graph_, operand) : demand.as_factor && shows_operand;
     if (is_product(node)) demand.in_decoder = node.kind == NodeKind::Matmul && !demand.as_factor;
     if (node.kind == NodeKind::Scatter && i == 0) return new_root(operand);
+    if (i > 0 && gathers_slices(graph_, node)) demand.in_decoder = false;
     if (node.kind == NodeKind::Map || (node.kind == NodeKind::View && i > 0)) return demand;
 
     demand.context = next_context_++;
-    if (node.kind == NodeKind::View) {
+    if (node.kind == NodeKind::View || node.kind == NodeKind::Pad) {
       const auto divides = [](const Expr& position) { return position.divisions() > 0; };
       if (std::any_of(node.index.begin(), node.index.end(), divides)) {
         demand.depth += kDepthOfADivision;

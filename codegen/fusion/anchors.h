@@ -15,8 +15,9 @@ enum class Placement : std::uint8_t {
   Anchor,    // It is computed once: in their own kernel if that fuses, else into a buffer.
 };
 
-// Reductions, scans, scatters and products are anchors, except for tiny reductions, which unroll.
-// So is what would be costly to compute twice, and enough else to bound every kernel's size.
+// Reductions, scans, sorts, scatters and products are anchors, except for tiny reductions, which
+// unroll. So is what is marked as kept, what would be costly to compute twice, and enough else to
+// bound every kernel's size.
 std::vector<Placement> place_nodes(const Graph& graph);
 
 }  // namespace ks

@@ -30,6 +30,7 @@ Space space_of(const Work& work, const Task& task) {
   if (task.defines && (node.kind == NodeKind::Reduce || node.kind == NodeKind::Scan)) {
     return {work.graph[node.operands[0]].shape, node.axes};
   }
+  if (task.defines && node.kind == NodeKind::Sort) return {work.graph[node.operands[0]].shape};
   Space space{node.shape};
   for (const Expr& size : task.defines ? summed_sizes(work.graph, node) : Shape{}) {
     space.reduced.push_back(static_cast<int>(space.shape.size()));
@@ -125,6 +126,8 @@ std::string Group::absorb(const Group& other) {
 std::string Group::objection_to(const Group& other) const {
   const Task& task = other.tasks_[0];
   const auto writes = [&](int home) { return std::ranges::count(tasks_, home, &Task::home) != 0; };
+  if (lowering_.kernel().sorting || other.lowering_.kernel().sorting)
+    return "a sort is a kernel of its own";
   if (work_->is_scatter(task) && (left() == kNoNode || work_->graph[task.node].op != Op::Copy ||
                                   writes(work_->target_of(task)))) {
     return "a scatter starts once its target is complete";
@@ -256,6 +259,11 @@ std::string Group::add_at(const Task& task, const Index& index, bool once_per_re
 std::vector<int> Group::reading_order(const Group& other) const {
   const Kernel& theirs = other.lowering_.kernel();
   std::vector<int> logical = axes_except(theirs.shape, {});
+  if (const Task& task = other.tasks_[0];
+      !work_->graph[task.node].order.empty() && other.lowering_.reduced().empty()) {
+    logical = outermost_first(
+        logical, probe_strides(theirs, theirs.stores[0].offset, work_->graph.opt_dims()));
+  }
   for (const Access& access : theirs.accesses()) {
     const int home = other.lowering_.homes()[access.buffer];
     const auto writer = std::find_if(tasks_.begin(), tasks_.end(),

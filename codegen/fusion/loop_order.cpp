@@ -121,6 +121,12 @@ void choose_loop_order(Kernel& kernel, const std::vector<int>& reduced, const Di
     if (kernel.shape[axis] == 1) continue;
     (std::count(reduced.begin(), reduced.end(), axis) != 0 ? combined : kept).push_back(axis);
   }
+  if (kernel.sorting) {
+    kernel.skeleton = Skeleton::Sort;
+    kernel.lane_axes = {kept.back()};
+    kernel.line_axes = {kept.begin(), kept.end() - 1};
+    return;
+  }
   if (reduced.empty()) return order_map(kernel, std::move(kept), sizes);
   order_reduction(kernel, std::move(kept), std::move(combined), sizes);
 }

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
+#include "codegen/ir/cone.h"
 #include "codegen/ir/factors.h"
 #include "codegen/ir/hash.h"
 
@@ -53,6 +55,10 @@ void Lowering::add(const Task& task, const Index& index, bool once_per_reduction
     store.value =
         kernel_.values.combine(store.once_per_reduction ? ValueKind::Reduce : ValueKind::Scan,
                                node.op, lower(node.operands[0], index, kNoValue));
+  } else if (node.kind == NodeKind::Sort) {
+    kernel_.sorting = {node.op == Op::Maximum, node.shape.back()};
+    store.value = lower(node.operands[0], index, kNoValue);
+    place.back() = min(place.back(), node.shape.back() - 1);
   } else if (node.kind == NodeKind::Matmul || node.kind == NodeKind::Attention) {
     place.resize(node.shape.size());
     store.once_per_reduction = true;
@@ -126,6 +132,8 @@ ValueId Lowering::compute(const Node& node, const Index& index, ValueId mask) {
       Place source = locate(node, index, mask);
       return lower(node.operands[0], std::move(source.index), source.mask);
     }
+    case NodeKind::Pad:
+      return compute_pad(node, index, mask);
     case NodeKind::Concat:
       return compute_concat(node, index, mask);
     case NodeKind::Reduce:
@@ -141,6 +149,7 @@ ValueId Lowering::compute_map(const Node& node, const Index& index, ValueId mask
   ValueDag& values = kernel_.values;
   std::vector<ValueId> operands;
   for (const NodeId operand : node.operands) operands.push_back(lower(operand, index, mask));
+  if (node.op == Op::Copy) return operands[0];
   if (info(node.op).typing == Typing::Convert)
     return values.convert(node.op, operands[0], node.dtype);
   if ((node.op == Op::Div || node.op == Op::Fmod) && is_integer(node.dtype)) {
@@ -148,6 +157,23 @@ ValueId Lowering::compute_map(const Node& node, const Index& index, ValueId mask
     check(values.both(mask, by_zero), node, "integer division by zero");
   }
   return values.map(node.op, std::move(operands));
+}
+
+ValueId Lowering::compute_pad(const Node& node, const Index& index, ValueId mask) {
+  ValueDag& values = kernel_.values;
+  const Shape& sizes = work_->graph[node.operands[0]].shape;
+  Index source = locate(node, index, mask).index;
+  ValueId inside = kNoValue;
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+    // The node's own index is the one whose bounds are known: `index` may stray under a mask.
+    if (!provably_at_most(0, node.index[axis]))
+      inside = values.both(inside, values.test(source[axis]));
+    if (!provably_at_most(node.index[axis] + 1, sizes[axis]))
+      inside = values.both(inside, values.test(sizes[axis] - 1 - source[axis]));
+  }
+  const ValueId element = lower(node.operands[0], std::move(source), values.both(mask, inside));
+  return inside == kNoValue ? element
+                            : values.map(Op::Where, {inside, element, values.constant(node.value)});
 }
 
 ValueId Lowering::compute_concat(const Node& node, const Index& index, ValueId mask) {
@@ -195,14 +221,45 @@ ValueId Lowering::contract(const Node& node, const Index& index) {
   const Expr& depth = index.back();
   Factor left = lower_factor(node, 0, index, index.end()[-3], depth);
   const ValueId multiplicand = values.convert(Op::Cast, left.value, node.dtype);
+  if (is_chosen_matrix(work_->graph, node.operands[1])) choices_.emplace();
   Factor right = lower_factor(node, 1, index, index.end()[-2], depth);
   const ValueId term =
       values.map(Op::Mul, {multiplicand, values.convert(Op::Cast, right.value, node.dtype)});
   const ValueId total = values.combine(ValueKind::Reduce, Op::Add, term);
   if (!kernel_.product)
-    kernel_.product = {std::move(left), {}, narrowest_factor_type(work_->graph, node)};
+    kernel_.product = {.left = std::move(left),
+                       .narrowest = narrowest_factor_type(work_->graph, node),
+                       .is_convolution = node.is_window};
+  settle_experts(right);
   kernel_.product->rights.push_back({std::move(right), total});
   return total;
+}
+
+bool Lowering::chooses_a_matrix(ValueId position) const {
+  const std::vector<bool> used =
+      axes_used(kernel_.values, cone_of(kernel_.values, {position}), kernel_.shape.size());
+  return !used.end()[-1] && !used.end()[-2];
+}
+
+void Lowering::settle_experts(Factor& right) {
+  const auto choices = std::exchange(choices_, std::nullopt).value_or(std::map<ValueId, Expr>());
+  Contraction& product = kernel_.product.value();
+  // The check of a choice belongs to the row that makes it.
+  std::erase_if(right.checks, [&](int number) {
+    Check& check = kernel_.checks[number];
+    return check.once_per_reduction = !choices.empty() && chooses_a_matrix(check.failed);
+  });
+
+  std::optional<Contraction::Experts> experts;
+  if (choices.size() == 1) {
+    const auto& [index, count] = *choices.begin();
+    const std::vector<bool> used = axes_used(
+        kernel_.values, cone_of(kernel_.values, {right.value}, index), kernel_.shape.size());
+    if (std::count(used.begin(), used.end() - 2, true) == 0) experts = {index, count};
+  }
+  const bool agrees = product.rights.empty() ||
+                      (experts && product.experts && experts->index == product.experts->index);
+  product.experts = agrees ? experts : std::nullopt;
 }
 
 ValueId Lowering::attend(const Node& node, const Index& index) {
@@ -250,8 +307,17 @@ Lowering::Place Lowering::locate(const Node& node, const Index& index, ValueId m
     for (const Dim& dim : work_->graph.dims) names.push_back(dim.name);
     check(values.both(mask, values.map(Op::Not, {in_range})), node,
           "an index is out of range for a dimension of size " + node.limits[k].to_string(names));
-    valid = values.both(valid, in_range);
     const bool fixed = values[wide].kind == ValueKind::Constant && !values.is_constant(in_range, 0);
+    if (choices_ && !fixed && node.limits[k].range().min > 1 && chooses_a_matrix(position)) {
+      // Clamped and not masked, so that the matrix is read as any other.
+      const ValueId last = values.index(node.limits[k] - 1);
+      const ValueId choice = values.map(
+          Op::Minimum, {values.map(Op::Maximum, {wide, values.integer(DType::Int64, 0)}), last});
+      choices_->emplace(choice, node.limits[k]);
+      indirect.push_back(Expr::indirect(choice, node.limits[k]));
+      continue;
+    }
+    valid = values.both(valid, in_range);
     indirect.push_back(fixed ? values[wide].constant.integer()
                              : Expr::indirect(position, node.limits[k]));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <unordered_map>
@@ -50,6 +51,7 @@ class Lowering {
   ValueId reduce_in_prologue(const Node& node, Index index, ValueId mask);
   ValueId compute(const Node& node, const Index& index, ValueId mask);
   ValueId compute_map(const Node& node, const Index& index, ValueId mask);
+  ValueId compute_pad(const Node& node, const Index& index, ValueId mask);
   ValueId compute_concat(const Node& node, const Index& index, ValueId mask);
   ValueId unroll_reduction(const Node& node, const Index& index, ValueId mask);
   ValueId contract(const Node& node, const Index& index);
@@ -58,6 +60,8 @@ class Lowering {
   Factor lower_factor(const Node& node, int k, Index index, const Expr& row, const Expr& column);
   // Where a view reads or a scatter writes, checked against the node's limits.
   Place locate(const Node& node, const Index& index, ValueId mask);
+  bool chooses_a_matrix(ValueId position) const;
+  void settle_experts(Factor& right);
   void check(ValueId failed, const Node& node, std::string_view cause);
   int buffer_for(int home);
 
@@ -70,6 +74,8 @@ class Lowering {
   std::multimap<NodeId, Evaluation> defined_;  // A folded product defines each twice.
   std::unordered_multimap<std::uint64_t, std::pair<NodeId, Evaluation>> lowered_;
   bool once_per_reduction_ = false;
+  // While a right factor is lowered: the indices that are the same for all of its matrix.
+  std::optional<std::map<ValueId, Expr>> choices_;
   NodeId conflict_ = kNoNode;
 };
 

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <unordered_map>
 
+#include "codegen/fusion/constant_steps.h"
 #include "codegen/fusion/in_place.h"
 #include "codegen/fusion/loop_order.h"
 #include "codegen/fusion/repacking.h"
@@ -82,7 +83,7 @@ class Assembler {
               .boundary = group.boundary};
     bind(*kernel, lowering.homes(), tasks, step.bindings);
     choose_loop_order(*kernel, lowering.reduced(), work_.graph.opt_dims());
-    lefts_.push_back(kernel->product ? group.left() : kNoNode);
+    lefts_.push_back(kernel->product && !kernel->product->experts ? group.left() : kNoNode);
     step.kernel = std::move(kernel);
     pipeline_.steps.push_back(std::move(step));
   }
@@ -94,6 +95,7 @@ class Assembler {
     repack_constants(work_.graph, pipeline_);
     pipeline_.steps = join_siblings(std::move(pipeline_.steps), lefts_);
     share_kernels(pipeline_.steps);
+    fold_constant_steps(work_.graph, pipeline_);
     plan_workspace(pipeline_, work_.graph.opt_dims());
     return std::move(pipeline_);
   }

@@ -30,7 +30,7 @@ constexpr std::uint64_t bit(std::size_t axis) { return std::uint64_t{1} << axis;
 
 // What the node asks of its operands, if a product can compute it.
 std::optional<Use> passed_through(const Graph& graph, const Node& node, const Use& use) {
-  if (use.is_foreign || !use.depth) return std::nullopt;
+  if (use.is_foreign || !use.depth || node.is_kept) return std::nullopt;
   if (node.kind == NodeKind::Map) {
     // A gemv may work an element out again for each column.
     const bool is_cheap = use.moving == 0 || info(node.op).ulps == 0;

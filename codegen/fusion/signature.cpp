@@ -51,6 +51,9 @@ std::string signature_of(const Kernel& kernel, const std::vector<std::string>& n
     text += fmt::format("\nfactor {}{}{}", factor->value, factor->decoded ? " decoded" : "",
                         factor->packing ? " packed" : "");
   }
+  if (kernel.product && kernel.product->is_convolution) text += "\nconvolution";
+  if (const auto& sorting = kernel.sorting)
+    text += fmt::format("\nsort {} {}", sorting->descending, sorting->count.to_string(names));
   if (kernel.attention && kernel.attention->causal) text += "\ncausal";
   for (const Kernel& sibling : kernel.siblings) text += "\nbeside " + signature_of(sibling, names);
   return text;

@@ -36,6 +36,12 @@ void add_task(Work& work, NodeId id, int home, bool defines) {
   work.tasks.push_back(std::move(task));
 }
 
+bool may_lie_at(const Node& node, const Strides& strides) {
+  const Index axes = axes_of(node.shape);
+  return !node.is_kept ||
+         offset_of(axes, strides) == offset_of(axes, dense_strides(node.shape, node.order));
+}
+
 // If an input is updated by scatters alone, gives them its layout, so that they can work in place.
 bool lodge_scatters(Work& work, const Input& input) {
   std::vector<NodeId> chain;
@@ -68,7 +74,8 @@ Work::Work(const Graph& graph_to_run)
   for (const Output& output : graph.outputs) {
     const int index = static_cast<int>(&output - graph.outputs.data());
     const int home = add_home(*this, output.node, Role::Output, index, output.strides);
-    if (placements[output.node] == Placement::Anchor && home_of[output.node] < 0) {
+    if (placements[output.node] == Placement::Anchor && home_of[output.node] < 0 &&
+        may_lie_at(graph[output.node], output.strides)) {
       home_of[output.node] = home;
     } else {
       copies[output.node].push_back(home);
@@ -80,7 +87,7 @@ Work::Work(const Graph& graph_to_run)
     if (placements[id] == Placement::Dead) continue;
     if (in_memory(id) && home_of[id] < 0) {
       const Role role = node.kind == NodeKind::Constant ? Role::Constant : Role::Workspace;
-      home_of[id] = add_home(*this, id, role, id, contiguous_strides(node.shape));
+      home_of[id] = add_home(*this, id, role, id, dense_strides(node.shape, node.order));
     }
     if (node.kind == NodeKind::Scatter) {
       const NodeId base = node.operands[0];

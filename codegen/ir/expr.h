@@ -13,6 +13,9 @@ namespace ks {
 // The value of each of a graph's dims, by id.
 using DimValues = std::vector<std::int64_t>;
 
+// Dims from this id on are locals of a kernel, which the host does not know.
+inline constexpr int kFirstLocalDim = 4096;
+
 struct Range {
   std::int64_t min = 0;
   std::int64_t max = 0;

@@ -11,6 +11,17 @@ constexpr std::int64_t kLargestTable = 256;
 constexpr std::int64_t kLongestEntry = 16;
 constexpr std::int64_t kLargestCodebook = 1 << 19;
 
+NodeId below_views(const Graph& graph, NodeId id) {
+  while (graph[id].kind == NodeKind::View) id = graph[id].operands[0];
+  return id;
+}
+
+bool gathers_matrices(const Graph& graph, const Node& node) {
+  if (!gathers_slices(graph, node)) return false;
+  const Shape& stack = graph[node.operands[0]].shape;
+  return std::count_if(stack.begin() + 1, stack.end(), [](const Expr& n) { return n != 1; }) >= 2;
+}
+
 // Answers questions on a bounded part of the graph, so that planning stays linear.
 class Inspector {
  public:
@@ -18,7 +29,19 @@ class Inspector {
 
   bool is_decoded(NodeId id) {
     return answer(decoded_, id, [&](const Node& node) {
-      return is_floating(node.dtype) && (decoded_operand(node) || holds_codes(node));
+      return is_floating(node.dtype) && !node.is_kept &&
+             (decoded_operand(node) || holds_codes(node));
+    });
+  }
+
+  bool is_chosen_matrix(NodeId id) {
+    return answer(chosen_, id, [&](const Node& node) {
+      if (gathers_matrices(graph_, node)) return true;
+      const bool is_pointwise = node.kind == NodeKind::Map || node.kind == NodeKind::View ||
+                                node.kind == NodeKind::Concat;
+      return is_pointwise && std::ranges::any_of(node.operands, [&](NodeId operand) {
+               return is_chosen_matrix(operand);
+             });
     });
   }
 
@@ -38,14 +61,14 @@ class Inspector {
   std::int64_t elements(const Shape& shape) const { return element_count(shape).evaluate(sizes_); }
 
   bool repeats(const Node& view) const {
-    return elements(view.shape) > elements(graph_[view.operands[0]].shape);
+    return !gathers_matrices(graph_, view) &&
+           elements(view.shape) > elements(graph_[view.operands[0]].shape);
   }
 
   bool is_look_up(const Node& node) {
     if (node.kind != NodeKind::View || node.limits.size() != 1) return false;
     if (!is_shared(node.operands[1])) return node.limits[0].range().max <= kLargestTable;
-    NodeId codes = node.operands[1];
-    while (graph_[codes].kind == NodeKind::View) codes = graph_[codes].operands[0];
+    const NodeId codes = below_views(graph_, node.operands[1]);
     const std::int64_t table = elements(graph_[node.operands[0]].shape);
     const std::int64_t entry = table / std::max<std::int64_t>(node.limits[0].evaluate(sizes_), 1);
     const std::int64_t results = elements(node.shape);
@@ -75,8 +98,7 @@ class Inspector {
   }
 
   bool is_stored(NodeId id) const {
-    while (graph_[id].kind == NodeKind::View) id = graph_[id].operands[0];
-    return graph_[id].kind == NodeKind::Input;
+    return graph_[below_views(graph_, id)].kind == NodeKind::Input;
   }
 
   bool holds_codes(const Node& node) {
@@ -100,6 +122,7 @@ class Inspector {
   DimValues sizes_;
   std::map<NodeId, bool> decoded_;
   std::map<NodeId, bool> shared_;
+  std::map<NodeId, bool> chosen_;
   int steps_left_ = 512;
 };
 
@@ -120,6 +143,32 @@ DType narrowest_factor_type(const Graph& graph, const Node& matmul) {
 }
 
 bool is_decoded(const Graph& graph, NodeId id) { return Inspector(graph).is_decoded(id); }
+
+bool gathers_slices(const Graph& graph, const Node& node) {
+  if (node.kind != NodeKind::View || node.limits.size() != 1 || node.index.empty() ||
+      node.index[0] != Expr::indirect(0, node.limits[0])) {
+    return false;
+  }
+  const Node& positions = graph[node.operands[1]];
+  if (node.index.size() == 1 || positions.kind != NodeKind::View) return false;
+  // The positions are broadcast along the axes of a slice.
+  std::vector<bool> moves(node.shape.size());
+  const auto for_each_axis = [](const Index& index, const auto& visit) {
+    for (const Expr& position : index) {
+      position.for_each_variable([&](const Atom& variable) {
+        if (variable.kind == AtomKind::Axis) visit(variable.id);
+      });
+    }
+  };
+  for_each_axis(positions.index, [&](int axis) { moves[axis] = true; });
+  bool is_broadcast = true;
+  for_each_axis(node.index, [&](int axis) { is_broadcast &= !moves[axis]; });
+  return is_broadcast;
+}
+
+bool is_chosen_matrix(const Graph& graph, NodeId id) {
+  return Inspector(graph).is_chosen_matrix(id);
+}
 
 bool has_float8_codes(const Graph& graph, NodeId id) {
   if (!is_decoded(graph, id)) return false;

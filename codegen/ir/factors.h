@@ -30,6 +30,12 @@ DType narrowest_factor_type(const Graph& graph, const Node& matmul);
 // QuantizedFactor then takes it apart.
 bool is_decoded(const Graph& graph, NodeId id);
 
+// Whether it is a gather along its first axis, of whole slices. Its index costs nothing to repeat.
+bool gathers_slices(const Graph& graph, const Node& node);
+
+// Whether it is computed from matrices that an index chooses, as an expert's weights are.
+bool is_chosen_matrix(const Graph& graph, NodeId id);
+
 // Whether it is decoded from float8 codes, which tensor cores may multiply as they are.
 bool has_float8_codes(const Graph& graph, NodeId id);
 

@@ -28,9 +28,12 @@ enum class NodeKind : std::uint8_t {
   Iota,      // index[0], as int64.
   Map,       // `op` of the operands, which have this node's shape.
   View,      // operands[0][index]. Further operands are index operands, which make it a gather.
+  Pad,       // operands[0][index], or `value` where that is outside it.
   Concat,    // The operands, joined along axes[0].
   Reduce,    // `op` over `axes` of operands[0], which keep size 1.
   Scan,      // The running `op` along axes[0] of operands[0], each element included.
+  Sort,      // As int32, the positions of the first elements in a stable sort along the last axis.
+             // If `op` is Maximum it descends. NaN is the greatest, and the two zeros are equal.
   Scatter,   // operands[0], with each element of operands[1] combined by `op` into place `index`.
              // Axes are those of operands[1], and further operands are index operands.
   Matmul,    // [..., M, N] from [..., M, K] and [..., N, K], whose sizes of 1 before M broadcast.
@@ -40,8 +43,8 @@ enum class NodeKind : std::uint8_t {
   Attention,
 };
 
-// An immutable tensor. Nodes have no layout and no aliases: a descriptor's in-place updates have
-// already become new values.
+// An immutable tensor. Nodes have no aliases: a descriptor's in-place updates have already become
+// new values.
 struct Node {
   NodeKind kind = NodeKind::Input;
   DType dtype = DType::Float32;
@@ -54,6 +57,11 @@ struct Node {
   Scalar value;
   std::shared_ptr<const HostTensor> data;
   int origin = -1;  // The entry of Graph::origins that first made this node.
+
+  // Hints, which change no value.
+  bool is_window = false;  // A Reduce or a Matmul whose terms are the taps of a sliding window.
+  bool is_kept = false;    // It is written to memory, and never computed again by its consumers.
+  std::vector<int> order;  // Of its axes in the workspace, outermost first. Empty for row-major.
 };
 
 struct Dim {

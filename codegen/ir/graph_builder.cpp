@@ -42,7 +42,18 @@ std::uint64_t hash_of(const Node& node) {
 bool same_value(const Node& a, const Node& b) {
   return a.kind == b.kind && a.dtype == b.dtype && a.shape == b.shape && a.operands == b.operands &&
          a.op == b.op && a.axes == b.axes && a.index == b.index && a.limits == b.limits &&
-         a.value == b.value;
+         a.value == b.value && a.is_window == b.is_window;
+}
+
+// Whether each position follows its own axis alone.
+bool keeps_its_axes(const Node& view) {
+  bool keeps = view.index.size() == view.shape.size();
+  for (int axis = 0; keeps && axis < std::ssize(view.index); ++axis) {
+    view.index[axis].for_each_variable([&](const Atom& variable) {
+      keeps &= variable.kind != AtomKind::Axis || variable.id == axis;
+    });
+  }
+  return keeps;
 }
 
 }  // namespace
@@ -152,6 +163,24 @@ NodeId GraphBuilder::view(NodeId source, Shape shape, Index index,
                  .limits = std::move(limits)});
 }
 
+NodeId GraphBuilder::pad(NodeId source, Shape shape, Index index, Scalar outside) {
+  const Node& from = graph_[source];
+  expect(index.size() == from.shape.size(), "a padded view's index has the wrong rank");
+  expect(outside.dtype() == from.dtype, "mixed dtypes");
+  if (element_count(from.shape) == 0) return fill(outside, std::move(shape));
+  const auto is_inside = [](const Expr& position, const Expr& size) {
+    return provably_at_most(0, position) && provably_at_most(position + 1, size);
+  };
+  if (std::ranges::equal(index, from.shape, is_inside))
+    return view(source, std::move(shape), std::move(index));
+  return intern({.kind = NodeKind::Pad,
+                 .dtype = from.dtype,
+                 .shape = std::move(shape),
+                 .operands = {source},
+                 .index = std::move(index),
+                 .value = outside});
+}
+
 NodeId GraphBuilder::concat(std::vector<NodeId> pieces, int axis) {
   expect(!pieces.empty(), "a concatenation of nothing");
   const NodeId first = pieces[0];
@@ -187,7 +216,7 @@ NodeId GraphBuilder::concat(std::vector<NodeId> pieces, int axis) {
   return whole;
 }
 
-NodeId GraphBuilder::reduce(Op op, NodeId source, std::vector<int> axes) {
+NodeId GraphBuilder::reduce(Op op, NodeId source, std::vector<int> axes, bool is_window) {
   const DType dtype = graph_[source].dtype;
   expect_combiner(op, dtype);
   Shape shape = graph_[source].shape;
@@ -201,7 +230,8 @@ NodeId GraphBuilder::reduce(Op op, NodeId source, std::vector<int> axes) {
                  .shape = std::move(shape),
                  .operands = {source},
                  .op = op,
-                 .axes = std::move(axes)});
+                 .axes = std::move(axes),
+                 .is_window = is_window});
 }
 
 NodeId GraphBuilder::scan(Op op, NodeId source, int axis) {
@@ -214,6 +244,20 @@ NodeId GraphBuilder::scan(Op op, NodeId source, int axis) {
                  .operands = {source},
                  .op = op,
                  .axes = {axis}});
+}
+
+NodeId GraphBuilder::sort(NodeId source, bool descending, const Expr& count) {
+  const Node& from = graph_[source];
+  expect(is_a(from.dtype, kNumber), "sorting a type without comparisons");
+  Shape shape = from.shape;
+  shape.back() = count;
+  if (count == 0 || from.shape.back().range().max <= 1)
+    return fill(Scalar::from_integer(DType::Int32, 0), std::move(shape));
+  return intern({.kind = NodeKind::Sort,
+                 .dtype = DType::Int32,
+                 .shape = std::move(shape),
+                 .operands = {source},
+                 .op = descending ? Op::Maximum : Op::Minimum});
 }
 
 NodeId GraphBuilder::scatter(Op op, NodeId base, NodeId source, Index index,
@@ -242,7 +286,7 @@ NodeId GraphBuilder::scatter(Op op, NodeId base, NodeId source, Index index,
                  .limits = std::move(limits)});
 }
 
-NodeId GraphBuilder::matmul(NodeId left, NodeId right, Scalar precision) {
+NodeId GraphBuilder::matmul(NodeId left, NodeId right, Scalar precision, bool is_window) {
   const Node& a = graph_[left];
   const Node& b = graph_[right];
   const DType dtype = accumulator_type(a.dtype);
@@ -257,7 +301,8 @@ NodeId GraphBuilder::matmul(NodeId left, NodeId right, Scalar precision) {
                  .shape = std::move(shape),
                  .operands = {left, right},
                  .op = Op::Add,
-                 .value = precision});
+                 .value = precision,
+                 .is_window = is_window});
 }
 
 NodeId GraphBuilder::attention(std::vector<NodeId> operands, bool causal) {
@@ -276,8 +321,40 @@ NodeId GraphBuilder::attention(std::vector<NodeId> operands, bool causal) {
                  .value = Scalar::from_integer(DType::Bool, causal ? 1 : 0)});
 }
 
+NodeId GraphBuilder::keep(NodeId source, std::vector<int> order) {
+  const Node& node = graph_[source];
+  if (node.kind == NodeKind::Fill) return source;
+  const bool is_its_own_kernel = node.kind != NodeKind::Map && node.kind != NodeKind::Concat;
+  if (is_its_own_kernel || (node.is_kept && node.order != order)) {
+    const NodeId copy = intern(
+        {.kind = NodeKind::Map, .dtype = node.dtype, .shape = node.shape, .operands = {source}});
+    return keep(copy, std::move(order));
+  }
+  graph_.nodes[source].is_kept = true;
+  graph_.nodes[source].order = std::move(order);
+  return source;
+}
+
+void GraphBuilder::prefer_order(NodeId id, std::vector<int> order) {
+  Node& node = graph_.nodes[id];
+  if (node.order.empty() && !node.operands.empty()) node.order = std::move(order);
+}
+
+std::vector<int> GraphBuilder::inherited_order(const Node& node) const {
+  if (node.kind == NodeKind::View || node.kind == NodeKind::Pad) {
+    const std::vector<int>& order = graph_[node.operands[0]].order;
+    return !order.empty() && keeps_its_axes(node) ? order : std::vector<int>();
+  }
+  if (node.kind != NodeKind::Map && node.kind != NodeKind::Concat) return {};
+  for (const NodeId operand : node.operands) {
+    if (!graph_[operand].order.empty()) return graph_[operand].order;
+  }
+  return {};
+}
+
 NodeId GraphBuilder::append(Node node) {
   node.origin = origin_;
+  node.order = inherited_order(node);
   graph_.nodes.push_back(std::move(node));
   return static_cast<NodeId>(graph_.nodes.size()) - 1;
 }

@@ -23,6 +23,7 @@ enum class Skeleton : std::uint8_t {
   Row,        // Reduces the lane axes.
   Column,     // Reduces the line axes.
   Repack,     // Lays a matrix out as packing.h says. Its first store has the codes.
+  Sort,       // Sorts along the lane axis. Its one store has the keys, and gets their positions.
 };
 
 // More would overflow CUDA's 4 KB of parameters.
@@ -76,11 +77,24 @@ struct Contraction {
     ValueId total = kNoValue;
   };
 
+  // The right factors move along the axes before N only through `index`, an int64 below `count`.
+  struct Experts {
+    ValueId index = kNoValue;
+    Expr count;
+  };
+
   bool is_packed() const;  // Whether every right factor is.
 
   Factor left;
   std::vector<Right> rights;
   DType narrowest = DType::Float32;  // See narrowest_factor_type().
+  std::optional<Experts> experts;
+  bool is_convolution = false;  // The left factor's rows are windows, which may overlap.
+};
+
+struct Sorting {
+  bool descending = false;
+  Expr count;  // Of the positions that are wanted.
 };
 
 // What makes a kernel attention. Its last two axes are the keys and their features.
@@ -102,6 +116,7 @@ struct Kernel {
   std::vector<Check> checks;         // Check k reports fault k.
   std::vector<ValueId> staged;       // Transpose: the loads that go through the tile.
   std::vector<std::int64_t> groups;  // Repack: the elements of K that share each store's value.
+  std::optional<Sorting> sorting;
   // Either of these is a Row or Column kernel that has schedules of its own.
   std::optional<Contraction> product;
   std::optional<Attention> attention;

@@ -34,6 +34,8 @@ constexpr std::int64_t stream_pitch(std::int64_t columns, std::int64_t depth) {
 struct Packing {
   ValueId words = kNoValue;  // A load from the buffer of codes.
   int bits = 0;
+  std::int64_t pitch = 0;  // See stream_pitch().
+  Expr first_panel;        // Experts are packed as one matrix, each one's columns after the last's.
 
   ValueId code = kNoValue;   // An argument, which is a uint8 or a float8,
   ValueId level = kNoValue;  // and what it stands for.

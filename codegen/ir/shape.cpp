@@ -21,6 +21,14 @@ Strides contiguous_strides(const Shape& shape) {
   return strides;
 }
 
+Strides dense_strides(const Shape& shape, std::span<const int> order) {
+  if (order.empty()) return contiguous_strides(shape);
+  const Strides in_order = contiguous_strides(sizes_along(shape, order));
+  Strides strides(shape.size());
+  for (std::size_t i = 0; i < order.size(); ++i) strides[order[i]] = in_order[i];
+  return strides;
+}
+
 Expr storage_size(const Shape& shape, const Strides& strides) {
   if (element_count(shape) == 0) return 0;
   Expr size = 1;

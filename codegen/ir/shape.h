@@ -15,6 +15,8 @@ using Index = std::vector<Expr>;    // A position along each axis.
 Expr element_count(std::span<const Expr> shape);
 Shape sizes_along(const Shape& shape, std::span<const int> axes);
 Strides contiguous_strides(const Shape& shape);
+// With the axes in this order, outermost first. With none, they are contiguous.
+Strides dense_strides(const Shape& shape, std::span<const int> order);
 // The elements from a strided tensor's first to its last, if it has any.
 Expr storage_size(const Shape& shape, const Strides& strides);
 

@@ -124,14 +124,21 @@ ValueId ValueDag::argument(DType dtype, std::optional<Range> integers) {
   return add({.kind = ValueKind::Argument, .dtype = dtype, .buffer = size(), .integers = integers});
 }
 
-ValueId ValueDag::remake(ValueId id, const std::function<ValueId(ValueId)>& replacement) {
-  Value value = values_[id];
-  if (value.operands.empty()) return id;
-  const Expr position = value.index.substitute([&](const Atom& variable) -> std::optional<Expr> {
+Expr ValueDag::remake(const Expr& index, const std::function<ValueId(ValueId)>& replacement,
+                      std::span<const Expr> axes) const {
+  return index.substitute([&](const Atom& variable) -> std::optional<Expr> {
+    if (variable.kind == AtomKind::Axis && !axes.empty()) return axes[variable.id];
     if (variable.kind != AtomKind::Indirect) return std::nullopt;
     const ValueId read = replacement(variable.id);
     return as_index(*this, read).value_or(Expr::indirect(read, variable.left));
   });
+}
+
+ValueId ValueDag::remake(ValueId id, const std::function<ValueId(ValueId)>& replacement,
+                         std::span<const Expr> axes) {
+  Value value = values_[id];
+  if (value.operands.empty() && (axes.empty() || !value.index.uses(AtomKind::Axis))) return id;
+  const Expr position = remake(value.index, replacement, axes);
   if (value.kind == ValueKind::Position) return convert(Op::Cast, index(position), value.dtype);
   if (value.kind == ValueKind::Test) return test(position);
   if (value.kind == ValueKind::Load) {

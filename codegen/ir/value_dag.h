@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -58,8 +59,13 @@ class ValueDag {
   ValueId convert(Op cast_or_bitcast, ValueId source, DType dtype);
   ValueId combine(ValueKind reduce_or_scan, Op op, ValueId source);
   ValueId argument(DType dtype, std::optional<Range> integers = {});  // A new one each time.
-  // The value `id`, with `replacement(operand)` in place of each of its operands.
-  ValueId remake(ValueId id, const std::function<ValueId(ValueId)>& replacement);
+  // The value `id`, with `replacement(operand)` in place of each of its operands and, if there
+  // are any, these positions in place of the kernel's axes.
+  ValueId remake(ValueId id, const std::function<ValueId(ValueId)>& replacement,
+                 std::span<const Expr> axes = {});
+  // The same, for an index.
+  Expr remake(const Expr& index, const std::function<ValueId(ValueId)>& replacement,
+              std::span<const Expr> axes = {}) const;
   // The conjunction of two masks, where kNoValue is always true.
   ValueId both(ValueId a, ValueId b);
 

@@ -33,9 +33,11 @@ Estimate compute(const Task& task) {
     case NodeKind::Iota:      return compute_iota(task);
     case NodeKind::Map:       return compute_map(task);
     case NodeKind::View:      return compute_view(task);
+    case NodeKind::Pad:       return compute_pad(task);
     case NodeKind::Concat:    return compute_concat(task);
     case NodeKind::Reduce:    return compute_reduce(task);
     case NodeKind::Scan:      return compute_scan(task);
+    case NodeKind::Sort:      return compute_sort(task);
     case NodeKind::Scatter:   return compute_scatter(task);
     case NodeKind::Matmul:    return compute_matmul(task);
     case NodeKind::Attention: return compute_attention(task);

@@ -7,6 +7,17 @@
 namespace ks::reference {
 namespace {
 
+// An index that is more doubtful than this may read anything, which keeps a gather's time linear.
+constexpr std::int64_t kMostCandidates = 256;
+
+Interval hull_of(const Estimate& tensor) {
+  const Ranking ranking(tensor.value.dtype);
+  Interval hull;
+  for (std::int64_t i = 0; i < tensor.value.size(); ++i)
+    hull.include(ranking.get(tensor, i).interval);
+  return hull;
+}
+
 bool is_reshape(const Places::Strided& view, const Sizes& shape, const HostTensor& source) {
   const Sizes contiguous = row_major_strides(shape);
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -51,15 +62,32 @@ Estimate compute_view(const Task& task) {
 
   const Ranking ranking(task.node.dtype);
   Estimate result = task.zeros();
+  std::optional<Interval> anywhere;
   places.for_each([&](std::int64_t position, std::int64_t place) {
     Element element = ranking.get(source, place);
-    if (!places.is_certain(position)) {
+    if (places.candidate_count(position) > kMostCandidates) {
+      if (!anywhere) anywhere = hull_of(source);
+      element.interval.include(*anywhere);
+    } else if (!places.is_certain(position)) {
       for (const std::int64_t other : places.candidates(position)) {
         element.interval.include(ranking.get(source, other).interval);
       }
     }
     ranking.set(result, position, element);
   });
+  return result;
+}
+
+Estimate compute_pad(const Task& task) {
+  const Estimate& source = task.operand(0);
+  const Ranking ranking(task.node.dtype);
+  const Element outside{task.node.value.bits(), ranking.point(task.node.value.bits())};
+  Estimate result = task.zeros();
+  Places(task, task.shape, source.value.shape)
+      .for_each([&](std::int64_t position, std::int64_t place) {
+        ranking.set(result, position,
+                    place == Places::kOutside ? outside : ranking.get(source, place));
+      });
   return result;
 }
 

@@ -160,6 +160,8 @@ void Needs::pass_back() {
       through_scatter(node, field);
     } else if (node.kind == NodeKind::View) {
       through_view(node, field);
+    } else if (node.kind == NodeKind::Pad) {
+      add(node.operands[0], Field{overall(field)});
     } else if (node.kind == NodeKind::Reduce || node.kind == NodeKind::Scan) {
       through_reduction(node, field);
     }

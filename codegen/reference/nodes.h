@@ -39,9 +39,11 @@ struct Task {
 Estimate compute_iota(const Task& task);
 Estimate compute_map(const Task& task);
 Estimate compute_view(const Task& task);
+Estimate compute_pad(const Task& task);
 Estimate compute_concat(const Task& task);
 Estimate compute_reduce(const Task& task);
 Estimate compute_scan(const Task& task);
+Estimate compute_sort(const Task& task);
 Estimate compute_scatter(const Task& task);
 Estimate compute_matmul(const Task& task);
 Estimate compute_attention(const Task& task);

@@ -51,12 +51,14 @@ struct Chunk {
   }
 
   // Without a target, as for an iota, the index is the value itself.
-  Sizes places(const Index& index, const Sizes& target) const {
+  Sizes places(const Node& node, const Sizes& target) const {
+    const Index& index = node.index;
     if (index.size() > target.size()) return evaluate(index[0]);
     Sizes result(size);
     for (std::size_t axis = 0; axis < target.size(); ++axis) {
       update(result, evaluate(index[axis]), [&](std::int64_t place, std::int64_t position) {
-        if (position < 0 || position >= target[axis]) {
+        if (place == Places::kOutside || position < 0 || position >= target[axis]) {
+          if (node.kind == NodeKind::Pad) return Places::kOutside;
           throw std::logic_error("an index leaves its tensor: " + index[axis].to_string());
         }
         return place * target[axis] + position;
@@ -128,7 +130,7 @@ Sizes Places::next_chunk(Odometer& odometer, std::int64_t begin, std::int64_t en
       chunk.indirects[k][i] = index_value(index_operands_[k]->value, begin + i);
     }
   }
-  return chunk.places(task_.node.index, target_);
+  return chunk.places(task_.node, target_);
 }
 
 bool Places::is_certain(std::int64_t position) const {
@@ -137,15 +139,30 @@ bool Places::is_certain(std::int64_t position) const {
   });
 }
 
+// The rank of a signed integer is its value. Those out of range would be faults, not results.
+Range Places::values_of(std::size_t index_operand, std::int64_t position) const {
+  const Estimate& indices = *index_operands_[index_operand];
+  const Interval interval = Ranking(indices.value.dtype).get(indices, position).interval;
+  return {std::max<Rank>(interval.low, 0), std::min(interval.high, limits_[index_operand] - 1)};
+}
+
+std::int64_t Places::candidate_count(std::int64_t position) const {
+  std::int64_t count = 1;
+  for (std::size_t k = 0; k < limits_.size(); ++k) {
+    if (index_operands_[k]->is_exact()) continue;
+    const Range values = values_of(k, position);
+    count *= values.max - values.min + 1;
+  }
+  return count;
+}
+
 Sizes Places::candidates(std::int64_t position) const {
-  // The rank of a signed integer is its value. Those out of range would be faults, not results.
   Sizes firsts;
   Sizes counts;
   for (std::size_t k = 0; k < limits_.size(); ++k) {
-    const Estimate& indices = *index_operands_[k];
-    const Interval interval = Ranking(indices.value.dtype).get(indices, position).interval;
-    firsts.push_back(std::max<Rank>(interval.low, 0));
-    counts.push_back(std::min(interval.high, limits_[k] - 1) - firsts[k] + 1);
+    const Range values = values_of(k, position);
+    firsts.push_back(values.min);
+    counts.push_back(values.max - values.min + 1);
   }
 
   Chunk chunk{static_cast<std::size_t>(product(counts)), task_.dims};
@@ -160,7 +177,7 @@ Sizes Places::candidates(std::int64_t position) const {
       chunk.indirects[k].push_back(firsts[k] + odometer.index()[k]);
     }
   }
-  return chunk.places(task_.node.index, target_);
+  return chunk.places(task_.node, target_);
 }
 
 }  // namespace ks::reference

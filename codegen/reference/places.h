@@ -41,6 +41,8 @@ class Odometer {
 // `target`. The task must outlive it.
 class Places {
  public:
+  static constexpr std::int64_t kOutside = -1;  // Only for a Pad node.
+
   // Throws a Fault if an index operand is out of range.
   Places(const Task& task, Sizes domain, Sizes target);
 
@@ -63,9 +65,11 @@ class Places {
 
   // An index operand that is not exact may lead to several places.
   bool is_certain(std::int64_t position) const;
+  std::int64_t candidate_count(std::int64_t position) const;
   Sizes candidates(std::int64_t position) const;
 
  private:
+  Range values_of(std::size_t index_operand, std::int64_t position) const;
   Sizes next_chunk(Odometer& odometer, std::int64_t begin, std::int64_t end) const;
 
   const Task& task_;

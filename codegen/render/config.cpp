@@ -6,10 +6,10 @@ namespace ks {
 namespace {
 
 // In the order of ScheduleId, from 1.
-constexpr std::array<std::string_view, 13> kScheduleNames = {
-    "reduction",    "gemm",      "gemv",      "column_gemv", "quantized_gemv",
-    "integer_gemv", "attention", "decoding",  "packed",      "byte_gemm",
-    "decode_first", "mma_gemv",  "wgmma_gemm"};
+constexpr std::array<std::string_view, 14> kScheduleNames = {
+    "reduction",    "gemm",      "gemv",       "column_gemv", "quantized_gemv",
+    "integer_gemv", "attention", "decoding",   "packed",      "byte_gemm",
+    "decode_first", "mma_gemv",  "wgmma_gemm", "convolution"};
 
 }  // namespace
 

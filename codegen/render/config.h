@@ -43,6 +43,7 @@ enum class ScheduleId : std::uint8_t {
   DecodeFirst,
   MmaGemv,
   WgmmaGemm,
+  Convolution,
 };
 
 // A parameter's value as people read and write it: a number, or a schedule's name.

@@ -26,7 +26,21 @@ std::vector<Expr> strides_in(const Expr& index) {
   return strides;
 }
 
+bool has_a_local_dim(const Expr& size) {
+  bool found = false;
+  size.for_each_variable([&](const Atom& dim) { found |= dim.id >= kFirstLocalDim; });
+  return found;
+}
+
 }  // namespace
+
+bool Guards::at_most(const Expr& size, std::int64_t limit) {
+  // Sizes grow with a kernel's local dims.
+  const Expr largest = !has_a_local_dim(size) ? size : size.substitute([](const Atom& dim) {
+    return dim.id >= kFirstLocalDim ? std::optional<Expr>(dim.range.max) : std::nullopt;
+  });
+  return take_on(max(largest - limit, 0));
+}
 
 std::int64_t Guards::multiple_of(const Expr& index, std::int64_t wanted) {
   const std::vector<Expr> strides = strides_in(index);
@@ -45,7 +59,7 @@ bool Guards::take_on(const Expr& zero) {
 }
 
 bool Guards::can_require(const Expr& zero) const {
-  return zero == 0 || (allowed_ && zero.evaluate(sizes_) == 0);
+  return zero == 0 || (allowed_ && !has_a_local_dim(zero) && zero.evaluate(sizes_) == 0);
 }
 
 void Guards::require(const Expr& zero) {

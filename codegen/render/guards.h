@@ -18,7 +18,7 @@ class Guards {
   // Whether `divisor` is sure to divide `size`.
   bool divides(std::int64_t divisor, const Expr& size) { return take_on(mod(size, divisor)); }
   // Whether `size` is sure to be at most `limit`.
-  bool at_most(const Expr& size, std::int64_t limit) { return take_on(max(size - limit, 0)); }
+  bool at_most(const Expr& size, std::int64_t limit);
 
   const std::vector<Expr>& must_be_zero() const { return conditions_; }
 

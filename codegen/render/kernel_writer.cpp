@@ -85,10 +85,14 @@ std::string KernelWriter::define_config(const Schedule& part) {
   return name;
 }
 
+void KernelWriter::include(std::string_view header) {
+  const std::string_view target = problem().target.is_cuda() ? "cuda" : "cpu";
+  includes_.line(fmt::format("#include \"{}/schedule/{}\"", target, header));
+}
+
 void KernelWriter::write_config(const Schedule& schedule, std::string_view name) {
   const bool cuda = problem().target.is_cuda();
-  includes_.line(
-      fmt::format("#include \"{}/schedule/{}\"", cuda ? "cuda" : "cpu", schedule.header));
+  include(schedule.header);
   Code members;
   const auto define = [&](std::string_view member, std::int64_t value) {
     members.line(fmt::format("static constexpr int {} = {};", member, value));
@@ -158,7 +162,10 @@ std::string KernelWriter::print(const Expr& index, const Speller& variable) {
 }
 
 std::string KernelWriter::print_atom(const Atom& atom, const Speller& variable) {
-  if (atom.kind == AtomKind::Dim) return dim_names_[atom.id];
+  if (atom.kind == AtomKind::Dim) {
+    return atom.id < kFirstLocalDim ? dim_names_[atom.id]
+                                    : fmt::format("local{}", atom.id - kFirstLocalDim);
+  }
   if (atom.is_variable()) return variable(atom);
   const std::string left = print(atom.left, variable);
   std::string right = print(atom.right, variable);

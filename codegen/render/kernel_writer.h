@@ -61,6 +61,7 @@ class KernelWriter {
   bool is_at_a_part() const { return problem_ != whole_; }
   std::string define_config(const Schedule& part);  // Returns its name.
 
+  void include(std::string_view header);  // From the target's schedule folder.
   std::string new_name();
   void overlap_earlier_launch() { overlaps_ = true; }
   void use_math() { uses_math_ = true; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,7 @@
 
 namespace ks {
 
+class ScheduledProblem;
 struct SkeletonRules;
 
 // objection_to(), for thousands of configs of one problem, which must outlive it.
@@ -18,6 +20,7 @@ class Legality {
   std::string objection_to(const Config& config) const;
 
  private:
+  std::shared_ptr<const ScheduledProblem> scheduled_;
   const Problem& problem_;
   std::vector<const SkeletonRules*> schedules_;
   std::vector<SearchSpace> spaces_;

@@ -9,6 +9,7 @@
 #include "codegen/ir/cone.h"
 #include "codegen/ir/factors.h"
 #include "codegen/skeletons/products/attention.h"
+#include "codegen/skeletons/products/experts.h"
 #include "codegen/skeletons/products/quantized.h"
 
 namespace ks {
@@ -123,6 +124,13 @@ std::string shape_text(const Problem& problem) {
                       fmt::format("{} queries, {} keys, {} features", size(shape.rows()),
                                   size(shape.keys()), shape.size(shape.feature_axis)));
   }
+  if (const auto& experts = problem.kernel.product->experts) {
+    const std::vector<std::int64_t> columns(problem.kernel.product->rights.size(),
+                                            size(problem.kernel.shape.end()[-2]));
+    return fmt::format("M={} among {} experts of N={} K={}",
+                       size(rows_of_all_experts(problem.kernel)), size(experts->count),
+                       fmt::join(columns, "+"), size(problem.kernel.shape.back()));
+  }
   std::vector<std::int64_t> columns;
   for (const Kernel* member : problem.kernel.members()) {
     const ProductShape shape({*member, problem.target, problem.sizes});
@@ -137,9 +145,10 @@ std::vector<std::string> remarks_on(const Graph& graph, const Pipeline& pipeline
                                     const RenderedKernel& rendered, const Problem& problem) {
   std::vector<std::string> remarks;
   for (const Kernel* member : problem.kernel.members()) {
-    if (!member->product || member->product->is_packed()) continue;
-    remark_on_matrix(graph, pipeline, step, rendered, {*member, problem.target, problem.sizes},
-                     remarks);
+    if (!member->product || member->product->is_packed() || member->product->is_convolution)
+      continue;
+    const Problem own{*member, problem.target, problem.sizes};
+    remark_on_matrix(graph, pipeline, step, rendered, *ScheduledProblem(own), remarks);
   }
   for (const auto& [number, gather] : rendered.gathers) {
     const Binding& binding = step.bindings[number];

@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "codegen/render/legality.h"
+#include "codegen/skeletons/products/experts.h"
 #include "codegen/skeletons/products/parts.h"
 #include "codegen/skeletons/products/schedules.h"
 #include "codegen/user/user_kernel.h"
@@ -23,6 +24,7 @@ std::vector<const SkeletonRules*> schedules_for(const Problem& problem, Variant 
   if (kernel.user) return {&kUserRules};
   if (kernel.product || kernel.attention) return product_schedules(problem, variant, most);
   if (kernel.skeleton == Skeleton::Repack) return {&kRepackRules};
+  if (kernel.skeleton == Skeleton::Sort) return {&kSortRules};
   if (kernel.skeleton == Skeleton::Map) return {&kMapRules};
   return {kernel.skeleton == Skeleton::Transpose ? &kTransposeRules : &kReductionRules};
 }
@@ -126,14 +128,17 @@ std::int64_t bytes_of_buffers(const Problem& problem) {
   return total;
 }
 
-RenderedKernel render_variant(const Problem& problem, const SkeletonRules& rules,
+RenderedKernel render_variant(const ScheduledProblem& scheduled, const SkeletonRules& rules,
                               const Config& config, Variant variant) {
+  const Problem& problem = scheduled.whole();
   KernelWriter writer(problem, variant);
   if (config.contains(kOverlap)) writer.overlap_earlier_launch();
   Code body;
   const auto choose = [&](const Problem& part) { return choose_for_part(part, config, variant); };
-  Schedule schedule = is_one_part(problem.kernel) ? rules.write(writer, config, body)
-                                                  : write_parts(writer, choose, body);
+  Schedule schedule = scheduled.write(writer, body, [&](Code& code) {
+    return is_one_part(writer.kernel()) ? rules.write(writer, config, code)
+                                        : write_parts(writer, choose, code);
+  });
   RenderedKernel rendered = writer.finish(std::move(schedule), body);
   rendered.schedule = rules.id ? value_text(kSchedule, static_cast<int>(*rules.id))
                                : std::string(skeleton_name(problem.kernel));
@@ -147,6 +152,7 @@ std::string_view skeleton_name(const Kernel& kernel) {
   if (kernel.product) return "product";
   if (kernel.attention) return "attention";
   if (kernel.skeleton == Skeleton::Repack) return "repack";
+  if (kernel.skeleton == Skeleton::Sort) return "sort";
   if (kernel.skeleton == Skeleton::Map) return "map";
   if (kernel.skeleton == Skeleton::Transpose) return "transpose";
   if (kernel.has(ValueKind::Scan)) return "scan";
@@ -188,32 +194,38 @@ std::vector<SearchSpace> search_spaces(const Problem& problem) {
 }
 
 SearchSpace search_space(const Problem& problem) {
-  return space_of(problem, default_rules(problem));
+  const ScheduledProblem scheduled(problem);
+  return space_of(*scheduled, default_rules(*scheduled));
 }
 
 Config default_config(const Problem& problem) {
-  return default_of(problem, default_rules(problem), Variant::Guarded);
+  const ScheduledProblem scheduled(problem);
+  return default_of(*scheduled, default_rules(*scheduled), Variant::Guarded);
 }
 
 std::vector<Config> default_configs(const Problem& problem) {
+  const ScheduledProblem scheduled(problem);
   std::vector<Config> configs;
-  for (const SkeletonRules* rules : schedules_for(problem, Variant::Guarded, kAll))
-    configs.push_back(default_of(problem, *rules, Variant::Guarded));
+  for (const SkeletonRules* rules : schedules_for(*scheduled, Variant::Guarded, kAll))
+    configs.push_back(default_of(*scheduled, *rules, Variant::Guarded));
   return configs;
 }
 
 bool can_overlap(const Problem& problem) { return problem.target.sm >= 90 && !problem.kernel.user; }
 
 Config hunch_config(const Problem& problem) {
-  const auto hunch = default_rules(problem).hunch;
-  Config config = hunch != nullptr ? hunch(problem) : Config();
+  const ScheduledProblem scheduled(problem);
+  const auto hunch = default_rules(*scheduled).hunch;
+  Config config = hunch != nullptr ? hunch(*scheduled) : Config();
   config.merge(default_config(problem));
   return config;
 }
 
 Legality::Legality(const Problem& problem)
-    : problem_(problem), schedules_(schedules_for(problem, Variant::Guarded, kAll)) {
-  for (const SkeletonRules* rules : schedules_) spaces_.push_back(space_of(problem, *rules));
+    : scheduled_(std::make_shared<ScheduledProblem>(problem)),
+      problem_(**scheduled_),
+      schedules_(schedules_for(problem_, Variant::Guarded, kAll)) {
+  for (const SkeletonRules* rules : schedules_) spaces_.push_back(space_of(problem_, *rules));
 }
 
 std::string Legality::objection_to(const Config& config) const {
@@ -225,7 +237,8 @@ std::string Legality::objection_to(const Config& config) const {
 }
 
 std::string objection_to(const Problem& problem, const Config& config) {
-  return objection_by(problem, match(problem, config), config);
+  const ScheduledProblem scheduled(problem);
+  return objection_by(*scheduled, match(*scheduled, config), config);
 }
 
 std::string objection_to_rendering(const Problem& problem, const Config& config) {
@@ -234,21 +247,23 @@ std::string objection_to_rendering(const Problem& problem, const Config& config)
 }
 
 RenderedKernel render(const Problem& problem, const Config& config) {
-  const Match found = match(problem, config);
+  const ScheduledProblem scheduled(problem);
+  const Match found = match(*scheduled, config);
   const std::string objection = problem.kernel.user ? objection_to_values(found.space, config)
-                                                    : objection_by(problem, found, config);
+                                                    : objection_by(*scheduled, found, config);
   if (found.rules == nullptr || !objection.empty()) {
     throw std::invalid_argument(
         fmt::format("config '{}' is not legal: {}", to_string(config), objection));
   }
   if (problem.kernel.user) return render_user(problem, config);
-  return render_variant(problem, *found.rules, config, Variant::Guarded);
+  return render_variant(scheduled, *found.rules, config, Variant::Guarded);
 }
 
 RenderedKernel render_general(const Problem& problem) {
   if (problem.kernel.user) return render_user_general(problem);
-  const SkeletonRules& rules = default_rules(problem, Variant::General);
-  return render_variant(problem, rules, default_of(problem, rules, Variant::General),
+  const ScheduledProblem scheduled(problem);
+  const SkeletonRules& rules = default_rules(*scheduled, Variant::General);
+  return render_variant(scheduled, rules, default_of(*scheduled, rules, Variant::General),
                         Variant::General);
 }
 

@@ -35,7 +35,7 @@ Schedule write_repack(KernelWriter& writer, const Config&, Code& body) {
   ProductWriter functors(writer, kernel.values, body);
   functors.packets_in_phases("codes", codes.value, along_depth(kChunkDepth), checks, kPacket,
                              phases * kChunkDepth <= kLongestRepackedPeriod ? phases : 1, 0);
-  const std::int64_t columns = kernel.shape[kernel.line_axes[0]].constant();
+  const std::int64_t columns = element_count(kernel.extents(kernel.line_axes)).constant();
   const std::int64_t depth = kernel.shape.back().constant();
   const std::int64_t panels = (columns - 1) / kPanelColumns + 1;
   const std::int64_t chunks = panels * kPanelColumns * (depth / kChunkDepth);

@@ -28,6 +28,7 @@ struct SkeletonRules {
 extern const SkeletonRules kMapRules;
 extern const SkeletonRules kTransposeRules;
 extern const SkeletonRules kRepackRules;
+extern const SkeletonRules kSortRules;
 extern const SkeletonRules kReductionRules;  // Row and column, with or without a scan.
 
 }  // namespace ks

@@ -12,8 +12,9 @@
 
 namespace ks::test {
 
-inline const std::array<std::string, 7> kFamilies = {
-    "pointwise", "reductions", "views", "indexing", "mutation", "bit_fields", "products"};
+inline const std::array<std::string, 9> kFamilies = {"pointwise", "reductions", "views",
+                                                     "indexing",  "mutation",   "bit_fields",
+                                                     "products",  "selection",  "windows"};
 
 struct Expected {
   HostTensor value;

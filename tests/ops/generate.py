@@ -9,7 +9,17 @@ from pathlib import Path
 import torch
 from cases.program import RECIPES, Program, dtype_name
 
-FAMILIES = ["pointwise", "reductions", "views", "indexing", "mutation", "bit_fields", "products"]
+FAMILIES = [
+    "pointwise",
+    "reductions",
+    "views",
+    "indexing",
+    "mutation",
+    "bit_fields",
+    "products",
+    "selection",
+    "windows",
+]
 SMALL_CASE = 12
 
 

@@ -64,7 +64,7 @@ class Cutter {
     }
 
     for (Expr& position : node.index) position = within(position, node, stretch);
-    const bool is_view = node.kind == NodeKind::View;
+    const bool is_view = node.kind == NodeKind::View || node.kind == NodeKind::Pad;
     if (is_view) narrow_source(node);
     for (std::size_t k = is_view ? 1 : 0; k < node.operands.size(); ++k) {
       const std::optional<int> axis = operand_axis(node, k, stretch.axis);
@@ -91,10 +91,13 @@ class Cutter {
       case NodeKind::Iota:
       case NodeKind::Map:
       case NodeKind::View:
+      case NodeKind::Pad:
       case NodeKind::Matmul:
         return true;
       case NodeKind::Attention:  // A causal one counts its queries from the first.
         return axis < std::ssize(node.shape) - (node.value.bits() != 0 ? 2 : 1);
+      case NodeKind::Sort:
+        return axis < std::ssize(node.shape) - 1;
       case NodeKind::Concat:
       case NodeKind::Reduce:
       case NodeKind::Scan:

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "codegen/descriptor/ops/families.h"
+#include "codegen/descriptor/ops/selection.h"
 #include "codegen/descriptor/promotion.h"
 #include "codegen/ir/factors.h"
 
@@ -37,13 +38,18 @@ Value unrounded(Value x, DType half) {
   return node.op == Op::Cast ? source : x.with_node(builder.map(node.op, std::move(operands)));
 }
 
-// As contract(), but bytes may differ in their signs.
-Value sum_products(Value left, Value right) {
+}  // namespace
+
+Value sum_products(Value left, Value right, bool is_window) {
   Lowering& lowering = left.lowering();
   const DType dtype = left.dtype();
   const Shape a = left.shape();
   const Shape b = right.shape();
   lowering.require_equal(a.back(), b.back(), "the factors' inner sizes must match");
+  // Experts are looked for on the right.
+  if (!is_window && b.end()[-2] == 1 && a.end()[-2] != 1 &&
+      is_chosen_matrix(lowering.graph(), left.node()))
+    return transposed(sum_products(right, left));
   const Shape batches = batches_of({left, right});
   const Expr& depth = a.back().is_constant() ? a.back() : b.back();
 
@@ -59,10 +65,13 @@ Value sum_products(Value left, Value right) {
   }
   const NodeId first = in_batches(left, batches, a.end()[-2], depth).node();
   const NodeId second = in_batches(right, batches, b.end()[-2], depth).node();
-  const Value total = left.with_node(lowering.builder().matmul(first, second, precision));
+  const Value total =
+      left.with_node(lowering.builder().matmul(first, second, precision, is_window));
   lowering.require_valid(total.shape());
   return total;
 }
+
+namespace {
 
 Value with_rank(const Call& call, std::string_view name, int rank) {
   const Value x = call.read(name);
@@ -147,6 +156,29 @@ Results int_mm(const Call& call) {
   return sum_products(left, transposed(right));
 }
 
+// Each row chooses its matrix, as it would by an index. The rows after the last group give 0.
+Results grouped_mm(const Call& call) {
+  const Value stack = with_rank(call, "mat2", 3);
+  if (!call.has("offs")) return product<3, 3>(call);
+  const Value x = with_rank(call, "input", 2);
+  const Value ends = with_rank(call, "offs", 1);
+  if (ends.dtype() != DType::Int32) call["offs"].fail_type("an int32 tensor");
+  Lowering& lowering = call.lowering();
+  lowering.require_equal(ends.size(0), stack.size(0), "each matrix needs one offset");
+  lowering.require_at_most(1, stack.size(0), "there must be a matrix");
+
+  const Shape pairs{x.size(0), ends.size(0)};
+  const Value is_past = iota(lowering, pairs, axes_of(pairs)[0], DType::Int32) >= ends;
+  const Value group = reduce(Op::Add, is_past.to(DType::Int32), {1});
+  const Value last = Value::number(lowering, stack.size(0) - 1);
+  Selection matrices{{x.size(0), stack.size(2), stack.size(1)}};
+  const Index at = axes_of(matrices.shape);
+  const Value choice = view(minimum(group, last), matrices.shape, {at[0], 0});
+  matrices.index = {matrices.add_operand(choice, stack.size(0)), at[2], at[1]};
+  const Value total = without_axis(contract(with_axis(x, 1), matrices.gather(stack)), 1);
+  return where(group <= last, total, 0).to(x.dtype());
+}
+
 }  // namespace
 
 Value contract(Value left, Value right) {
@@ -212,6 +244,7 @@ void add_products(OpTable& table) {
   table.add("mv(input, vec)", product<2, 1>);
   table.add("dot(input, tensor)", product<1, 1>);
   table.add("_int_mm(input, mat2)", int_mm);
+  table.add("_grouped_mm|grouped_mm(input, mat2, offs=null)", grouped_mm);
   table.add("linear(input, weight, bias=null)", linear);
   table.add("addmm(input, mat1, mat2; beta=1, alpha=1)", add_product<2, 2>);
   table.add("baddbmm(input, batch1, batch2; beta=1, alpha=1)", add_product<3, 3>);

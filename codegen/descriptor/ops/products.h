@@ -7,6 +7,8 @@ namespace ks::descriptor {
 // [..., M, N] from `left`, [..., M, K], and `right`, [..., N, K], which have one dtype and whose
 // batches broadcast. The result is still in the type that it was summed in.
 Value contract(Value left, Value right);
+// The same, but bytes may differ in their signs. See Node::is_window.
+Value sum_products(Value left, Value right, bool is_window = false);
 
 // What all but the last two sizes of these broadcast to.
 Shape batches_of(const std::vector<Value>& operands);

@@ -13,8 +13,8 @@ bool has_integer_levels(const ValueDag& values, const Packing& packing) {
   return packing.zero_point && !is_storage(values[packing.code].dtype);
 }
 
-void write_matrix(ProductWriter& functors, const PackedProduct& packed, std::size_t which,
-                  int lanes, std::int64_t lead) {
+void write_matrix(KernelWriter& writer, ProductWriter& functors, const PackedProduct& packed,
+                  std::size_t which, int lanes, std::int64_t lead) {
   const ProductShape& shape = packed.shape;
   const Factor& factor = packed.product.rights[which].factor;
   const Packing& packing = factor.packing.value();
@@ -33,10 +33,10 @@ void write_matrix(ProductWriter& functors, const PackedProduct& packed, std::siz
   functors.define(named("groups"), "auto at", statements);
 
   functors.packets(named("plain_columns"), factor.value, shape.along(shape.columns, 1));
-  functors.bundle(
-      named("matrix"), 3,
-      fmt::format("packed_matrix(b{}, {}", functors.values()[packing.words].buffer,
-                  stream_pitch(shape.columns.count.constant(), shape.depth.constant())));
+  const Expr first_word = packing.first_panel * floor_div(shape.depth, kChunkDepth) * kPanelColumns;
+  functors.bundle(named("matrix"), 3,
+                  fmt::format("packed_matrix(b{} + {}, {}", functors.values()[packing.words].buffer,
+                              writer.print(first_word), packing.pitch));
 }
 
 }  // namespace
@@ -95,7 +95,7 @@ Schedule PackedProduct::write(KernelWriter& writer, Code& body, int group_lanes,
   functors.packets("plain_rows", plain, shape.along(shape.rows, 1));
   functors.results(shape.results(shape.rows, shape.columns, result_lanes), true);
   for (std::size_t which = 0; which < product.rights.size(); ++which)
-    write_matrix(functors, *this, which, group_lanes, lead);
+    write_matrix(writer, functors, *this, which, group_lanes, lead);
   functors.call("packed", shape.extents());
   return {.header = "packed.h",
           .width = width,

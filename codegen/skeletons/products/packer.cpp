@@ -7,6 +7,7 @@
 #include <map>
 
 #include "codegen/ir/cone.h"
+#include "codegen/ir/rewriting.h"
 #include "codegen/ir/value_range.h"
 #include "codegen/skeletons/products/normal_form.h"
 #include "codegen/skeletons/products/quantized.h"
@@ -19,13 +20,20 @@ constexpr double kLeastSaving = 1.0 / 32;
 
 bool is_a_constant_matrix(const ProductShape& shape, const std::vector<bool>& is_constant) {
   const FactorLines& columns = shape.columns;
-  if (!columns.factor.decoded || shape.accumulator != DType::Float32 || !shape.batch_axes.empty() ||
-      columns.axes != std::vector{shape.depth_axis - 1} || !columns.count.is_constant() ||
-      columns.count.constant() < kPanelColumns / 2 || !shape.depth.is_constant() ||
-      shape.depth.constant() % kChunkDepth != 0) {
+  const Contraction& product = shape.kernel->product.value();
+  if (!columns.factor.decoded || product.is_convolution || shape.accumulator != DType::Float32 ||
+      !shape.batch_axes.empty() || columns.axes != std::vector{shape.depth_axis - 1} ||
+      !columns.count.is_constant() || columns.count.constant() < kPanelColumns / 2 ||
+      !shape.depth.is_constant() || shape.depth.constant() % kChunkDepth != 0) {
     return false;
   }
-  const std::vector<bool> needed = cone_of(*shape.kernel, columns.factor);
+  const auto& experts = product.experts;
+  if (experts && (!experts->count.is_constant() || mod(columns.count, kPanelColumns) != 0))
+    return false;
+  std::vector<ValueId> roots{columns.factor.value};
+  for (const int check : columns.factor.checks) roots.push_back(shape.kernel->checks[check].failed);
+  const std::vector<bool> needed =
+      cone_of(shape.kernel->values, roots, experts ? experts->index : kNoValue);
   for (ValueId id = 0; id < std::ssize(needed); ++id) {
     const Value& value = shape.kernel->values[id];
     if (needed[id] && (value.index.uses(AtomKind::Dim) ||
@@ -37,9 +45,9 @@ bool is_a_constant_matrix(const ProductShape& shape, const std::vector<bool>& is
 }
 
 // In an array that has an entry for each group of a column.
-Expr packed_offset(const ProductShape& shape, std::int64_t group) {
+Expr packed_offset(const ProductShape& shape, const Expr& first_panel, std::int64_t group) {
   const Expr column = Expr::axis(shape.depth_axis - 1, shape.columns.count);
-  const Expr row = floor_div(column, kPanelColumns) * ceil_div(shape.depth, group) +
+  const Expr row = (first_panel + floor_div(column, kPanelColumns)) * ceil_div(shape.depth, group) +
                    floor_div(Expr::axis(shape.depth_axis, shape.depth), group);
   return row * kPanelColumns + mod(column, kPanelColumns);
 }
@@ -51,13 +59,12 @@ ValueId read_codes(ValueDag& values, const ProductShape& shape, int buffer, Pack
   };
   const Expr position = Expr::axis(shape.depth_axis, shape.depth);
   const Expr quad = mod(floor_div(position, 4), kChunkDepth / 4);
-  const std::int64_t pitch = stream_pitch(shape.columns.count.constant(), shape.depth.constant());
+  const Expr offset = packed_offset(shape, packing.first_panel, kChunkDepth);
   ValueId codes = number(0);
   for (int first = 0, width = 0; first < packing.bits; first += width) {
     width = static_cast<int>(std::bit_floor<unsigned>(packing.bits - first));
-    const Expr stream = (first + floor_div(quad, 8 / width)) * pitch;
-    packing.words =
-        values.load(buffer, DType::UInt32, stream + packed_offset(shape, kChunkDepth), kNoValue);
+    const Expr stream = (first + floor_div(quad, 8 / width)) * packing.pitch;
+    packing.words = values.load(buffer, DType::UInt32, stream + offset, kNoValue);
     const ValueId shift = number(8 * mod(position, 4) + width * mod(quad, 8 / width));
     const ValueId field = values.map(
         Op::And, {values.map(Op::ShiftRight, {packing.words, shift}), number((1 << width) - 1)});
@@ -73,8 +80,11 @@ class Packer {
         shape_(shape),
         values_(kernel.values),
         reach_(values_, shape),
-        columns_(shape.columns.count.constant()),
-        depth_(shape.depth.constant()) {}
+        experts_(kernel.product.value().experts),
+        columns_(shape.columns.count.constant() * (experts_ ? experts_->count.constant() : 1)),
+        depth_(shape.depth.constant()),
+        first_panel_(experts_ ? first_panel_of(Expr::indirect(experts_->index, experts_->count))
+                              : 0) {}
 
   // Each code is stored less the least of them.
   ValueId pack_codes(const QuantizedFactor& factor, Packing& packing) {
@@ -97,8 +107,10 @@ class Packer {
             ? factor.level
             : substituted(values_, factor.level, {factor.code},
                           {values_.convert(Op::Cast, shifted(Op::Sub, packing.code), given.dtype)});
+    packing.pitch = stream_pitch(columns_, depth_);
+    packing.first_panel = first_panel_;
     const int buffer = store(shifted(Op::Add, narrowed(values_, factor.codes)), DType::UInt32,
-                             kChunkDepth, stream_pitch(columns_, depth_) * packing.bits);
+                             kChunkDepth, packing.pitch * packing.bits);
     const ValueId codes = read_codes(values_, shape_, buffer, packing);
     return is_float ? values_.convert(Op::Bitcast, codes, given.dtype) : codes;
   }
@@ -114,7 +126,8 @@ class Packer {
     const std::int64_t group = group_of(id);
     const Expr size = ceil_div(columns_, kPanelColumns) * ceil_div(depth_, group) * kPanelColumns;
     const int buffer = store(values_.convert(Op::Cast, id, dtype), dtype, group, size);
-    const ValueId read = values_.load(buffer, dtype, packed_offset(shape_, group), kNoValue);
+    const ValueId read =
+        values_.load(buffer, dtype, packed_offset(shape_, first_panel_, group), kNoValue);
     return packed_[id] = values_.convert(Op::Cast, read, values_[id].dtype);
   }
 
@@ -122,12 +135,17 @@ class Packer {
   Kernel filler(const Kernel& product, const Factor& factor) {
     const auto depth_axis = static_cast<int>(product.shape.size()) - 1;
     Shape shape(depth_axis - 1, 1);
-    shape.insert(shape.end(), {columns_, depth_});
+    shape.insert(shape.end(), {shape_.columns.count, depth_});
     std::vector<Check> checks(product.checks.size(), {values_.integer(DType::Bool, 0)});
     for (const int check : factor.checks) checks[check] = product.checks[check];
+    std::vector line_axes{depth_axis - 1};
+    if (experts_) {
+      shape[0] = experts_->count;
+      line_axes.insert(line_axes.begin(), 0);
+    }
     return {.shape = std::move(shape),
             .skeleton = Skeleton::Repack,
-            .line_axes = {depth_axis - 1},
+            .line_axes = std::move(line_axes),
             .lane_axes = {depth_axis},
             .buffers = kernel_.buffers,
             .values = values_,
@@ -137,10 +155,15 @@ class Packer {
   }
 
  private:
+  Expr first_panel_of(const Expr& expert) const {
+    return expert * floor_div(shape_.columns.count, kPanelColumns);
+  }
+
   int store(ValueId value, DType dtype, std::int64_t group, const Expr& size) {
     const auto buffer = static_cast<int>(kernel_.buffers.size());
     kernel_.buffers.push_back({dtype, size});
-    stores_.push_back({buffer, packed_offset(shape_, group), value});
+    const Expr first_panel = experts_ ? first_panel_of(Expr::axis(0, experts_->count)) : 0;
+    stores_.push_back({buffer, packed_offset(shape_, first_panel, group), value});
     groups_.push_back(group);
     return buffer;
   }
@@ -181,34 +204,15 @@ class Packer {
   const ProductShape& shape_;
   ValueDag& values_;
   DepthReach reach_;
-  const std::int64_t columns_;
+  const std::optional<Contraction::Experts> experts_;
+  const std::int64_t columns_;  // Of all the experts.
   const std::int64_t depth_;
+  const Expr first_panel_;
   std::vector<Write> stores_;
   std::vector<std::int64_t> groups_;
   std::map<ValueId, ValueId> packed_;
   std::map<ValueId, double> bits_;
 };
-
-// Has all that uses one total use another.
-void replace_total(Kernel& kernel, ValueId total, ValueId replacement) {
-  std::map<ValueId, ValueId> new_ids{{total, replacement}};
-  const auto new_id = [&](ValueId id) { return new_ids.contains(id) ? new_ids[id] : id; };
-  for (const ValueId id : kernel.live_values()) {
-    if (std::ranges::any_of(kernel.values[id].operands,
-                            [&](ValueId operand) { return new_ids.contains(operand); })) {
-      new_ids[id] = kernel.values.remake(id, new_id);
-    }
-  }
-  for (Write& store : kernel.stores) {
-    store.value = new_id(store.value);
-    store.mask = new_id(store.mask);
-    store.offset = store.offset.substitute([&](const Atom& variable) -> std::optional<Expr> {
-      if (variable.kind != AtomKind::Indirect) return std::nullopt;
-      return Expr::indirect(new_id(variable.id), variable.left);
-    });
-  }
-  for (Check& check : kernel.checks) check.failed = new_id(check.failed);
-}
 
 }  // namespace
 
@@ -219,9 +223,19 @@ ValueId packed_codes(ValueDag& values, const ProductShape& shape, Packing packin
 std::optional<Kernel> pack_factor(Kernel& kernel, std::size_t which,
                                   const std::vector<bool>& is_constant, const DimValues& sizes) {
   const Problem problem{kernel, {}, sizes};
-  const ProductShape shape(problem, which);
+  ProductShape shape(problem, which);
+  if (kernel.product.value().experts) {
+    shape.straighten(shape.columns);
+    shape.batch_axes.clear();
+  }
   if (!is_a_constant_matrix(shape, is_constant)) return std::nullopt;
   ValueDag values = kernel.values;
+  if (const auto& experts = kernel.product.value().experts) {
+    // Repacking goes through all the experts, along its first axis.
+    ValueId& root = shape.columns.factor.value;
+    root =
+        substituted(values, root, {experts->index}, {values.index(Expr::axis(0, experts->count))});
+  }
   const std::optional<QuantizedFactor> factor = analyse_factor(values, shape, shape.columns);
   const std::optional<Packing> terms = factor ? affine_terms(values, *factor) : std::nullopt;
   if (!factor || !terms) return std::nullopt;
@@ -244,7 +258,7 @@ std::optional<Kernel> pack_factor(Kernel& kernel, std::size_t which,
   for (const int check : right.factor.checks) kernel.checks[check] = {dag.integer(DType::Bool, 0)};
   const ValueId left = dag.convert(Op::Cast, product.left.value, DType::Float32);
   const ValueId total = dag.combine(ValueKind::Reduce, Op::Add, dag.map(Op::Mul, {left, weight}));
-  replace_total(kernel, right.total, total);
+  rewrite(kernel, {{right.total, total}});
   right = {{.value = weight, .decoded = true, .packing = packing}, total};
   return filler;
 }

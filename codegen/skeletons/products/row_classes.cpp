@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/skeletons/products/attention.h"
+#include "codegen/skeletons/products/experts.h"
 #include "codegen/skeletons/products/schedules.h"
 
 namespace ks {
@@ -19,6 +20,7 @@ constexpr RowClass kFullGpu{1025, 2048, kAnyCount};
 // The count that tells the classes apart.
 Expr rows_of(const Problem& problem) {
   if (problem.kernel.attention) return AttentionShape(problem).rows();
+  if (problem.kernel.product.value().experts) return rows_of_all_experts(problem.kernel);
   const ProductShape shape(problem);
   // A dim's bounds say which side is the activations: weights have thousands of lines.
   const auto rank = [&](const FactorLines& lines) {
@@ -64,6 +66,14 @@ std::vector<RowClass> classes_for(const Problem& problem) {
   }
   // There one kernel for packed matrices serves every count.
   if (!problem.kernel.product || (problem.kernel.product->is_packed() && !cuda)) return {};
+  if (problem.kernel.product->is_convolution) return {};
+  if (problem.kernel.product->experts) {
+    std::vector<RowClass> classes;
+    for (const std::int64_t most : expert_row_limits(problem))
+      classes.push_back({classes.empty() ? 0 : classes.back().most + 1, most / 2 + 1, most});
+    classes.push_back({classes.back().most + 1, 2 * classes.back().most, kAnyCount});
+    return classes;
+  }
   std::vector<RowClass> classes{{0, 1, 1}, {2, 2, 2}, {3, 4, kMostVectors}};
   // Tensor cores take 8 rows at a time, so it is the larger counts that differ.
   if (cuda && runs_on_tensor_cores(problem, {3, kMostVectors, kMostVectors})) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/skeletons/products/experts.h"
 #include "codegen/skeletons/products/packed.h"
 #include "codegen/skeletons/products/parts.h"
 #include "codegen/skeletons/products/shape.h"
@@ -37,6 +38,7 @@ std::vector<const SkeletonRules*> candidates_for(const Problem& problem) {
     if (cuda) return {&kCudaDecodingRules, &kCudaAttentionRules};
     return {&kCpuDecodingRules, &kCpuAttentionRules};
   }
+  if (!cuda && problem.kernel.product.value().is_convolution) return {&kCpuConvolutionRules};
   if (problem.kernel.product.value().rights[0].factor.packing) {
     if (!cuda) return {&kCpuPackedRules};
     if (gemm_beats_bytes(problem)) return {&kCudaMmaGemvRules, &kCudaGemmRules, &kCudaPackedRules};
@@ -62,9 +64,12 @@ std::vector<const SkeletonRules*> candidates_for(const Problem& problem) {
 void add_other_gemms(const Problem& problem, std::vector<const SkeletonRules*>& candidates) {
   const auto gemm = std::ranges::find(candidates, &kCudaGemmRules);
   if (gemm == candidates.end()) return;
-  candidates.insert(is_quicker_decoded_first(problem) ? gemm : gemm + 1, &kCudaDecodeFirstRules);
+  // A tile would decode its expert again, and the host could not make a tensor map of it.
+  if (!is_an_expert_tile(problem)) {
+    candidates.insert(is_quicker_decoded_first(problem) ? gemm : gemm + 1, &kCudaDecodeFirstRules);
+    candidates.push_back(&kCudaWgmmaGemmRules);  // After one that always applies: see its file.
+  }
   candidates.insert(candidates.begin(), &kCudaByteGemmRules);
-  candidates.push_back(&kCudaWgmmaGemmRules);  // After one that always applies: see its file.
 }
 
 }  // namespace

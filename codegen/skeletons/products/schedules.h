@@ -19,6 +19,7 @@ extern const SkeletonRules kGemvRules;
 extern const SkeletonRules kCpuColumnGemvRules;
 extern const SkeletonRules kCudaColumnGemvRules;
 extern const SkeletonRules kCpuGemmRules;
+extern const SkeletonRules kCpuConvolutionRules;
 extern const SkeletonRules kCudaGemmRules;
 extern const SkeletonRules kCudaByteGemmRules;
 extern const SkeletonRules kCudaDecodeFirstRules;

@@ -61,22 +61,6 @@ void measure(const Problem& problem, FactorLines& lines) {
 
 }  // namespace
 
-std::vector<bool> axes_used(const Kernel& kernel, const Factor& factor) {
-  return axes_used(kernel.values, cone_of(kernel, factor), kernel.shape.size());
-}
-
-std::vector<bool> axes_used(const ValueDag& values, const std::vector<bool>& needed,
-                            std::size_t axes) {
-  std::vector<bool> used(axes);
-  for (ValueId id = 0; id < values.size(); ++id) {
-    if (!needed[id]) continue;
-    values[id].index.for_each_variable([&](const Atom& variable) {
-      if (variable.kind == AtomKind::Axis) used[variable.id] = true;
-    });
-  }
-  return used;
-}
-
 ProductShape::ProductShape(const Problem& problem, std::size_t which)
     : kernel(&problem.kernel),
       rows{kernel->product.value().left},

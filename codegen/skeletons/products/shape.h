@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "codegen/ir/cone.h"
 #include "codegen/render/kernel_writer.h"
 #include "codegen/render/layout.h"
 
@@ -64,11 +65,5 @@ bool are_few(const Expr& rows, const Problem& problem, Variant variant);
 std::int64_t vector_count(const Problem& problem, const ProductShape& shape);
 // The lanes of a gemv's sums: a register's on the CPU, and one on CUDA.
 int gemv_lanes(const Problem& problem);
-
-// Marks the kernel's axes along which a factor or its checks move.
-std::vector<bool> axes_used(const Kernel& kernel, const Factor& factor);
-// The same, for the values that are marked as needed.
-std::vector<bool> axes_used(const ValueDag& values, const std::vector<bool>& needed,
-                            std::size_t axes);
 
 }  // namespace ks

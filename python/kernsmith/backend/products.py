@@ -29,7 +29,7 @@ _MEASURED = "PyTorch's library was measured beside ours, and kept it"
 
 
 def join_low_bit_layers(graph: Graph, roles: Roles) -> set[Node]:
-    """Finds the products with a low-bit factor, and puts its decoding in the region of each."""
+    """Finds the products with a low-bit factor or experts, and puts its decoding in the region of each."""
     changing = set(map(first_operand, input_updates(graph)))
     low_bit = set()
     for product in sorted(filter(is_product, roles.having(Role.COMPUTED))):

@@ -29,11 +29,13 @@ from kernsmith.backend.writer import Writer, dtype_name
 aten = torch.ops.aten
 
 _PRODUCTS = (
+    aten._grouped_mm,
     aten._int_mm,
     aten.addmm,
     aten.addmv,
     aten.baddbmm,
     aten.bmm,
+    aten.convolution,
     aten.dot,
     aten.mm,
     aten.mv,
@@ -106,7 +108,7 @@ class Roles:
 
 
 def is_product(node: Node) -> bool:
-    """Whether PyTorch has a library for it: a matrix product, or attention."""
+    """Whether PyTorch has a library for it: a matrix product, a convolution, or attention."""
     op = node.target
     return op in attention.FORWARD or getattr(op, "overloadpacket", None) in _PRODUCTS
 

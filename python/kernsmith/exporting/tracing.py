@@ -19,6 +19,8 @@ from kernsmith.exporting.sizes import assumptions_of, dims_of
 
 aten = torch.ops.aten
 
+_DEQUANTIZE = "quantized_decomposed.dequantize_per_channel.default"
+
 
 class Traced(NamedTuple):
     descriptor: str
@@ -37,6 +39,7 @@ def trace(
         )
         assumptions = assumptions_of(program)
         _merge_tied_tensors(program)
+        _drop_zero_offsets(program)
         program = program.run_decompositions(_decompositions())
     _merge_tied_tensors(program)
 
@@ -154,6 +157,17 @@ def _merge_tied_tensors(program: ExportedProgram) -> None:
         # A buffer that is also reached as a plain attribute, as transformers' caches are.
         if name in program.constants:
             program.constants[name] = torch.empty_like(x)
+
+
+def _drop_zero_offsets(program: ExportedProgram) -> None:
+    """PT2E gives even symmetric weights zero points, and taking those off costs a kernel."""
+    names = {node: name for name, node in _placeholders(program)[1].items()}
+    for node, name in names.items():
+        if all(str(x.target) == _DEQUANTIZE and x.args[2] is node for x in node.users):
+            for user in list(node.users):
+                if not _value_of(program, name).any():
+                    user.update_arg(2, None)
+    program.graph_module.recompile()
 
 
 def _value_of(program: ExportedProgram, name: str) -> Any:

@@ -47,7 +47,7 @@ bool has_low_bit_product(std::string_view descriptor) {
     // An outer product of positions is no layer.
     return node.kind == NodeKind::Matmul && summed_sizes(graph, node)[0] != 1 &&
            (is_integer(node.dtype) || is_decoded(graph, node.operands[0]) ||
-            is_decoded(graph, node.operands[1]));
+            is_decoded(graph, node.operands[1]) || is_chosen_matrix(graph, node.operands[1]));
   });
 }
 

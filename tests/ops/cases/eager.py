@@ -45,6 +45,30 @@ def group_norm_with_statistics(x, weight=None, bias=None, *, num_groups, eps=1e-
     return torch.native_group_norm(x, weight, bias, *sizes, num_groups, eps)
 
 
+def topk(x, k, dim=-1, largest=True):
+    """PyTorch leaves the order of equal elements open, and ours is that of a stable sort."""
+    values = torch.topk(x, k, dim, largest).values
+    order = torch.argsort(x, dim=dim, descending=largest, stable=True)
+    indices = order.narrow(dim, 0, k) if x.dim() else order
+    torch.testing.assert_close(x.gather(dim, indices), values, rtol=0, atol=0, equal_nan=True)
+    return x.gather(dim, indices), indices
+
+
+def bincount(x, weights=None, *, minlength):
+    counts = torch.bincount(x, weights, minlength)
+    if len(counts) > minlength:
+        raise IndexError("our result does not grow")
+    return counts
+
+
+def grouped_mm(x, matrices, ends):
+    """PyTorch's own needs aligned sizes, and leaves the rows after the last group unwritten."""
+    result = x.new_zeros(len(x), matrices.shape[-1])
+    for matrix, start, end in zip(matrices, [0, *ends[:-1]], ends, strict=True):
+        result[start:end] = x[start:end] @ matrix
+    return result
+
+
 # Ops that are ours, or whose arguments PyTorch takes in another order.
 ADAPTERS = {
     "cast": lambda x, dtype: x.to(dtype, copy=True),
@@ -76,6 +100,13 @@ ADAPTERS = {
     "log_softmax": torch.Tensor.log_softmax,
     "elu": aten.elu,
     "_int_mm": int_mm,
+    "_grouped_mm": grouped_mm,
+    "topk": topk,
+    "bincount": bincount,
+    "searchsorted": lambda rows, x, sorter=None, **how: torch.searchsorted(
+        rows, x, sorter=sorter, **how
+    ),
+    "adaptive_max_pool2d": F.adaptive_max_pool2d_with_indices,
 }
 for stem in ["gather", "scatter", "scatter_add", "scatter_reduce"] + [
     f"index_{verb}" for verb in ["select", "add", "copy", "reduce", "fill"]

@@ -25,6 +25,7 @@ CLOSE = "close"
 LARGEST_DIM = 1000
 # These have two results when given a dim, which a refused op cannot tell us.
 PAIRS = {"max", "min", "aminmax", "cummax", "cummin", "var_mean", "std_mean"}
+PAIRS |= {"sort", "topk", "kthvalue", "median", "nanmedian"}
 
 
 def dtype_name(dtype):

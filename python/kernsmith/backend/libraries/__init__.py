@@ -12,7 +12,12 @@ from torch._ops import OpOverload
 
 Decompositions = dict[OpOverload, Callable[..., Any]]
 
-_MODULES = {"torch": "pytorch", "bitsandbytes": "bitsandbytes", "optimum.quanto": "quanto"}
+_MODULES = {
+    "torch": "pytorch",
+    "torch.ao.quantization.fx._decomposed": "pt2e",
+    "bitsandbytes": "bitsandbytes",
+    "optimum.quanto": "quanto",
+}
 
 
 def in_use() -> Decompositions:
