@@ -13,7 +13,7 @@ target_link_options(kernsmith PRIVATE LINKER:--version-script=${exports} LINKER:
 set_target_properties(kernsmith PROPERTIES
   LINK_DEPENDS ${exports} VERSION ${PROJECT_VERSION} SOVERSION 0)
 
-foreach(example dequantize generate)
+foreach(example dequantize generate infer)
   add_executable(example-${example} ${PROJECT_SOURCE_DIR}/examples/${example}.cpp)
   target_link_libraries(example-${example} PRIVATE kernsmith::kernsmith)
 endforeach()

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <stdexcept>
 
 namespace ks {
 namespace {
@@ -24,6 +25,13 @@ Expr magnitude_of(const Expr& index) {
                                            : max(upper_bound(part), -lower_bound(part)));
   }
   return total;
+}
+
+bool is_kept_in_32_bits(const Expr& index, Guards& guards) try {
+  return std::abs(static_cast<double>(index.constant())) <= kMostInt32Index &&
+         guards.at_most(magnitude_of(index), kMostInt32Index);
+} catch (const std::invalid_argument&) {
+  return false;  // Even its bound overflows.
 }
 
 bool is_plainly_small(const Expr& index) {
@@ -188,10 +196,7 @@ std::string_view KernelWriter::index_type() {
   if (!problem().target.is_cuda()) return "int64";
   Guards narrow = guards_;
   for (const Expr& index : large_magnitudes_) {
-    if (std::abs(static_cast<double>(index.constant())) > kMostInt32Index ||
-        !narrow.at_most(magnitude_of(index), kMostInt32Index)) {
-      return "int64";
-    }
+    if (!is_kept_in_32_bits(index, narrow)) return "int64";
   }
   guards_ = std::move(narrow);
   return "int32";

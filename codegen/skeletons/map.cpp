@@ -14,6 +14,7 @@
 namespace ks {
 namespace {
 
+constexpr int kManyTaps = 3;
 constexpr std::int64_t kBytesInFlight = 16;  // For each thread, to hide a GPU's memory latency.
 
 // Where indices repeat every 3, 5 or 7 lanes, as when fields of that width are packed into bytes,
@@ -106,10 +107,14 @@ struct Interior {
 };
 
 Interior find_interior(KernelWriter& writer, const LaneFacts& facts) {
+  // A test that all lanes share is cheap, unless it is made for each tap of a window.
+  const bool has_many_taps =
+      !writer.problem().target.is_cuda() &&
+      std::ranges::count_if(facts.windows(), [](const Window& window) { return window.mask != kNoValue; }) >= kManyTaps;
   Interior interior;
   for (const ValueId id : writer.kernel().live_values()) {
     const LaneFact& fact = facts[id];
-    if (writer.kernel().values[id].kind != ValueKind::Test || fact.uniform || fact.is_constant() ||
+    if (writer.kernel().values[id].kind != ValueKind::Test || (fact.uniform && !has_many_taps) || fact.is_constant() ||
         !fact.spread || fact.index.uses(AtomKind::Indirect)) {
       continue;
     }

@@ -4,10 +4,13 @@ generated     Every sample was right, and PyTorch ran none of its ops.
 handed        Every sample was right, and PyTorch ran some of its ops.
 untraceable   PyTorch's own tracing (backend="aot_eager") fails on a sample, or changes its result.
 wrong         Otherwise. The exit status is then 1.
+
+Products and convolutions are ours here, as they are with `fallback=False`.
 """
 
 import argparse
 import collections
+import contextlib
 import functools
 import logging
 import random
@@ -34,6 +37,8 @@ UNDEFINED = [
     "new_empty",
     "new_empty_strided",
 ]
+# These give values and positions, and eager may pick any of several equal elements.
+PICKING = ("topk", "kthvalue", "median", "nanmedian")
 
 
 @dataclass
@@ -103,12 +108,24 @@ def difference(entry, got, expected, exact):
             return f"its strides are {steps(ours)}, and eager's {steps(eagers)}"
         if entry.name in UNDEFINED or getattr(entry, "has_nondeterministic_output", False):
             ours, eagers = tree_map_only(torch.Tensor, torch.zeros_like, (ours, eagers))
+        if entry.name in PICKING and index == 1 and are_positions_of(*got[:3]):
+            continue
         try:
             torch.testing.assert_close(ours, eagers, equal_nan=True)
         except (AssertionError, TypeError) as error:
             if not is_as_accurate(ours, eagers, lambda i=index: tree_leaves(exact())[i]):
                 return " ".join(str(error).split())
     return None
+
+
+def are_positions_of(values, positions, x=None):
+    """Along some dimension of `x`."""
+    for dim in range(x.dim() if isinstance(x, torch.Tensor) else 0):
+        kept = positions if positions.dim() == x.dim() else positions.unsqueeze(dim)
+        with contextlib.suppress(RuntimeError):
+            if x.gather(dim, kept).view_as(values).equal(values):
+                return True
+    return False
 
 
 def is_as_accurate(ours, eagers, exact):
@@ -145,9 +162,9 @@ def judge_sample(entry, sample, setting):
     exact = functools.cache(lambda: call(function, sample, widen=True))
 
     seen = Explanation()
-    if fault := fault_of(
-        functools.partial(compile_with, options=setting.options, explanation=seen)
-    ):
+    with mock.patch("kernsmith.backend.graph.hand_products_over"):
+        fault = fault_of(functools.partial(compile_with, options=setting.options, explanation=seen))
+    if fault:
         return Outcome("untraceable" if fault_of("aot_eager") else "wrong", fault[:300])
     handed = ", ".join(dict.fromkeys(f"{each.op} ({each.reason})" for each in seen.fallbacks))
     return Outcome("handed" if handed else "generated", handed, len(seen.kernels))

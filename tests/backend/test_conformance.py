@@ -1,6 +1,7 @@
 """A seeded sample of PyTorch's OpInfo entries. conformance.py runs them all."""
 
 import random
+import re
 
 import conformance
 import pytest
@@ -9,9 +10,9 @@ from kernsmith.backend import translations
 from kernsmith.backend.options import read_options
 
 
-def verdicts(backend, cases):
+def verdicts(backend, cases, samples=1):
     options = read_options(None, backend.options | {"fallback": True})
-    setting = conformance.Setting(options, device=str(torch.get_default_device()))
+    setting = conformance.Setting(options, samples, device=str(torch.get_default_device()))
     with conformance.traceable_seeding(), torch.device("cpu"):
         outcomes = {
             (entry.full_name, name): conformance.judge(entry, getattr(torch, name), setting)
@@ -26,6 +27,18 @@ def test_a_sample_has_no_wrong_result(backend, count):
     outcomes = verdicts(backend, random.Random(f"{backend.device} {count}").sample(cases, count))
     assert {case: o.detail for case, o in outcomes.items() if o.verdict == "wrong"} == {}
     assert sum(o.verdict == "generated" for o in outcomes.values()) > len(outcomes) // 2
+
+
+@pytest.mark.slow
+def test_all_samples_of_selection_and_windows_are_generated(backend):
+    names = re.compile(
+        r"topk|m?sort|argsort|kthvalue|(nan)?median|searchsorted|bucketize|histc|grid_sampler_.d|"
+        r"nn\.functional\.(conv(_transpose)?.d|(adaptive_)?(max|avg)_pool.d|grid_sample)"
+    )
+    entries = (entry for entry in conformance.opinfo.op_db if names.fullmatch(entry.full_name))
+    outcomes = verdicts(backend, [(entry, "float32") for entry in entries], samples=0)
+    assert len(outcomes) == 30
+    assert {case: o.detail for case, o in outcomes.items() if o.verdict != "generated"} == {}
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

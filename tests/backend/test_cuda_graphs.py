@@ -134,7 +134,7 @@ def test_atomics_give_way_to_deterministic_algorithms(plan, monkeypatch, determi
 def test_a_result_that_is_picked_late_is_computed_once():
     def function(x):
         variance, mean = aten.var_mean(x * 2, [1])
-        return variance.sort()[0] + mean
+        return variance.mode()[0] + mean
 
     with FakeTensorMode():
         graph = make_fx(function, tracing_mode="fake")(torch.empty(4, 9)).graph

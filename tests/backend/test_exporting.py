@@ -214,8 +214,8 @@ def test_a_failed_export_leaves_the_folder_as_it_was(tmp_path, monkeypatch):
     (tmp_path / "notes").write_text("mine")
     before = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
 
-    foreign = Function(lambda self, x: torch.conv1d(x, x) + torch.rand_like(x) + x.nonzero().sum())
-    with pytest.raises(NotImplementedError, match=r"(?s)convolution.*rand_like.*nonzero"):
+    foreign = Function(lambda self, x: x.lgamma() + torch.rand_like(x) + x.nonzero().sum())
+    with pytest.raises(NotImplementedError, match=r"(?s)lgamma.*rand_like.*nonzero"):
         kernsmith.export(foreign, (x,), tmp_path)
     with pytest.raises(ValueError, match="arch z80"):
         kernsmith.export(doubles, (x,), tmp_path, arch="z80")

@@ -18,7 +18,7 @@ TWO_STACKS = {"d_model": 32} | {
     for stack in ("encoder", "decoder")
     for name, value in (("layers", 1), ("attention_heads", 2), ("ffn_dim", 48))
 }
-LIBRARY_OPS = re.compile(r"aten\.(mm|addmm|bmm|baddbmm|convolution|\w*pool\w*|\w*attention\w*)\.")
+LIBRARY_OPS = re.compile(r"aten\.(mm|addmm|bmm|baddbmm|convolution|\w*attention\w*)\.")
 
 
 def tokens(length=11):
@@ -83,6 +83,16 @@ def resnet18():
     return model, {"pixel_values": torch.randn(2, 3, 64, 64)}
 
 
+def mobilenet():
+    config = hf.MobileNetV2Config(depth_multiplier=0.25, initializer_range=0.3)
+    return hf.MobileNetV2ForImageClassification(config), {"pixel_values": torch.randn(1, 3, 33, 40)}
+
+
+def mixtral():
+    config = hf.MixtralConfig(vocab_size=VOCABULARY, num_key_value_heads=2, num_local_experts=4, **ENCODER)
+    return hf.MixtralForCausalLM(config), padded_text()
+
+
 def build(make):
     """Fresh biases are zero and fresh scales one, which would hide faults."""
     model, inputs = make()
@@ -98,16 +108,22 @@ def assert_only_library_ops(explanation):
     assert [each for each in explanation.fallbacks if not LIBRARY_OPS.match(each.op)] == []
 
 
-SLOW = [pytest.param(make, marks=pytest.mark.slow) for make in (t5, whisper, detr, resnet18)]
-
-
-@pytest.mark.parametrize("make", [gpt2, bert, vit, *SLOW])
+@pytest.mark.parametrize("make", [gpt2, bert, vit, pytest.param(t5, marks=pytest.mark.slow)])
 @torch.no_grad()
 def test_inference(backend, make):
     model, inputs = build(make)
     compiled, explanation = backend.compile_watched(model)
     assert_close(compiled(**inputs).logits, model(**inputs).logits, rtol=1e-4, atol=1e-4)
     assert_only_library_ops(explanation)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", [resnet18, mobilenet, detr, whisper, mixtral])
+@torch.no_grad()
+def test_with_nothing_left_to_pytorch(backend, make):
+    model, inputs = build(make)
+    expected = model(**inputs).logits
+    assert_close(backend.compile(model)(**inputs).logits, expected, rtol=1e-4, atol=1e-4 * expected.abs().max())
 
 
 @pytest.mark.slow

@@ -41,8 +41,8 @@ def test_a_bad_option_names_the_valid_ones(settings, message):
 
 
 def test_without_fallback_each_handed_op_is_named(cpu):
-    with pytest.raises(Exception, match=r"(?s)aten\.sort.*aten\.rand_like.*PyTorch's generator"):
-        cpu.compile(lambda x: torch.rand_like(x.sort().values))(torch.ones(3))
+    with pytest.raises(Exception, match=r"(?s)aten\.mode.*aten\.rand_like.*PyTorch's generator"):
+        cpu.compile(lambda x: torch.rand_like(x.mode().values))(torch.ones(3))
 
 
 def test_explain_lists_kernels_and_fallbacks(backend):

@@ -9,7 +9,7 @@ from kernsmith.backend import products, race
 
 def layer(x, packed, table, scales, groups):
     codes = torch.stack([packed & 15, packed >> 4], -1).flatten(-2)
-    return F.linear(x.sort().values, table[codes.long()] * scales[:, groups])
+    return F.linear(x.i0(), table[codes.long()] * scales[:, groups])
 
 
 def operands():

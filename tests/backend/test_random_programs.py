@@ -19,7 +19,7 @@ COMPUTED = """
     {a}.expand(2, *{a}.shape) + {b}; {a}.repeat(1, 1); torch.nn.functional.pad({a}, (0, 0))
     {a}[{b}.long().flatten()[:2] % len({a})]; {a} + torch.arange({a}.shape[-1]); {a}.int().float()
 """
-IN_PYTORCH = "{a} @ {b}.t() % 5; {a}.t() @ {b} % 5; {a}.sort().values"
+IN_PYTORCH = "{a} @ {b}.t() % 5; {a}.t() @ {b} % 5; {a}.mode(keepdim=True).values + {a}"
 UPDATES = """
     {a}.add_(1); {a}.neg_(); {a}.fill_(i); {a}.zero_(); {a}.copy_({b}.clone()); {a}.sub_({b} * 2)
     {a}[i].add_(3); {a}[i : i + 1].copy_({b}.sum(0)); {a}.masked_fill_({b} > 0, -1)

@@ -20,7 +20,7 @@ def saved_and_loaded(backend, function, arguments, path):
 
 def step(x, total):
     total += x.sum(0)
-    return (x * 2).sort(descending=True).values[:, 1:] + torch.tensor([1.0, 2.0, 3.0])
+    return (x * 2).i0()[:, 1:] + torch.tensor([1.0, 2.0, 3.0])
 
 
 def test_a_saved_function_keeps_its_updates_fallbacks_and_varying_sizes(backend, tmp_path):

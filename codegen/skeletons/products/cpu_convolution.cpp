@@ -173,7 +173,9 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
                     product.cast(product.factor(shape.columns.factor), shape.accumulator), filters,
                     shape.columns.factor.checks);
   }
-  product.results(shape.results(shape.rows, shape.columns, panel));
+  const Layout results = shape.results(shape.rows, shape.columns, panel);
+  product.define("requests", "auto at", product.result_requests(results));
+  product.results(results);
   product.call("convolution", shape.extents());
 
   // Stretches of about equal length, each a whole number of packets of both factors.
@@ -191,6 +193,7 @@ Schedule write(KernelWriter& writer, const Config& config, Code& body) {
                                   {"kRows", rows},
                                   {"kColumns", config.at("columns")},
                                   {"kDepth", stretch},
+{"kOneStretch", units <= most},
                                   {"kWindowTail", windows.has_tail()},
                                   {"kInPanels", gemm.panels.has_value()},
                                   {"kFiltersAlongDepth", shape.columns.along_depth},

@@ -57,6 +57,16 @@ Code ProductWriter::all_requests(const std::vector<ValueId>& roots, const Layout
   return prefetches(writer_, LaneFacts(scope_, layout), lead, true, 0);
 }
 
+Code ProductWriter::result_requests(const Layout& layout) {
+  const Kernel& kernel = writer_.kernel();
+  const ValueId total = kernel.product.value().rights[0].total;
+  const ValueId given = scope_.values.argument(kernel.values[total].dtype);
+  scope_.checks.clear();
+  scope_.stores = kernel.stores;
+  for (Write& store : scope_.stores) store.value = substituted(scope_.values, store.value, {total}, {given});
+  return prefetches(writer_, LaneFacts(scope_, layout), {kLine, 0}, false);
+}
+
 void ProductWriter::packets(std::string_view name, ValueId value, const Layout& layout,
                             const std::vector<int>& checks, bool prefetching) {
   Code code = prefetching ? requests(value, layout, lead_along_line(layout)) : Code();

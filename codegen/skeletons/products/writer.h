@@ -48,6 +48,7 @@ class ProductWriter {
   Code requests(ValueId value, const Layout& layout, Lead lead);  // For memory that it will need.
   // The same, for every load however small.
   Code all_requests(const std::vector<ValueId>& roots, const Layout& layout, Lead lead);
+  Code result_requests(const Layout& layout);  // For the memory that results() touches at `at`.
   // The statements of each phase of packets_in_phases().
   std::vector<Code> phased(ValueId value, const Layout& layout, const std::vector<int>& checks,
                            int loop, std::int64_t phases, std::int64_t lead);

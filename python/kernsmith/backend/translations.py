@@ -22,7 +22,9 @@ aten = torch.ops.aten
 prims = torch.ops.prims
 
 Rule = Callable[..., Names]
-_RULES: dict[OpOverload | OpOverloadPacket[..., Any], Rule] = {}
+# An op of a library that may not be loaded goes by its name.
+Ruled = OpOverload | OpOverloadPacket[..., Any] | str
+_RULES: dict[Ruled, Rule] = {}
 
 # These say where a result lies, which its traced tensor tells us, or matter only to autograd.
 _IGNORED = {"device", "layout", "memory_format", "non_blocking", "pin_memory"} | {
@@ -41,16 +43,20 @@ def translate(writer: Writer, node: Node) -> Names:
     op = node.target
     if not isinstance(op, OpOverload) or not is_known(op):
         raise UntranslatableError("Kernsmith has no such op")
-    rule = _RULES.get(op) or _RULES.get(op.overloadpacket, _by_name)
+    rule = _rule_for(op) or _by_name
     names = cuda_answer(writer) or rule(writer, *node.args, **node.kwargs)
     return writer.with_traced_sizes(names) if op.overloadpacket in _MEASURING else names
 
 
 def is_known(op: OpOverload) -> bool:
     """Whether some calls of the op have a translation."""
-    if op in _RULES or op.overloadpacket in _RULES:
+    if _rule_for(op):
         return True
     return op.namespace == "aten" and not op._schema.is_mutable and _name(op) in _op_names()
+
+
+def _rule_for(op: OpOverload) -> Rule | None:
+    return _RULES.get(op) or _RULES.get(op.overloadpacket) or _RULES.get(op._schema.name)
 
 
 @functools.cache
@@ -90,7 +96,7 @@ def _by_name(writer: Writer, *_: Any, **__: Any) -> Names:
     return _call(writer, _name(op), _named_arguments(writer.node))
 
 
-def _rule(*ops: OpOverload | OpOverloadPacket[..., Any]) -> Callable[[Rule], Rule]:
+def _rule(*ops: Ruled) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
         _RULES.update(dict.fromkeys(ops, rule))
         return rule
@@ -239,6 +245,12 @@ def _batched_product(writer: Writer, left: Node, right: Node) -> Names:
     if is_shared(left):
         return writer.op("matmul", writer.op("select", left, dim=0, index=0), right)
     return _by_name(writer)
+
+
+@_rule("transformers::grouped_mm_fallback")
+def _grouped_product(writer: Writer, *operands: Node) -> Names:
+    """transformers has this for the dtypes and devices that PyTorch's own lacks."""
+    return writer.op("grouped_mm", *operands)
 
 
 @_rule(*attention.FORWARD)

@@ -1,4 +1,4 @@
-"""Fixes the sizes of packed weights, and their decoder's integers, that PyTorch traced as varying.
+"""Fixes the sizes of filters and packed weights, and a decoder's integers, if traced as varying.
 
 Under `dynamic=True` even a block's length and a field's width are symbols.
 """
@@ -16,6 +16,8 @@ from kernsmith.backend import attention
 from kernsmith.backend.decoding import decoding_of
 from kernsmith.backend.nodes import bytes_of, traced
 from kernsmith.backend.roles import is_product
+
+aten = torch.ops.aten
 
 # For each function that Dynamo compiles, the first value of each integer, by where it comes from.
 _first_values: dict[int | None, dict[str, int]] = defaultdict(dict)
@@ -50,9 +52,11 @@ def fix_sizes_of_weights(graph: Graph) -> None:
 
 
 def _symbols_of_decoder(product: Node) -> set[sympy.Symbol]:
-    """Of a product's factors, the weights are the larger."""
-    steps = decoding_of(max(product.all_input_nodes, key=bytes_of)).steps
-    values = (traced(node) for step in steps for node in (step, *step.all_input_nodes))
+    """Of a matrix product's factors, the weights are the larger."""
+    filters = product.all_input_nodes[1:] if product.target is aten.convolution.default else []
+    steps = decoding_of(max(filters or product.all_input_nodes, key=bytes_of)).steps
+    nodes = (node for step in steps for node in (step, *step.all_input_nodes))
+    values = map(traced, (*filters, *nodes))
     return set(free_symbols([x for x in values if isinstance(x, torch.Tensor | torch.SymInt)]))
 
 
@@ -60,7 +64,10 @@ def _other_names_for_depth(product: Node) -> set[sympy.Symbol]:
     """PyTorch may guard that the factors' depths are equal, and yet keep a symbol for one."""
     if product.target in attention.FORWARD:
         return set()
-    *_, left, right = (traced(x) for x in product.args if isinstance(x, Node))
+    operands = [traced(x) for x in product.args if isinstance(x, Node)]
+    if product.target is aten.convolution.default:
+        return set(free_symbols(operands[0].size(1)))
+    left, right = operands[:2] if product.target is aten._grouped_mm.default else operands[-2:]
     ours, theirs = free_symbols(left.size(-1)), free_symbols(right.size(max(right.dim() - 2, 0)))
     return set() if ours and theirs else {*ours, *theirs}
 

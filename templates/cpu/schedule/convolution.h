@@ -46,7 +46,7 @@ __attribute__((noinline)) void multiply_windows(const T* windows, const T* panel
   }
 }
 
-template <class Config, class Windows, class Filters>
+template <class Config, class Windows, class Filters, class Requests, class Results>
 class Convolution {
   static constexpr int kWidth = Config::kWidth, kLanes = Config::kLanes, kQuad = Config::kQuad;
   static constexpr int kLines = Config::kLines, kRows = Config::kRows, kColumns = Config::kColumns;
@@ -54,7 +54,7 @@ class Convolution {
   // An odd number of cache lines, with room for a last packet's spare lanes.
   static constexpr int kWindowPitch =
       ((kDepth - kWidth + lanes_for(kWidth)) / kQuad / 16 + 1 | 1) * 16;
-  static constexpr int kTotalPitch = kColumns + 16;
+  static constexpr int kTotalPitch = Config::kOneStretch ? kAbreast : kColumns + 16;
 
   using Element = ElementOf<Windows, kWidth>;
   using T = If<(kQuad > 1), int32, Element>;
@@ -68,9 +68,10 @@ class Convolution {
   const Extents& extents;
   const Windows& windows;
   const Filters& filters;
+  const Requests& requests;
+  const Results& results;
 
-  template <class Results>
-  KS_INLINE void run(Index task, const Results& results) const {
+  KS_INLINE void run(Index task) const {
     const Index across = ceil_quotient(extents.columns, kColumns);
     const Index down = ceil_quotient(extents.rows, kRows);
     const Index top = residue(quotient(task, across), down) * kRows;
@@ -78,21 +79,13 @@ class Convolution {
     const Tile tile{quotient(task, across * down), top, left, int(least(extents.rows - top, kRows)),
                     int(least(extents.columns - left, kColumns))};
     alignas(64) T copies[kRows * kWindowPitch];
-    alignas(64) T totals[kRows * kTotalPitch];
+    alignas(64) T totals[(Config::kOneStretch ? kLines : kRows) * kTotalPitch];
     Index begin = 0;
     do {
       const int length = int(least(extents.depth - begin, kDepth));
       copy_windows(tile, begin, length, copies);
-      for (int column = 0; column < tile.columns; column += kAbreast) {
-        multiply(tile, column, begin, length, copies, totals + column, [&](int row) KS_LAMBDA {
-          const auto give = [&](auto at) KS_LAMBDA {
-            results(at, load<kAbreast>(totals + row * kTotalPitch + column));
-          };
-          visit(packet_at<kAbreast, Config::kResultTail>(
-                    tile.batch, top + row, quotient(left + column, kAbreast), extents.columns),
-                give);
-        });
-      }
+      for (int column = 0; column < tile.columns; column += kAbreast)
+        multiply(tile, column, begin, length, copies, totals);
       begin += kDepth;
     } while (begin < extents.depth);
   }
@@ -111,10 +104,8 @@ class Convolution {
     }
   }
 
-  // After the last stretch, it calls finish(row) while the row's totals are still near.
-  template <class Finish>
   KS_INLINE void multiply(const Tile& tile, int column, Index begin, int length, const T* copies,
-                          T* totals, const Finish& finish) const {
+                          T* all_totals) const {
     const int words = (length + kQuad - 1) / kQuad;
     alignas(64) T computed[Config::kInPanels ? 1 : kDepth * kPanelColumns];
     const T* panel = computed;
@@ -135,11 +126,22 @@ class Convolution {
       const auto block = tile.rows - row > kLines / 2
                              ? multiply_windows<Config, kLines, kWindowPitch, kTotalPitch, T>
                              : multiply_windows<Config, kLines / 2, kWindowPitch, kTotalPitch, T>;
+      T* const totals = all_totals + (Config::kOneStretch ? 0 : row * kTotalPitch + column);
       block(copies + row * kWindowPitch, panel, words,
-            reinterpret_cast<const char*>(next) + row / kLines * words * step, step, begin == 0,
-            totals + row * kTotalPitch);
-      if (begin + kDepth < extents.depth) continue;
-      for (int i = row; i < least(row + kLines, tile.rows); ++i) finish(i);
+            reinterpret_cast<const char*>(next) + row / kLines * words * step, step, begin == 0, totals);
+      if (begin + kDepth >= extents.depth) finish(tile, row, column, totals);
+    }
+  }
+
+  // What the next block's results will touch arrives while that is multiplied.
+  KS_INLINE void finish(const Tile& tile, int row, int column, const T* totals) const {
+    const bool is_last = row + kLines >= tile.rows;
+    const Index packet = quotient(tile.left + column, kAbreast);
+    for (int i = 0; i < kLines; ++i, totals += kTotalPitch) {
+      requests(Packet<kAbreast, true>{tile.top + i + (is_last ? 0 : row + kLines), tile.batch, packet + is_last});
+      if (row + i >= tile.rows) continue;
+      const auto give = [&](auto at) KS_LAMBDA { results(at, load<kAbreast>(totals)); };
+      visit(packet_at<kAbreast, Config::kResultTail>(tile.batch, tile.top + row + i, packet, extents.columns), give);
     }
   }
 
@@ -173,11 +175,10 @@ class Convolution {
   }
 };
 
-template <class Config, class Windows, class Filters, class Results>
-KS_INLINE void convolution(Tasks tasks, Phase, const Extents& extents, const Windows& windows,
-                           const Filters& filters, const Results& results) {
-  const Convolution<Config, Windows, Filters> work{extents, windows, filters};
-  for (Index task = tasks.begin; task < tasks.end; ++task) work.run(task, results);
+template <class Config, class... Functors>
+KS_INLINE void convolution(Tasks tasks, Phase, const Extents& extents, const Functors&... functors) {
+  const Convolution<Config, Functors...> work{extents, functors...};
+  for (Index task = tasks.begin; task < tasks.end; ++task) work.run(task);
 }
 
 }  // namespace ks
