@@ -1,5 +1,5 @@
 find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
 
 kernsmith_layer(ks_codegen)
-target_link_libraries(ks_codegen PUBLIC fmt::fmt PRIVATE ks_templates nlohmann_json::nlohmann_json)
+target_link_libraries(ks_codegen PUBLIC fmt::fmt PRIVATE ks_templates)
+target_include_directories(ks_codegen SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})

@@ -60,7 +60,7 @@ make_venv() {
 install_compilers() {
   need_packages g++ cmake ninja-build ccache libcli11-dev libfmt-dev libsqlite3-dev libxxhash-dev \
     libboost-dev libeigen3-dev nlohmann-json3-dev libbenchmark-dev libgmock-dev libgtest-dev \
-    librapidcheck-dev libminizip-dev zlib1g-dev
+    librapidcheck-dev libminizip-dev rapidjson-dev zlib1g-dev
   local version
   if have apt-get && version=$(g++ -dumpversion) && ((${version%%.*} < 12)); then
     need_packages g++-12

@@ -7,13 +7,12 @@
 
 #include "codegen/descriptor/json.h"
 #include "codegen/descriptor/spelling.h"
-#include "codegen/descriptor/text.h"
 
 namespace ks::cli {
 
 std::string shard_of(std::string_view index, std::string_view tensor) {
-  const descriptor::Json json = descriptor::parse_strict_json(
-      descriptor::to_strict_json(index), descriptor::JsonLimits().values, "index");
+  const descriptor::Json json =
+      descriptor::without_root_name([&] { return descriptor::parse_json(index); });
   const auto map = descriptor::Cursor(json, "index").find("weight_map");
   if (!map) throw std::invalid_argument("JSON, but not a checkpoint's index: it has no weight_map");
 

@@ -5,11 +5,7 @@
 
 namespace ks::descriptor {
 
-// Turns JSON as people save it into strict UTF-8 JSON with the same line numbers. It may be in
-// UTF-16, and have a byte-order mark, comments, trailing commas, and Python's Infinity and NaN.
-std::string to_strict_json(std::string_view bytes);
-
-// The values in strict JSON, at all depths. Counting them is far quicker than parsing them.
-std::size_t count_values(std::string_view strict);
+// JSON text in any Unicode encoding, as UTF-8 with no byte-order mark.
+std::string to_utf8(std::string_view bytes);
 
 }  // namespace ks::descriptor

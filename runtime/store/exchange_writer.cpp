@@ -52,7 +52,7 @@ void add_jobs(Json& document, const std::vector<Job>& jobs) {
     std::string& id = ids[job.descriptor.get()];
     if (id.empty()) {
       id = digest({*job.descriptor});
-      descriptors[id] = descriptor::to_strict_json(*job.descriptor);  // It may be in UTF-16.
+      descriptors[id] = descriptor::to_utf8(*job.descriptor);  // It may be in UTF-16.
     }
     document["jobs"]
         .emplace_back(record(job.label, job.key))

@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
-#include <climits>
 #include <cstdlib>
+#include <filesystem>
+#include <sstream>
 #include <system_error>
 
 #include "runtime/support/digest.h"
@@ -34,10 +34,9 @@ std::string environment(const char* name) {
 
 std::vector<std::string> split_paths(std::string_view text) {
   std::vector<std::string> paths;
-  for (std::size_t begin = 0; begin < text.size();) {
-    const std::size_t end = std::min(text.find(':', begin), text.size());
-    if (end > begin) paths.emplace_back(text.substr(begin, end - begin));
-    begin = end + 1;
+  std::istringstream list{std::string(text)};
+  for (std::string path; std::getline(list, path, ':');) {
+    if (!path.empty()) paths.push_back(path);
   }
   return paths;
 }
@@ -56,19 +55,18 @@ void throw_errno(std::string_view what) {
 bool is_terminal(int descriptor) { return isatty(descriptor) && environment("TERM") != "dumb"; }
 
 bool is_file(const std::string& path) {
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored);
 }
 
 std::string parent_of(std::string_view path) {
-  const std::size_t slash = path.rfind('/');
-  if (slash == std::string_view::npos) return ".";
-  return std::string(path.substr(0, std::max<std::size_t>(slash, 1)));
+  const std::filesystem::path parent = std::filesystem::path(path).parent_path();
+  return parent.empty() ? "." : parent.string();
 }
 
 std::string real_path(const std::string& path) {
-  std::array<char, PATH_MAX> resolved;
-  return realpath(path.c_str(), resolved.data()) ? resolved.data() : "";
+  std::error_code ignored;
+  return std::filesystem::canonical(path, ignored);
 }
 
 std::string executable_folder() { return parent_of(real_path("/proc/self/exe")); }

@@ -108,6 +108,21 @@ TEST(SavedByHand, GivesTheCleanGraph) {
   const std::string expected = outline(parse_descriptor(clean));
   EXPECT_EQ(outline(parse_descriptor(untidy)), expected);
   EXPECT_EQ(outline(parse_descriptor("\xef\xbb\xbf" + untidy)), expected);
+  for (const char dropped : {'\r', '\n'}) {
+    std::string text = "// Not UTF-8: gr\xf6\xdf.\r\n" + untidy;
+    std::erase(text, dropped);
+    EXPECT_EQ(outline(parse_descriptor(text)), expected);
+  }
+}
+
+TEST(SavedByHand, NumbersAreExact) {
+  const descriptor::Json numbers = descriptor::parse_json(
+      "[-9223372036854775808, 18446744073709551615, 18446744073709551616, 2.0, -0.0, 1e-999,"
+      " 4.9e-324, 1.00000000000000011102230246251565404236316680908203126, NaN, Infinity]");
+  EXPECT_EQ(descriptor::Cursor(numbers).text(),
+            "[-9223372036854775808,18446744073709551615,1.8446744073709552e+19,"
+            "2.0000000000000000e+00,-0.0000000000000000e+00,0.0000000000000000e+00,"
+            "4.9406564584124654e-324,1.0000000000000002e+00,\"nan\",\"inf\"]");
 }
 
 TEST(SavedByHand, DTypesHaveTheirUsualNames) {
@@ -129,6 +144,8 @@ TEST(SavedByHand, MayBeUtf16) {
     EXPECT_EQ(parse_descriptor(bytes).name, "é和😀");
     EXPECT_EQ(parse_descriptor(bytes.substr(2)).name, "é和😀");
     EXPECT_THROW(parse_descriptor(bytes + ' '), std::invalid_argument);
+    EXPECT_THROW(parse_descriptor(bytes + "\xdc\xdc"), std::invalid_argument);
+    EXPECT_THROW(parse_descriptor(bytes + std::string(2, '\0') + bytes), std::invalid_argument);
   }
 }
 
