@@ -1,7 +1,8 @@
 """usage: tidy.py BUILD FILE...
 
 Runs clang-tidy. Most of its time goes on library headers, so it reads the files in the same units
-as the build does (cmake/unity.cmake).
+as the build does (cmake/unity.cmake). A unit that has passed is not read again until something
+that it depends on changes.
 """
 
 import json
@@ -11,8 +12,12 @@ import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
+
+from verdicts import Verdicts
 
 # Kernel templates belong to no target, so their flags are here.
 TEMPLATE = "-- -std=c++17 -Itemplates -Wno-pragma-once-outside-header"
@@ -51,22 +56,59 @@ def plan_units(build: str, files: list[str]) -> list[Unit]:
     return sorted(units, key=lambda unit: len(unit.files), reverse=True)
 
 
-def findings(unit: Unit) -> str:
+def run(*command: str) -> subprocess.CompletedProcess[str]:
+    # clang spells paths from PWD, which may lead here through a link.
+    env = os.environ | {"PWD": os.getcwd()}
+    return subprocess.run(command, env=env, capture_output=True, text=True)
+
+
+@cache
+def toolchain() -> str:
+    """clang-tidy's version, and the folders in which it finds the system's headers."""
+    version = re.sub(r".*Host CPU.*", "", run("clang-tidy", "--version").stdout)
+    probe = run("clang-tidy", "--config={Checks: misc-*}", os.devnull, "--", "-xc++", "-v")
+    return version + probe.stderr[probe.stderr.index("#include <...> search starts here") :]
+
+
+def prerequisites(rule: str) -> list[str]:
+    """The files that a rule for Make names."""
+    words = re.findall(r"(?:\\.|[^\s\\])+", rule.partition(": ")[2])
+    return [os.path.join(os.getcwd(), re.sub(r"\\(.)", r"\1", word)) for word in words]
+
+
+def findings(verdicts: Verdicts, build: str, unit: Unit) -> str | None:
+    """None if the unit has passed before."""
     *others, last = unit.files
     command = ["clang-tidy", "--quiet", last]
     if others:
         command += [f"--extra-arg=-include{os.path.abspath(file)}" for file in others]
         # Two files may declare one alias, and the second would look unused.
         command.append("--checks=-bugprone-suspicious-include,-misc-unused-alias-decls")
-    done = subprocess.run([*command, *unit.options], capture_output=True, text=True)
-    return f"{done.stdout}{done.stderr}clang-tidy failed.\n" if done.returncode else ""
+    key = "\n".join([toolchain(), *command, *unit.options])
+    if "--" not in unit.options:  # clang-tidy borrows the flags of whichever file is most like it.
+        key += Path(build, "compile_commands.json").read_text()
+    if verdicts.has_passed(key):
+        return None
+
+    with TemporaryDirectory() as folder:
+        rule = Path(folder, "unit.d")
+        # clang-tidy drops a plain -MD.
+        done = run(*command, f"--extra-arg=-Wp,-MD,{rule}", *unit.options)
+        if done.returncode:
+            return f"{done.stdout}{done.stderr}clang-tidy failed.\n"
+        read = prerequisites(rule.read_text())
+    if set(map(os.path.abspath, unit.files)) <= set(read):
+        verdicts.record_pass(key, read)
+    return ""
 
 
 def main() -> int:
     build, *files = sys.argv[1:]
+    verdicts = Verdicts(Path(os.environ["KERNSMITH_TOOLS"], "tidy-verdicts"), build)
     with ThreadPoolExecutor(int(os.environ.get("JOBS", os.cpu_count() or 1))) as pool:
-        report = "".join(pool.map(findings, plan_units(build, files)))
-    print(report, end="")
+        results = list(pool.map(partial(findings, verdicts, build), plan_units(build, files)))
+    report = "".join(filter(None, results))
+    print(f"{report}clang-tidy: {results.count(None)} of {len(results)} units had passed before")
     return int(bool(report))
 
 
