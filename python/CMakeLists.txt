@@ -14,7 +14,7 @@ if(NOT SKBUILD)
   set(Python_EXECUTABLE ${KERNSMITH_PYTHON})
 endif()
 
-find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 if(NOT Python_FOUND)
   message(FATAL_ERROR "The Python package needs Python 3.10 or later, with its headers. On Debian "
     "or Ubuntu:\n  sudo apt-get install python3-dev")
@@ -36,8 +36,14 @@ function(kernsmith_module target)
   add_dependencies(${target} kernsmith-sim)
 endfunction()
 
-kernsmith_module(_core NB_STATIC)
-target_compile_options(nanobind-static PRIVATE -w)
+# A wheel is on the stable ABI where pyproject.toml's `py-api` applies.
+if(SKBUILD_SABI_COMPONENT)
+  kernsmith_module(_core NB_STATIC STABLE_ABI)
+  target_compile_options(nanobind-static-abi3 PRIVATE -w)
+else()
+  kernsmith_module(_core NB_STATIC)
+  target_compile_options(nanobind-static PRIVATE -w)
+endif()
 
 if(SKBUILD)
   include(${PROJECT_SOURCE_DIR}/cmake/wheel.cmake)

@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 import textwrap
 import zipfile
 from pathlib import Path
@@ -111,11 +113,48 @@ def test_a_wheel_needs_only_the_c_and_cpp_runtimes(wheel, tmp_path, run):
     files = {path.name: path for path in (tmp_path / "kernsmith").iterdir() if path.is_file()}
     binaries = {name for name, path in files.items() if path.read_bytes().startswith(b"\x7fELF")}
     assert {"kernsmith", "kernsmithd", "kernsmith-worker", "libkernsmith-sim.so"} < binaries
+    assert "libkernsmith.so.0" in binaries
     assert {"py.typed", "_core.pyi"} < files.keys()
     for name in binaries:
         needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "--dynamic", files[name]))
         assert "libc.so.6" in needed
         assert [library for library in needed if not re.fullmatch(RUNTIMES, library)] == []
+
+
+def test_a_wheel_is_on_the_stable_abi_where_nanobind_allows(wheel):
+    is_stable = sys.version_info >= (3, 12) and not sysconfig.get_config_var("Py_GIL_DISABLED")
+    assert ("-cp312-abi3-" in wheel.name) == is_stable
+    with zipfile.ZipFile(wheel) as archive:
+        assert ("kernsmith/_core.abi3.so" in archive.namelist()) == is_stable
+
+
+def test_a_wheel_builds_the_examples(wheel, environment, tmp_path, run):
+    environment.install(wheel)
+    prefix, cmake, pkgconfig = (
+        Path(environment.command("kernsmith-config", option).strip())
+        for option in ("--prefix", "--cmakedir", "--pkgconfigdir")
+    )
+    assert prefix.is_relative_to(environment.folder)
+
+    query = ("pkg-config", "--cflags", "--libs", "kernsmith")
+    flags = shlex.split(run("env", f"PKG_CONFIG_PATH={pkgconfig}", *query))
+    run("cc", prefix / "examples/dequantize.c", *flags, "-o", tmp_path / "from_c")
+
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.22)
+        project(engine CXX)
+        find_package(kernsmith 0.1 REQUIRED)
+        add_executable(from_cpp "{prefix}/examples/dequantize.cpp")
+        target_link_libraries(from_cpp PRIVATE kernsmith::kernsmith)
+    """)
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "other", f"-Dkernsmith_DIR={cmake}")
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path / "build")
+
+    weights = [*range(-8, 0), *(code / 2 for code in range(8))]
+    for program in ("from_c", "build/from_cpp"):
+        output = run(tmp_path / program, "cpu")
+        assert list(map(float, output.splitlines()[0].split())) == weights
 
 
 @pytest.mark.parametrize("major", [12, 13])
