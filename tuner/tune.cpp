@@ -10,6 +10,7 @@
 
 #include "codegen/render/render.h"
 #include "runtime/program/call_checks.h"
+#include "runtime/program/kernel_use.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/store/jobs.h"
 #include "runtime/support/watch.h"
@@ -168,6 +169,14 @@ TuneReport tune(const std::string& descriptor, const TuneOptions& options) {
   if (!report.kernels.empty()) {
     const std::shared_ptr<Store> store = Store::open(options.store);
     JobQueue(*store).require_writable();
+    if (!options.only) {  // A job's program has described itself.
+      ProgramUsage usage = usage_of(descriptor, pipeline);
+      for (const KernelReport& kernel : report.kernels) {
+        const Step& first = pipeline.steps[kernel.steps.front()];
+        usage.uses.push_back(use_of(graph, pipeline, first, kernel.steps.size(), dims, info));
+      }
+      put_usage(*store, {&usage, 1});
+    }
     Worker worker({info.name, tuning_threads(info.target), pack(descriptor, options.kernels), dims,
                    options.seed});
     Pacer pacer(load_gauge(device), options.patience_seconds);

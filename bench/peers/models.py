@@ -6,7 +6,17 @@ from typing import Any
 
 import torch
 import transformers
-from contest import EAGER, INDUCTOR, OURS, Cases, Settings, Standing, check_norm, compile_for
+from contest import (
+    EAGER,
+    INDUCTOR,
+    OURS,
+    UNTUNED,
+    Cases,
+    Settings,
+    Standing,
+    check_norm,
+    compile_for,
+)
 from timing import memory_growth, take_turns
 from torch import Tensor, nn
 
@@ -57,7 +67,7 @@ def llama_decoding() -> Model:
 def race(make: Callable[[], Model], settings: Settings) -> Standing:
     model, infer = make()
     model.eval()
-    names = (OURS, INDUCTOR, EAGER)
+    names = (OURS, UNTUNED, INDUCTOR, EAGER)
     works = {name: compile_for(name, infer, settings, KERNELS_IN_A_MODEL) for name in names}
     expected = infer()
     for name, work in works.items():

@@ -5,6 +5,7 @@
 
 #include "cli/text/units.h"
 #include "cli/verbs/db/winners.h"
+#include "runtime/store/usage.h"
 
 namespace ks::cli {
 namespace {
@@ -39,7 +40,8 @@ class SectionWriter {
     } else {
       html.add(R"(<span class="badge">measured</span></h2>)");
     }
-    if (!device_.kernels.empty()) html.add("{}{}", tiles(), overview());
+    if (!device_.kernels.empty()) html.add("{}{}{}", tiles(), models(), overview());
+    if (!device_.stale.empty()) html.add("{}", stale());
     if (!device_.races.empty()) html.add("{}", races());
     for (std::size_t k = 0; k < std::min(device_.kernels.size(), kMostCards); ++k) {
       html.add("{}", card(k));
@@ -75,14 +77,45 @@ class SectionWriter {
     return Html().add(R"(<div class="tiles">{}</div>)", html);
   }
 
+  Html models() const {
+    if (device_.models.empty()) return {};
+    Html rows;
+    for (const ModelGain& model : device_.models) {
+      const std::optional<double> gain = model.gain();
+      rows.add(R"(<tr><th scope="row">{}</th><td>{} of {}</td><td>about {:.0f}%</td>)"
+               "<td>{}</td><td>{}</td><td><b>{}</b></td></tr>",
+               model.name, model.tuned, model.kernels, 100 * model.tuned_share,
+               time_text(model.default_seconds), time_text(model.seconds),
+               gain ? gain_text(*gain) : "–");
+    }
+    return Html().add(
+        R"(<div class="panel scroll"><table class="overview models"><tr><th>Model</th>)"
+        "<th>Kernels tuned</th><th>Their share of its time</th><th>Default</th><th>Tuned</th>"
+        R"(<th>Gain</th></tr>{}</table></div><p class="note">Each tuned kernel counts as often )"
+        "as the model has run it. Work that PyTorch does is left out.</p>",
+        rows);
+  }
+
+  Html stale() const {
+    Html rows;
+    for (const auto& [winner, reason] : device_.stale) {
+      rows.add(R"(<tr><th scope="row">{}<small>{} · {}</small></th><td>{}</td></tr>)",
+               display_name(winner.label, ""), kernel_of(winner), sizes_of(winner),
+               explanation_of(reason));
+    }
+    return Html().add(R"(<div class="panel scroll"><table class="overview stale"><tr>)"
+                      "<th>Winner that no longer applies</th><th>Why</th></tr>{}</table></div>",
+                      rows);
+  }
+
   Html overview() const {
     Html rows;
     for (std::size_t k = 0; k < device_.kernels.size(); ++k) {
       const TunedKernel& kernel = device_.kernels[k];
       const Winner& winner = kernel.winner;
       Html name;
-      k < kMostCards ? name.add(R"(<a href="#k{}-{}">{}</a>)", number_, k, label_of(winner))
-                     : name.add("{}", label_of(winner));
+      k < kMostCards ? name.add(R"(<a href="#k{}-{}">{}</a>)", number_, k, kernel.name)
+                     : name.add("{}", kernel.name);
       rows.add(R"(<tr><th scope="row">{}<small>{} · {}</small></th><td>{}</td><td>{}</td>)", name,
                kernel_of(winner), sizes_of(winner), time_text(winner.default_seconds),
                time_text(winner.seconds));
@@ -143,7 +176,8 @@ class SectionWriter {
     if (winner.pinned) chips.add(R"(<span class="badge">pinned</span>)");
     if (!winner.vector_type.empty())
       chips.add(R"(<code class="type">{}</code>)", winner.vector_type);
-    for (const auto& [name, value] : winner.config) chips.add("<code>{}={}</code>", name, value);
+    for (const auto& [name, value] : winner.config)
+      chips.add("<code>{}={}</code>", name, value_text(name, value));
 
     Html charts;
     if (std::ranges::any_of(kernel.search, is_timed)) {
@@ -155,7 +189,7 @@ class SectionWriter {
         R"(<article class="panel" id="k{}-{}"><header><h3>{}<small>{} · {} · {} moved</small></h3>)"
         R"(<p>{} → {} <b>{}</b></p></header><p class="chips">{}</p>{}</article>)"
         "\n",
-        number_, index, label_of(winner), kernel_of(winner), sizes_of(winner),
+        number_, index, kernel.name, kernel_of(winner), sizes_of(winner),
         format_bytes(static_cast<double>(winner.bytes_moved)), time_text(winner.default_seconds),
         time_text(winner.seconds), kernel.gain() ? gain_text(*kernel.gain()) : "", chips, charts);
   }

@@ -8,11 +8,13 @@
 
 #include "cli/page/html.h"
 #include "runtime/store/records.h"
+#include "tuner/gains.h"
 
 namespace ks::cli {
 
 struct TunedKernel {
   Winner winner;
+  std::string name;
   std::vector<Measurement> search;  // In the order tried.
   std::optional<double> ceiling;    // The bytes a second of a copy with as much traffic.
 
@@ -35,6 +37,8 @@ struct DeviceSection {
   std::string why_no_ceiling;
   std::vector<TunedKernel> kernels;
   std::vector<RacedProduct> races;
+  std::vector<ModelGain> models;
+  std::vector<StaleWinner> stale;
 };
 
 std::string render_page(const std::vector<DeviceSection>& devices, const std::string& source);

@@ -54,9 +54,11 @@ h2 .badge { margin-left: 12px; }
 .overview tr + tr { border-top: 1px solid var(--line); }
 .overview tr:first-child th { color: var(--faint); font-size: 12px; font-weight: 600; }
 .overview th:first-child { min-width: 190px; padding-left: 0; text-align: left; white-space: normal; }
-.overview td:last-child { padding-right: 0; }
+.overview th[scope] { width: 36%; font-size: 13px; }
+.overview tr > :last-child { padding-right: 0; }
 .overview .bars { min-width: 110px; text-align: left; }
-.overview td.bars { width: 17%; }
+.overview td.bars { width: 12%; }
+.stale td, .stale th { text-align: left; white-space: normal; }
 .bar { display: flex; height: 10px; border-radius: 3px; overflow: hidden; }
 .bar i { background: var(--accent); }
 .bar .before { background: var(--before); }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -14,7 +15,9 @@
 #include <tuple>
 #include <unordered_set>
 #include <utility>
+#include <vector>
 
+#include "runtime/program/job_list.h"
 #include "runtime/support/fork.h"
 #include "runtime/support/log.h"
 #include "runtime/support/threads.h"
@@ -22,9 +25,12 @@
 namespace ks {
 
 struct Subscription::Entry {
-  explicit Entry(Subscriber whom) : store(whom.store), subscriber(std::move(whom)) {}
+  explicit Entry(Subscriber whom)
+      : store(whom.store), jobs(whom.jobs), subscriber(std::move(whom)) {}
 
   const std::shared_ptr<Store> store;
+  const std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+  JobList* jobs;  // Under the lock for writing, and null once the subscription ends.
   ForkSafeMutex mutex;
   std::optional<Subscriber> subscriber;  // Until the subscription ends.
   std::optional<std::int64_t> revision;  // The store's, at the last refresh.
@@ -37,7 +43,12 @@ namespace {
 using EntryPtr = std::shared_ptr<Subscription::Entry>;
 
 constexpr std::chrono::milliseconds kTick(500);
+// Calls are written only now and then, so that a short-lived process writes nothing for them.
 constexpr int kTicksPerUsageReport = 20;
+
+bool has_calls_to_report(const EntryPtr& entry) {
+  return std::chrono::steady_clock::now() - entry->start >= kTicksPerUsageReport * kTick;
+}
 
 // Calls a function at every tick, until it is destroyed.
 class Ticker {
@@ -78,7 +89,7 @@ class Background {
   }
 
   void remove(const EntryPtr& entry) {
-    write_jobs({&entry, 1}, false);
+    write_last_jobs(entry);
     {
       const std::lock_guard lock(entry->mutex);
       entry->subscriber.reset();
@@ -109,7 +120,8 @@ class Background {
     std::unique_ptr<Ticker> ticker = std::move(ticker_);
     lock.unlock();
     ticker.reset();
-    write_jobs(entries(), false);
+    const std::vector<EntryPtr> left = entries();
+    write_jobs(left, std::ranges::any_of(left, has_calls_to_report));
   }
 
   // There is no thread to join.
@@ -122,17 +134,27 @@ class Background {
     return {entries_.begin(), entries_.end()};
   }
 
-  void write_jobs(std::span<const EntryPtr> entries, bool with_uses) {
+  void write_jobs(std::span<const EntryPtr> entries, bool with_calls) {
     const std::lock_guard writing(writing_);
-    std::map<Store*, std::vector<Job>> batches;
+    std::map<Store*, std::vector<JobList*>> by_store;
     for (const EntryPtr& entry : entries) {
-      const std::lock_guard lock(entry->mutex);
-      if (!entry->subscriber) continue;
-      for (Job& job : entry->subscriber->take_jobs(with_uses)) {
-        batches[entry->store.get()].push_back(std::move(job));
-      }
+      if (entry->jobs) by_store[entry->store.get()].push_back(entry->jobs);
     }
-    for (const auto& [store, jobs] : batches) store->put_jobs(jobs);
+    for (const auto& [store, lists] : by_store) JobList::write(*store, lists, with_calls);
+  }
+
+  // The rest of its model comes along, or its kernels would be weighed only against each other.
+  void write_last_jobs(const EntryPtr& entry) {
+    const std::vector<EntryPtr> all = entries();
+    const std::lock_guard writing(writing_);
+    std::vector<JobList*> lists;
+    for (const EntryPtr& other : all) {
+      if (other->jobs && other->store == entry->store &&
+          other->jobs->shares_model_with(*entry->jobs))
+        lists.push_back(other->jobs);
+    }
+    JobList::write(*entry->store, lists, has_calls_to_report(entry));
+    entry->jobs = nullptr;
   }
 
   static void refresh(std::span<const EntryPtr> entries) {

@@ -5,16 +5,16 @@
 
 #include <functional>
 #include <memory>
-#include <vector>
 
 #include "runtime/store/store.h"
 
 namespace ks {
 
+class JobList;
+
 struct Subscriber {
   std::shared_ptr<Store> store;
-  // Uses are asked for only now and then, so that a short-lived process writes nothing for them.
-  std::function<std::vector<Job>(bool with_uses)> take_jobs;
+  JobList* jobs = nullptr;  // Only the subscription may use it.
   std::function<void()> refresh;
 };
 

@@ -22,18 +22,16 @@ Dispatcher::Dispatcher(const ProgramParts& parts, std::shared_ptr<Device> device
 Dispatcher::~Dispatcher() { unsubscribe(); }
 
 void Dispatcher::subscribe() {
-  jobs_.emplace(parts_.descriptor, parts_.graph.name, parts_.pipeline, device_->info());
+  jobs_.emplace(parts_.descriptor, parts_.graph, parts_.pipeline, device_->info(), planner_,
+                counts_);
   const std::shared_ptr<const Plan> plan = planner_.plan();
   const DimValues opt = parts_.graph.opt_dims();
-  for (std::size_t i = 0; i < plan->kernels.size(); ++i) jobs_->note(*plan, i, opt);
-  const auto take_jobs = [this](bool with_uses) {
-    return jobs_->take(*planner_.plan(), with_uses ? std::optional(calls()) : std::nullopt);
-  };
+  for (std::size_t i = 0; i < plan->kernels.size(); ++i) counts_.counter(*plan, i, opt);
   const auto refresh = [this] {
     if (!device_->target().is_cuda()) return planner_.adopt_winners();
     if (planner_.stage_winners()) offer_swap(planner_, *device_);
   };
-  subscription_.emplace(Subscriber{parts_.options.store, take_jobs, refresh});
+  subscription_.emplace(Subscriber{parts_.options.store, &*jobs_, refresh});
 }
 
 void Dispatcher::unsubscribe() {
@@ -72,7 +70,8 @@ SizedPlan& Dispatcher::specialize(Frame& frame, const Call& call) {
   }
   const std::vector<std::size_t> resized = sized->resize(dims);
   if (jobs_) {
-    for (const std::size_t kernel : resized) jobs_->note(*frame.plan(), kernel, dims);
+    for (const std::size_t kernel : resized)
+      sized->count_calls(kernel, counts_.counter(*frame.plan(), kernel, dims));
     ensure_background_thread();
   }
   return frame.remember(std::move(sized));

@@ -53,6 +53,7 @@ class Dispatcher {
   const std::shared_ptr<Device> device_;
   const int processors_ = device_->target().processors;
   Planner planner_;
+  CallCounts counts_{parts_.pipeline};
   FramePool frames_;
   std::atomic<std::int64_t> calls_ = 0;
   std::optional<JobList> jobs_;

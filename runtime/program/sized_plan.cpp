@@ -94,6 +94,7 @@ std::vector<std::size_t> SizedPlan::resize(const DimValues& dims) {
     kernel.preferred = sized(*choice.variant, dims);
     if (planned.general) kernel.general = sized(*planned.general, dims);
     kernel.is_tuned = is_tuned(choice.source);
+    kernel.calls = nullptr;
     mark_stale(kernel.steps);
     if (kernel.preferred->launch_count() > 0) resized.push_back(i);
   }
@@ -182,6 +183,9 @@ SizedPlan::Tally SizedPlan::launch(std::byte* workspace, void* fault_word, const
   move(fault_word_, fault_word);
   for (; !stale_.empty(); stale_.pop_back()) record(stale_.back());
   executor_->run(commands_, fault_word_.steps.empty() ? nullptr : stop, stream);
+  for (const SizedVariants& kernel : kernels_) {
+    if (kernel.calls) kernel.calls->fetch_add(1, std::memory_order_relaxed);
+  }
   return tally_;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -24,6 +25,10 @@ class SizedPlan {
   // Needed before the first call. Returns those of Plan::kernels whose sizes have changed and that
   // have work to do. If it throws, this must not be used again.
   std::vector<std::size_t> resize(const DimValues& dims);
+  // Each launch adds one to `calls`, unless that is null, until the kernel's sizes change.
+  void count_calls(std::size_t kernel, std::atomic<std::int64_t>* calls) {
+    kernels_[kernel].calls = calls;
+  }
 
   // Checks the call's addresses, and picks each step's variant by their alignment. Returns the
   // steps that need a general variant which the plan lacks. If there are none, it is ready to
@@ -52,6 +57,7 @@ class SizedPlan {
     std::optional<SizedKernel> preferred;
     std::optional<SizedKernel> general;
     bool is_tuned = false;
+    std::atomic<std::int64_t>* calls = nullptr;
     std::vector<std::size_t> steps;
   };
 

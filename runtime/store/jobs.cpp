@@ -2,11 +2,15 @@
 
 #include "runtime/store/jobs.h"
 
+#include <algorithm>
+#include <functional>
 #include <map>
+#include <utility>
 
 #include "runtime/store/columns.h"
 #include "runtime/store/connection.h"
 #include "runtime/store/schema.h"
+#include "runtime/store/usage.h"
 #include "runtime/support/digest.h"
 
 namespace ks {
@@ -47,6 +51,15 @@ std::vector<Job> read_jobs(sql::Database& database, sql::Statement row) {
                     .error = row.text()});
   }
   return jobs;
+}
+
+// Tuning saves about the same share of any kernel's time, so the longest go first.
+template <typename Row>
+void sort_by_time(std::vector<Row>& rows, const std::map<TuningKey, KernelTotal>& totals) {
+  std::ranges::stable_sort(rows, std::greater(), [&](const Row& row) {
+    const auto total = totals.find(row.key);
+    return total == totals.end() ? 0.0 : total->second.seconds;
+  });
 }
 
 bool is_answered(sql::Database& database, const Job& job) {
@@ -105,6 +118,7 @@ std::vector<Job> Store::jobs() {
   connection_->read([&](sql::Database& database) {
     found =
         read_jobs(database, database.query(std::string("SELECT * FROM jobs") += kMostUsedFirst));
+    sort_by_time(found, kernel_totals(database));
   });
   return found;
 }
@@ -152,6 +166,14 @@ std::vector<JobStatus> JobQueue::list() {
       }
       found.push_back(std::move(job));
     }
+    if (found.empty()) return;
+    const std::map<TuningKey, KernelTotal> totals = kernel_totals(database);
+    sort_by_time(found, totals);
+    for (JobStatus& job : found) {
+      if (!totals.contains(job.key)) continue;
+      job.operation = totals.at(job.key).operation;
+      job.seconds = totals.at(job.key).seconds;
+    }
   });
   return found;
 }
@@ -163,19 +185,25 @@ bool JobQueue::is_gone(const TuningKey& key) {
 }
 
 std::optional<Job> JobQueue::claim(const std::string& model, std::chrono::seconds lease) {
-  const auto next = [&](sql::Database& database) {
-    std::string text = "SELECT * FROM jobs WHERE device = ? AND leased_until <= ? AND attempts < ?";
-    text.append(kMostUsedFirst).append(" LIMIT 1");
-    return database.query(text, model, unix_time(), kMostJobAttempts);
+  const auto waiting = [&](sql::Database& database) {
+    std::string text =
+        "SELECT kernel, bucket, device, threads FROM jobs "
+        "WHERE device = ? AND leased_until <= ? AND attempts < ?";
+    return database.query(text += kMostUsedFirst, model, unix_time(), kMostJobAttempts);
   };
   // An idle daemon asks often, and should take no write lock for that.
   bool has_work = false;
-  connection_->read([&](sql::Database& database) { has_work = next(database).step(); });
+  connection_->read([&](sql::Database& database) { has_work = waiting(database).step(); });
   if (!has_work) return std::nullopt;
 
   std::vector<Job> found;
   const bool claimed = connection_->write([&](sql::Database& database) {
-    found = read_jobs(database, next(database));
+    found.clear();
+    for (auto row = waiting(database); row.step();) found.push_back({.key = read_key(row)});
+    if (found.empty()) return;
+    sort_by_time(found, kernel_totals(database));
+    found = read_jobs(database,
+                      query_by_key(database, where_key("SELECT * FROM jobs"), found.front().key));
     for (Job& job : found) {
       run_by_key(database,
                  where_key("UPDATE jobs SET attempts = ?5, error = '', leased_until = ?6"), job.key,
@@ -228,6 +256,19 @@ bool JobQueue::revive(const TuningKey& key) {
 
 bool JobQueue::remove(const TuningKey& key) {
   return connection_->write([&](sql::Database& database) { delete_job(database, key); });
+}
+
+void JobQueue::withdraw(std::map<TuningKey, std::int64_t> calls) {
+  connection_->defer([calls = std::move(calls)](sql::Database& database) {
+    const std::string untouched =
+        where_key("SELECT 1 FROM jobs") + " AND attempts = 0 AND uses <= ?5";
+    std::map<TuningKey, KernelTotal> totals = kernel_totals(database);
+    for (const auto& [key, count] : calls) {
+      if (!totals[key].is_submitted && query_by_key(database, untouched, key, count).step())
+        delete_job(database, key);
+    }
+  });
+  connection_->run_deferred();
 }
 
 }  // namespace ks

@@ -3,6 +3,7 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,8 @@ struct JobStatus {
   int attempts = 0;
   std::string error;  // Why the last attempt failed. Empty while the next one runs.
   JobState state = JobState::Waiting;
+  std::string operation;  // See KernelUse.
+  double seconds = 0;     // Roughly how long programs have spent in its kernel. Zero if not known.
 };
 
 // A store's jobs, for those who do them. It fails as the store does, which must outlive it.
@@ -42,11 +45,12 @@ class JobQueue {
   // Whether only this user can have written the jobs, and so the source that some hold.
   bool is_trusted();
 
-  std::vector<JobStatus> list();  // Most used first.
+  // Those that could save the most time first. Where that is not known, the most used.
+  std::vector<JobStatus> list();
   // True only if the store could be read, and has no such job.
   bool is_gone(const TuningKey& key);
 
-  // Takes the most used job that waits for a device model. It waits again when the lease ends.
+  // Takes the first job that waits for a device model. It waits again when the lease ends.
   std::optional<Job> claim(const std::string& model, std::chrono::seconds lease);
   bool renew(const TuningKey& key, std::chrono::seconds lease);
   // Ends the lease, and the attempt does not count.
@@ -58,6 +62,9 @@ class JobQueue {
   // Forgets a job's failures, unless it is running.
   bool revive(const TuningKey& key);
   bool remove(const TuningKey& key);
+  // Removes jobs that the caller no longer needs, given its calls of each. One stays if it has been
+  // started or submitted, or others have used it more. It never waits, and gives no warning.
+  void withdraw(std::map<TuningKey, std::int64_t> calls);
 
  private:
   Connection* connection_;

@@ -8,6 +8,7 @@
 #include "runtime/store/columns.h"
 #include "runtime/store/connection.h"
 #include "runtime/store/rows.h"
+#include "runtime/store/usage.h"
 #include "runtime/support/digest.h"
 
 namespace ks {
@@ -129,6 +130,7 @@ Pruned prune_store(Store& store, const PruneLimits& limits) {
               .binaries = database.run("DELETE FROM binaries WHERE used_at < ?", idle_since),
               .measurements = remove_abandoned_searches(database, idle_since)};
     pruned.binaries += evict_binaries(database, limits.binary_bytes);
+    remove_idle_usage(database, idle_since);
     ++connection.winner_writes;
   };
   require(connection.write(remove), store);

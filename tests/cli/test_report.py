@@ -105,7 +105,9 @@ def test_a_real_search_is_shown_against_a_ceiling(fresh, affine, device):
     page = report(fresh, "affine", "--output", "affine.html")
     tried = fresh.json("db", "list")["totals"]["measurements"]
     assert len(page.findall(".//svg//title")) == tried
-    _, row = cells(page.find(".//table"))
+    _, model = cells(page.find(".//table[@class='overview models']"))
+    _, row = cells(page.find(".//table[@class='overview']"))
+    assert model == ["affine", "1 of 1", "about 100%", *row[1:4]]
     # Another test's search may have the CPU.
     assert re.fullmatch(r"~?\d+% of ~?[\d.]+ .B/s", row[-1]) or "was using" in text(page)
     if device == "sim":  # The kernel is little more than a copy.

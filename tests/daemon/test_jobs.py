@@ -44,7 +44,7 @@ def test_a_running_program_swaps_to_the_winner_of_its_own_job(machine, device):
     assert report["untuned_calls"] > 0
     assert machine.sql("SELECT config FROM winners") == [(report["config"],)]
     assert (report["frozen_tuned"], report["frozen_repeats"]) == (0, True)
-    assert report["config"] in daemon.logs(r"\(norm up to 8\) tuned .*")[0]
+    assert report["config"] in daemon.logs(r"\(norm sum, div for sizes up to 8\) tuned .*")[0]
 
     later = machine.kernsmith("run", "norm.json", "--device", device, "--check")
     assert (later["tuned"], later["compiles"], later["check"]) == (1, 0, "passed")
@@ -127,10 +127,10 @@ def test_a_job_that_keeps_failing_is_set_aside_until_it_is_retried(machine):
     assert machine.kernsmith(*pending, "--retry")["tuned"] == 1
 
 
-def test_pending_takes_the_most_used_first_and_only_its_devices_jobs(machine):
+def test_pending_takes_the_longest_running_first_and_only_its_devices_jobs(machine):
     machine.leave_job("cpu", "--dim", "rows=2")
     machine.leave_job("sim")
-    machine.sql("UPDATE jobs SET uses = 100 WHERE bucket = '2'")
+    machine.sql("UPDATE usage SET calls = 100 WHERE bucket = '2'")
     report = machine.kernsmith("tune", "--pending", "--budget", "1ms", "--device", "cpu")
     assert [job["bucket"] for job in report["jobs"]] == ["2", "8"]
     assert report["left"]["waiting"] == 1

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/store/exchange.h"
+#include "tuner/daemon/gains_json.h"
 #include "tuner/daemon/job_id.h"
 #include "tuner/daemon/metrics.h"
 #include "tuner/daemon/submission.h"
@@ -45,7 +46,9 @@ Json job_json(const TuningKey& key, const std::string& name, const char* state) 
 
 Json job_json(const JobStatus& job, std::span<const LaneStatus> lanes) {
   Json json = job_json(job.key, job.label, name_of(job.state));
+  json["operation"] = job.operation;
   json["uses"] = job.uses;
+  json["run_seconds"] = job.seconds;
   json["attempts"] = job.attempts;
   if (!job.error.empty()) json["error"] = job.error;
   for (const LaneStatus& lane : lanes) {
@@ -81,6 +84,7 @@ class Call {
     if (is("DELETE", "/v1/jobs/")) return cancel_job();
     if (is("GET", "/v1/winners")) return {200, to_json({.winners = service_.store().winners()})};
     if (is("GET", "/v1/winners/")) return show_winner();
+    if (is("GET", "/v1/models")) return respond(gains_json(gains_of(service_.store())));
     if (methods_.empty()) throw Refusal(404, "there is nothing at " + path_);
     throw Refusal(405, fmt::format("{} takes only{}", path_, methods_));
   }

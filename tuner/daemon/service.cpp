@@ -15,11 +15,11 @@ namespace {
 
 constexpr std::chrono::milliseconds kIdlePoll(500);
 
-// "cpu: job 1f3a9c2e77d0b845 (crop up to 8,256,256)"
-std::string log_prefix(const DeviceInfo& device, const Job& job) {
+// "cpu: job 1f3a9c2e77d0b845 (norm sum, div for sizes up to 8)"
+std::string log_prefix(Store& store, const DeviceInfo& device, const Job& job) {
   return fmt::format("{}: job {} ({}{}{})", device.name, job_id(job.key),
-                     job.label.empty() ? "unnamed" : job.label,
-                     job.key.bucket.empty() ? "" : " up to ", job.key.bucket);
+                     display_name(job.label, operation_of(store, job.key)),
+                     job.key.bucket.empty() ? "" : " for sizes up to ", job.key.bucket);
 }
 
 std::string describe_win(const JobResult& result, bool estimated) {
@@ -76,8 +76,8 @@ void TuningService::start_lanes() {
   }
 }
 
-bool TuningService::submit(std::span<const Job> jobs, std::optional<double> seconds,
-                           std::size_t longest) {
+bool TuningService::submit(std::span<const Job> jobs, const ProgramUsage& usage,
+                           std::optional<double> seconds, std::size_t longest) {
   const std::lock_guard submitting(submitting_);
   JobQueue queue(store_);
   std::set<TuningKey> queued;
@@ -97,7 +97,7 @@ bool TuningService::submit(std::span<const Job> jobs, std::optional<double> seco
       if (seconds) budgets_[job.key] = *seconds;
     }
   }
-  if (!store_.put_jobs(jobs)) {
+  if (!put_usage(store_, {&usage, 1}) || !store_.put_jobs(jobs)) {
     throw std::runtime_error("the jobs could not be stored: " + store_.problem());
   }
   for (const Job& job : jobs) {
@@ -113,7 +113,8 @@ void TuningService::work(LaneStatus& lane, const std::stop_token& stop) {
       sleep_unless_stopped(kIdlePoll, stop);
       continue;
     }
-    const JobResult result = do_job(lane, *job, stop);
+    const std::string prefix = log_prefix(store_, lane.device, *job);
+    const JobResult result = do_job(lane, *job, prefix, stop);
     {
       const std::lock_guard lock(mutex_);
       const CandidateCounts& counts = result.kernel.candidates;
@@ -125,13 +126,12 @@ void TuningService::work(LaneStatus& lane, const std::stop_token& stop) {
       lane.candidates_failed += counts.failed;
       lane.seconds += result.elapsed_seconds;
     }
-    options_.log(log_prefix(lane.device, *job) + " " +
-                 describe(result, *job, lane.device.estimated));
+    options_.log(prefix + " " + describe(result, *job, lane.device.estimated));
   }
 }
 
-JobResult TuningService::do_job(LaneStatus& lane, const Job& job, const std::stop_token& stop) {
-  const std::string prefix = log_prefix(lane.device, job);
+JobResult TuningService::do_job(LaneStatus& lane, const Job& job, const std::string& prefix,
+                                const std::stop_token& stop) {
   options_.log(fmt::format("{} started: {} uses, attempt {}", prefix, job.uses, job.attempts));
   bool was_put_off = false;
   const auto on_progress = [&](const TuneProgress& progress) {

@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/store/usage.h"
 #include "tuner/daemon/daemon.h"
 #include "tuner/queue/job_devices.h"
 
@@ -49,7 +50,8 @@ class TuningService {
   // Queues jobs, and revives those that have failed. They get `seconds` each, if that is given.
   // False if the queue would then be longer than `longest`. Throws std::runtime_error if the store
   // cannot be written.
-  bool submit(std::span<const Job> jobs, std::optional<double> seconds, std::size_t longest);
+  bool submit(std::span<const Job> jobs, const ProgramUsage& usage, std::optional<double> seconds,
+              std::size_t longest);
 
  private:
   struct Lane {
@@ -58,7 +60,8 @@ class TuningService {
   };
 
   void work(LaneStatus& lane, const std::stop_token& stop);
-  JobResult do_job(LaneStatus& lane, const Job& job, const std::stop_token& stop);
+  JobResult do_job(LaneStatus& lane, const Job& job, const std::string& prefix,
+                   const std::stop_token& stop);
   double budget_for(const TuningKey& key) const;
 
   Store& store_;

@@ -7,6 +7,7 @@
 
 #include "codegen/descriptor/descriptor.h"
 #include "runtime/program/dim_solver.h"
+#include "runtime/program/kernel_use.h"
 #include "runtime/program/tuning_key.h"
 #include "runtime/program/winner_checks.h"
 #include "runtime/user/translation.h"
@@ -110,9 +111,16 @@ Submission submit_package(TuningService& service, const Package& package, const 
                     .obsolete = winner ? std::optional(winner->config) : std::nullopt});
   }
 
+  ProgramUsage usage = usage_of(package.descriptor, pipeline);
+  for (const auto& [key, steps] : submission.kernels) {
+    usage.uses.push_back(use_of(graph, pipeline, pipeline.steps[steps.front()], steps.size(),
+                                settings.dims, submission.device));
+    usage.uses.back().is_submitted = true;
+  }
+
   std::optional<double> each = settings.budget_seconds;
   if (each && !jobs.empty()) *each /= static_cast<double>(jobs.size());
-  if (!service.submit(jobs, each, kLongestQueue)) {
+  if (!service.submit(jobs, usage, each, kLongestQueue)) {
     throw Refusal(429, fmt::format("the queue may hold at most {} jobs", kLongestQueue));
   }
   return submission;

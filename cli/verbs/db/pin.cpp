@@ -118,12 +118,13 @@ bool db_pin(const CommonOptions& common, const PinArguments& arguments) {
     throw std::runtime_error("a read-only base pins it too; `db pin --set` can overrule that");
   }
 
+  const Gains gains = gains_of(store);
   if (common.json) {
-    print_json({{"db", store.path()}, {"winners", winners_json(winners)}});
+    print_json({{"db", store.path()}, {"winners", winners_json(winners, gains)}});
   } else {
     print_line(fmt::format("{} {}.", arguments.undo ? "Unpinned" : "Pinned",
                            format_count(std::ssize(winners), "winner")));
-    print_winners(winners);
+    print_winners(winners, gains);
   }
   return true;
 }

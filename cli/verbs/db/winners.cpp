@@ -11,7 +11,9 @@
 #include "cli/io/files.h"
 #include "cli/text/terminal.h"
 #include "cli/text/units.h"
+#include "runtime/store/usage.h"
 #include "runtime/support/system.h"
+#include "tuner/library_choice.h"
 
 namespace ks::cli {
 namespace {
@@ -21,6 +23,11 @@ constexpr std::size_t kShortestHash = 6;
 
 bool is_named(const std::string& name, const std::string& label, const TuningKey& key) {
   return name == label || (name.size() >= kShortestHash && key.kernel.starts_with(name));
+}
+
+std::string config_text(const Winner& winner) {
+  if (!is_library_choice(winner)) return to_string(winner.config);
+  return is_ours(winner) ? "runs in Kernsmith" : "runs in PyTorch";
 }
 
 }  // namespace
@@ -68,8 +75,19 @@ std::vector<Winner> Selection::winners(Store& store) const {
   return winners;
 }
 
-std::string label_of(const Winner& winner) {
-  return winner.label.empty() ? "(unnamed)" : winner.label;
+Gains Selection::gains(Store& store) const {
+  Gains gains = gains_of(store);
+  std::erase_if(gains.models, [&](const ModelGain& model) {
+    return !includes(model.name, {.device = model.device});
+  });
+  std::erase_if(gains.stale, [&](const StaleWinner& stale) {
+    return !includes(stale.winner.label, stale.winner.key);
+  });
+  return gains;
+}
+
+std::string label_of(const Winner& winner, const Gains& gains) {
+  return display_name(winner.label, gains.operation(winner.key));
 }
 
 std::string kernel_of(const Winner& winner) {
@@ -80,15 +98,15 @@ std::string sizes_of(const Winner& winner) {
   return winner.sizes.empty() ? "fixed" : format_shape(winner.sizes);
 }
 
-std::string device_of(const Winner& winner) {
-  const TuningKey& key = winner.key;
-  return key.threads > 0 ? key.device + ", " + format_count(key.threads, "thread") : key.device;
+std::string device_text(const std::string& model, int threads) {
+  return threads > 0 ? model + ", " + format_count(threads, "thread") : model;
 }
 
-Json winners_json(const std::vector<Winner>& winners) {
+Json winners_json(const std::vector<Winner>& winners, const Gains& gains) {
   Json rows = Json::array();
   for (const Winner& winner : winners) {
     rows.push_back({{"name", winner.label},
+                    {"operation", gains.operation(winner.key)},
                     {"kernel", winner.key.kernel},
                     {"skeleton", winner.skeleton},
                     {"model", winner.key.device},
@@ -106,40 +124,25 @@ Json winners_json(const std::vector<Winner>& winners) {
   return rows;
 }
 
-void print_winners(const std::vector<Winner>& winners) {
+void print_winners(const std::vector<Winner>& winners, const Gains& gains) {
   std::map<std::string, std::vector<Winner>> by_device;
-  for (const Winner& winner : winners) by_device[device_of(winner)].push_back(winner);
+  for (const Winner& winner : winners)
+    by_device[device_text(winner.key.device, winner.key.threads)].push_back(winner);
   for (const auto& [device, group] : by_device) {
     print_line();
     print_line(device, Style::Bold);
     Table table("<<<>><<");
     table.add({"name", "kernel", "sizes", "default", "best", "vector", "config"}, Style::Faint);
     for (const Winner& winner : group) {
-      table.add({label_of(winner), kernel_of(winner), sizes_of(winner),
+      table.add({label_of(winner, gains), kernel_of(winner), sizes_of(winner),
                  describe_time(winner.default_seconds, winner.estimated),
                  describe_time(winner.seconds, winner.estimated), winner.vector_type,
-                 to_string(winner.config) + (winner.pinned ? " (pinned)" : "") +
+                 config_text(winner) + (winner.pinned ? " (pinned)" : "") +
                      (winner.from_base ? " (base)" : "")});
     }
     table.print();
   }
   if (std::ranges::any_of(winners, &Winner::estimated)) print_line(kEstimateNote, Style::Faint);
-}
-
-bool db_list(const CommonOptions& common, const ListArguments& arguments) {
-  Store store(common.db, Store::Purpose::Inspect);
-  const StoreTotals totals = store.totals();
-  const std::vector<Winner> winners = Selection(common, arguments.kernels).winners(store);
-  if (common.json) {
-    print_json({{"db", store.path()},
-                {"totals", totals_json(totals)},
-                {"winners", winners_json(winners)}});
-  } else {
-    print_line(store.path(), Style::Bold);
-    print_line(has_file(store) ? describe_totals(totals) : "There is no such file yet.");
-    print_winners(winners);
-  }
-  return true;
 }
 
 }  // namespace ks::cli

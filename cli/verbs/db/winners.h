@@ -8,6 +8,7 @@
 #include "cli/verbs/db.h"
 #include "cli/verbs/report.h"
 #include "runtime/store/store.h"
+#include "tuner/gains.h"
 
 namespace ks::cli {
 
@@ -25,18 +26,20 @@ class Selection {
   bool includes(const std::string& label, const TuningKey& key) const;
   // By name. The store's file may be missing. A name that matches none is bad input.
   std::vector<Winner> winners(Store& store) const;
+  Gains gains(Store& store) const;
 
  private:
   std::string model_;
   KernelNames names_;
 };
 
-std::string label_of(const Winner& winner);   // "dequant4", and never blank.
+std::string label_of(const Winner& winner,
+                     const Gains& gains);     // "norm sum, div", and never blank.
 std::string kernel_of(const Winner& winner);  // "map 3fa91c07"
 std::string sizes_of(const Winner& winner);   // "[131072]"
-std::string device_of(const Winner& winner);  // "AMD EPYC (avx2), 2 threads"
+std::string device_text(const std::string& model, int threads);  // "AMD EPYC (avx2), 2 threads"
 
-Json winners_json(const std::vector<Winner>& winners);
-void print_winners(const std::vector<Winner>& winners);
+Json winners_json(const std::vector<Winner>& winners, const Gains& gains);
+void print_winners(const std::vector<Winner>& winners, const Gains& gains);
 
 }  // namespace ks::cli

@@ -9,16 +9,15 @@
 #include "cli/text/terminal.h"
 #include "cli/text/units.h"
 #include "cli/verbs/tune/kernels.h"
+#include "runtime/store/usage.h"
 #include "tuner/queue/drain.h"
 #include "tuner/queue/stopping.h"
 
 namespace ks::cli {
 namespace {
 
-std::string name_for(const std::string& label) { return label.empty() ? "(unnamed)" : label; }
-
-std::string headline_for(const Job& job, const DeviceInfo& device) {
-  return fmt::format("{} on {}{}{} · {}", name_for(job.label), device.name,
+std::string headline_for(const std::string& name, const Job& job, const DeviceInfo& device) {
+  return fmt::format("{} on {}{}{} · {}", name, device.name,
                      job.key.bucket.empty() ? "" : " for sizes up to ", job.key.bucket,
                      device.model);
 }
@@ -39,7 +38,7 @@ void print_failures(std::span<const JobStatus> jobs) {
   if (first == jobs.end()) return;
   print_line(fmt::format("{} failed; `kernsmith tune --pending --retry` tries again. {}: {}",
                          format_count(std::ranges::count_if(jobs, has_failed), "job"),
-                         name_for(first->label), first->error),
+                         display_name(first->label, first->operation), first->error),
              Style::Bad);
 }
 
@@ -70,8 +69,8 @@ bool tune_pending(const CommonOptions& common, double seconds, bool retry) {
       .tuning = {.device = common.device, .budget_seconds = seconds, .stop = signals.token()},
       .retry = retry};
   options.on_start = [&](const Job& job, const DeviceInfo& device) {
-    if (!common.json) print_line(headline_for(job, device), Style::Bold);
-    name = name_for(job.label);
+    name = display_name(job.label, operation_of(*store, job.key));
+    if (!common.json) print_line(headline_for(name, job, device), Style::Bold);
     any_estimated |= is_estimated = device.estimated;
     bar.emplace();
   };

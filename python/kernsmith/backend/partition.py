@@ -6,7 +6,7 @@ region is as large as it can be.
 
 import operator
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from torch.fx import Graph, Node
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
+from kernsmith.backend.names import model_name, result_prefix, without_modules
 from kernsmith.backend.nodes import (
     Size,
     device_of,
@@ -63,6 +64,8 @@ class _Scheduler:
         self.host = Graph()
         self.regions: dict[Region, str] = {}
         self.calls: list[Region] = []
+        self._model = model_name()
+        self._first_like: dict[Region, Region] = {}  # By the region without its modules' names.
         self._has_gpu = roles.has_gpu
         self._reads = roles.reads
         self._roles = roles.of
@@ -184,14 +187,18 @@ class _Scheduler:
 
         writer = Writer(translate, self._sources, inlined=self._inlined, generated=self._fresh)
         for node in members:
+            writer.prefix = result_prefix(node)
             writer.add(node)
             del self._waiting[node]
-        descriptor = writer.text(writer.output(node) for node in outputs)
+        writer.prefix = "t"
+        descriptor = writer.text((writer.output(node) for node in outputs), name=self._model)
         arguments = [self._argument(node, device) for node in writer.inputs]
         arguments += [self._integer(source) for source in writer.dims.sources()]
 
         dtypes = tuple(traced(node).dtype for node in outputs)
         region = Region(descriptor, device, dtypes, tuple(writer.callees))
+        common = replace(region, descriptor=without_modules(descriptor))
+        region = self._first_like.setdefault(common, region)
         name = self.regions.setdefault(region, f"region{len(self.regions)}")
         call = self.host.create_node("call_module", name, tuple(arguments))
         self.calls.append(region)

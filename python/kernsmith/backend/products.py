@@ -24,8 +24,8 @@ from kernsmith.backend.surroundings import Surroundings, producers_of
 from kernsmith.backend.translations import translate
 from kernsmith.backend.writer import Writer
 
-_UNMEASURED = "PyTorch's library has it until ours is measured faster"
-_MEASURED = "PyTorch's library was measured beside ours, and kept it"
+_UNMEASURED = "PyTorch's library runs it by default; tune='now' times both and takes the faster"
+_MEASURED = "PyTorch's library runs it: both were timed, and Kernsmith's kernel was no faster"
 
 
 def join_low_bit_layers(graph: Graph, roles: Roles) -> set[Node]:

@@ -80,7 +80,7 @@ class Writer:
         self._translate = translate
         self._inlined = inlined
         self._generated = generated
-        self._prefix = prefix
+        self.prefix = prefix
         self._names: dict[Node, Names] = {}
         self._open: list[Node] = []  # Those being translated, innermost last.
         self.declared: list[dict[str, Any]] = []
@@ -122,7 +122,7 @@ class Writer:
         entry = {"op": name, **{key: self._argument(value) for key, value in named.items()}}
         if operands:
             entry["in"] = self._argument(operands)
-        names = [f"{self._prefix}{len(self.ops)}" + (f"_{i}" if i else "") for i in range(count)]
+        names = [f"{self.prefix}{len(self.ops)}" + (f"_{i}" if i else "") for i in range(count)]
         self.ops.append({"out": names if count != 1 else names[0], **entry})
         return names
 
@@ -146,10 +146,10 @@ class Writer:
             return restate(names, self.result)
         return list(map(restate, names, self.result))
 
-    def text(self, outputs: Iterable[str | dict[str, Any]]) -> str:
+    def text(self, outputs: Iterable[str | dict[str, Any]], **keys: Any) -> str:
         listed = list(outputs)
         parts = {"inputs": self.declared, "ops": self.ops, "outputs": listed}
-        return json.dumps({"version": 1, "dims": self.dims.bounds, **parts})
+        return json.dumps({"version": 1, **keys, "dims": self.dims.bounds, **parts})
 
     def output(self, node: Node) -> dict[str, Any]:
         """An entry of "outputs", with the strides that PyTorch would give the node."""
