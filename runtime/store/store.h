@@ -65,7 +65,7 @@ class Store {
 
   // Leaves out jobs that have a winner. For one that is already there, adds to its uses.
   bool put_jobs(std::span<const Job> jobs);
-  std::vector<Job> jobs();  // Most used first.
+  std::vector<Job> jobs();  // In the queue's order.
 
   // For queries that few callers need, such as those in jobs.h.
   Connection& connection() { return *connection_; }

@@ -24,12 +24,12 @@ from kernsmith.backend.surroundings import Surroundings, producers_of
 from kernsmith.backend.translations import translate
 from kernsmith.backend.writer import Writer
 
-_UNMEASURED = "PyTorch's library runs it by default; tune='now' times both and takes the faster"
+_UNMEASURED = "PyTorch's library has it until ours is measured faster"
 _MEASURED = "PyTorch's library runs it: both were timed, and Kernsmith's kernel was no faster"
 
 
 def join_low_bit_layers(graph: Graph, roles: Roles) -> set[Node]:
-    """Finds the products with a low-bit factor or experts, and puts its decoding in the region of each."""
+    """Finds the products with a low-bit factor or experts, and decodes it in each one's region."""
     changing = set(map(first_operand, input_updates(graph)))
     low_bit = set()
     for product in sorted(filter(is_product, roles.having(Role.COMPUTED))):
