@@ -81,6 +81,7 @@ GOALS = [
     Goal("A prompt of 512 tokens", ("gguf/prompt/",), *VS_LLAMA_CPP, at_least=1.4),
     Goal("Decoding at batch 8", ("gguf/batch8/",), *VS_LLAMA_CPP, at_least=1),
     Goal("Decoding after 4,096 tokens", ("gguf/after4096/",), *VS_LLAMA_CPP, at_least=1),
+    Goal("Decoding a 4-bit mixture of experts", ("experts/",), *VS_LLAMA_CPP, at_least=1),
     Goal(
         "KL divergence from float32",
         ("gguf/divergence/",),

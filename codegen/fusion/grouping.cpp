@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "codegen/fusion/group.h"
+#include "codegen/ir/factors.h"
 
 namespace ks {
 namespace {
@@ -95,10 +96,13 @@ class Grouper {
     return groups;
   }
 
-  // A product joins another only if one epilogue needs both, as a gate does.
+  // A product joins another only if one epilogue needs both, as a gate does. Experts' products
+  // are never joined later as siblings, so for them any reader of both will do.
   std::vector<int> with_partners(const Task& product, std::vector<int> groups) const {
     const Task* const reader = first_reader_[product.node];
-    if (reader == nullptr || (reader->defines && work_.graph[reader->node].kind != NodeKind::Map))
+    if (reader == nullptr) return groups;
+    const bool is_epilogue = !reader->defines || work_.graph[reader->node].kind == NodeKind::Map;
+    if (!is_epilogue && !is_chosen_matrix(work_.graph, work_.graph[product.node].operands[1]))
       return groups;
     for (const NodeId source : reader->sources) {
       const int group = writer_[work_.home_of[source]];

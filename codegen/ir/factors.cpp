@@ -101,11 +101,19 @@ class Inspector {
     return graph_[below_views(graph_, id)].kind == NodeKind::Input;
   }
 
+  // To bytes, which are codes even where rows repeat, as a token does for each of its experts.
+  bool is_rounded(NodeId id) const {
+    const Node& node = graph_[id];
+    return node.kind == NodeKind::Map && node.op == Op::Cast && size_of(node.dtype) == 1 &&
+           node.dtype != DType::Bool && is_floating(graph_[node.operands[0]].dtype);
+  }
+
   bool holds_codes(const Node& node) {
     if (node.kind != NodeKind::Map && node.kind != NodeKind::Concat) return is_look_up(node);
     const NodeId first = node.operands[0];
     const DType from = graph_[first].dtype;
-    if (node.op == Op::Cast) return (!is_floating(from) || size_of(from) == 1) && !is_shared(first);
+    if (node.op == Op::Cast)
+      return (!is_floating(from) || size_of(from) == 1) && (is_rounded(first) || !is_shared(first));
     // A float's bits may be put together from a code.
     if (node.op == Op::Bitcast) return size_of(from) > 1 && !is_stored(first) && !is_shared(first);
     // Any other work on codes and shared values, short of a math function.

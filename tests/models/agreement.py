@@ -8,6 +8,10 @@ def on(model, inputs):
     return tree_map_only(torch.Tensor, lambda x: x.to(model.device), inputs)
 
 
+def relative_error(got, expected):
+    return ((got.cpu().float() - expected).norm() / expected.norm()).item()
+
+
 def assert_close(ours, theirs, tolerance=2e-4):
     torch.testing.assert_close(ours, theirs, rtol=tolerance, atol=tolerance, check_device=False)
 

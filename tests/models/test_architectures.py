@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from agreement import assert_close, assert_same_generation, assert_same_logits, on
+from agreement import assert_close, assert_same_generation, assert_same_logits, on, relative_error
 from kernsmith.models.checkpoints.ggml import DECODERS
 from kernsmith.models.tracing.weights import quantize_to_int8
 from safetensors.torch import save_file
@@ -157,10 +157,6 @@ def test_the_language_model_of_one_that_also_sees(load, tmp_path):
     config = {"model_type": "gemma3", "text_config": theirs.config.to_dict()}
     (tmp_path / "config.json").write_text(json.dumps(config))
     assert_same_logits(load(tmp_path), theirs, input_ids=prompt(1, 9))
-
-
-def relative_error(got, expected):
-    return ((got.cpu().float() - expected).norm() / expected.norm()).item()
 
 
 def test_int8_activations(load, device, tmp_path):

@@ -318,9 +318,9 @@ def test_a_bad_folder_is_named_with_its_fault(load, tmp_path):
         load(tmp_path)
 
 
-def test_experts_are_refused(load, tmp_path):
-    tiny_model("mixtral").save_pretrained(tmp_path)
-    with pytest.raises(NotImplementedError, match="experts"):
+def test_recurrent_layers_are_refused(load, tmp_path):
+    tiny_model("mamba").save_pretrained(tmp_path)
+    with pytest.raises(NotImplementedError, match="conv1d"):
         load(tmp_path)
 
 

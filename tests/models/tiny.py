@@ -23,16 +23,31 @@ SIZES = {
     "bos_token_id": 1,
     "eos_token_id": 2,
 }
-_ARCHITECTURES = {"mistral": "llama", "gemma3_text": "gemma3"}
+_ARCHITECTURES = {
+    "mistral": "llama",
+    "mixtral": "llama",
+    "gemma3_text": "gemma3",
+    "qwen3_moe": "qwen3moe",
+    "gpt_oss": "gpt-oss",
+}
+_EXPERTS = {"num_hidden_layers": 2, "num_local_experts": 5, "num_experts_per_tok": 2}
+_YARN = {"rope_type": "yarn", "rope_theta": 100.0, "factor": 4.0, "truncate": False}
+MIXTURES = {
+    "mixtral": _EXPERTS,
+    "qwen3_moe": _EXPERTS | {"moe_intermediate_size": 32, "norm_topk_prob": True},
+    "gpt_oss": _EXPERTS
+    | {"sliding_window": 5, "rope_parameters": _YARN | {"original_max_position_embeddings": 256}},
+}
 
 
 def tiny_model(model_type="llama", **settings):
     """Every parameter matters to its logits. Eager attention has all of a model's features."""
     torch.manual_seed(0)
     config = AutoConfig.for_model(model_type, **copy.deepcopy(SIZES | settings))
-    model = AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    eager = {"attn_implementation": "eager", "experts_implementation": "eager"}
+    model = AutoModelForCausalLM.from_config(config, **eager).eval()
     for parameter in model.requires_grad_(False).parameters():
-        is_matrix = parameter.dim() == 2
+        is_matrix = parameter.dim() > 1
         parameter.copy_(torch.randn_like(parameter) * 0.15 + (0 if is_matrix else parameter))
     return model
 
@@ -58,12 +73,10 @@ def write_gguf(
     _add_sizes(writer, config)
     tensors = _add_rope(writer, model)
 
-    kinds = {name: kind for kind, name in gguf.MODEL_ARCH_NAMES.items()}
-    names = gguf.get_tensor_name_map(kinds[architecture], config.num_hidden_layers)
-    for own_name, parameter in model.named_parameters():
-        name = names.get_name(own_name, try_suffixes=(".weight", ".bias"))
-        if parameter.dim() == 2:
-            kind = gguf.GGMLQuantizationType[kind_of(name)]
+    for name, parameter in _converted(model, architecture):
+        if parameter.dim() > 1:
+            is_float = name.endswith(("bias", "ffn_gate_inp.weight"))
+            kind = gguf.GGMLQuantizationType["F32" if is_float else kind_of(name)]
             data = gguf.quantize(parameter.numpy().copy(), kind)
             parameter.copy_(torch.tensor(gguf.dequantize(data, kind)))
         else:
@@ -85,7 +98,31 @@ def write_gguf(
     return path
 
 
+def _converted(model, architecture):
+    """Views of its parameters, by llama.cpp's names."""
+    kinds = {name: kind for kind, name in gguf.MODEL_ARCH_NAMES.items()}
+    names = gguf.get_tensor_name_map(kinds[architecture], model.config.num_hidden_layers)
+    for name, x in model.named_parameters():
+        if ".experts." not in name:
+            suffixed = f"{name}.weight" if name.endswith("sinks") else name
+            yield names.get_name(suffixed, try_suffixes=(".weight", ".bias")), x
+            continue
+        pattern = f"blk.{name.split('.')[2]}.ffn_{{}}_exps.{'bias' if x.dim() == 2 else 'weight'}"
+        stack = x.mT if architecture == "gpt-oss" and x.dim() == 3 else x
+        if "down_proj" in name:
+            yield pattern.format("down"), stack
+            continue
+        halves = (stack[:, ::2], stack[:, 1::2]) if architecture == "gpt-oss" else stack.chunk(2, 1)
+        yield from zip(map(pattern.format, ("gate", "up")), halves, strict=True)
+
+
 def _add_sizes(writer, config):
+    if config.model_type in MIXTURES:
+        writer.add_expert_count(config.num_local_experts)
+        writer.add_expert_used_count(config.num_experts_per_tok)
+    if config.model_type in ("qwen3_moe", "gpt_oss"):
+        width = getattr(config, "moe_intermediate_size", config.intermediate_size)
+        writer.add_expert_feed_forward_length(width)
     writer.add_block_count(config.num_hidden_layers)
     writer.add_context_length(config.max_position_embeddings)
     writer.add_embedding_length(config.hidden_size)

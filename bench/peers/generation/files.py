@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import gguf
 import numpy as np
@@ -36,20 +36,35 @@ class Sizes:
     context: int
     rope_theta: float
 
-    def shapes(self) -> Mapping[str, tuple[int, ...]]:
-        """The embedding is also the output layer."""
-        hidden, keys = self.hidden, self.hidden // self.heads * self.key_heads
-        layer = {
+    architecture: ClassVar[str] = "llama"
+
+    @property
+    def head_size(self) -> int:
+        return self.hidden // self.heads
+
+    def narrow_twin(self) -> "Sizes":
+        return replace(self, hidden=256, intermediate=256, vocabulary=1024)
+
+    def add_own_keys(self, writer: gguf.GGUFWriter) -> None: ...
+
+    def layer(self) -> dict[str, tuple[int, ...]]:
+        hidden = self.hidden
+        queries, keys = self.head_size * self.heads, self.head_size * self.key_heads
+        return {
             "attn_norm": (hidden,),
-            "attn_q": (hidden, hidden),
+            "attn_q": (queries, hidden),
             "attn_k": (keys, hidden),
             "attn_v": (keys, hidden),
-            "attn_output": (hidden, hidden),
+            "attn_output": (hidden, queries),
             "ffn_norm": (hidden,),
             "ffn_gate": (self.intermediate, hidden),
             "ffn_up": (self.intermediate, hidden),
             "ffn_down": (hidden, self.intermediate),
         }
+
+    def shapes(self) -> Mapping[str, tuple[int, ...]]:
+        """The embedding is also the output layer."""
+        hidden, layer = self.hidden, self.layer()
         return {
             "token_embd.weight": (self.vocabulary, hidden),
             **{f"blk.{n}.{name}.weight": layer[name] for n in range(self.layers) for name in layer},
@@ -57,8 +72,39 @@ class Sizes:
         }
 
 
+@dataclass(frozen=True)
+class Qwen3MoeSizes(Sizes):
+    experts: int
+    chosen: int
+
+    architecture: ClassVar[str] = "qwen3moe"
+
+    @property
+    def head_size(self) -> int:
+        return 128
+
+    def narrow_twin(self) -> Sizes:
+        return Sizes.narrow_twin(replace(self, experts=2, chosen=1))
+
+    def add_own_keys(self, writer: gguf.GGUFWriter) -> None:
+        writer.add_key_length(self.head_size)
+        writer.add_value_length(self.head_size)
+        writer.add_expert_count(self.experts)
+        writer.add_expert_used_count(self.chosen)
+        writer.add_expert_feed_forward_length(self.intermediate)
+
+    def layer(self) -> dict[str, tuple[int, ...]]:
+        layer = super().layer()
+        for name in ("ffn_gate", "ffn_up", "ffn_down"):
+            layer[f"{name}_exps"] = self.experts, *layer.pop(name)
+        norms = dict.fromkeys(("attn_q_norm", "attn_k_norm"), (self.head_size,))
+        return {**layer, **norms, "ffn_gate_inp": (self.experts, self.hidden)}
+
+
 SMOLLM2 = Sizes(30, 576, 1536, 9, 3, 49152, 8192, 1e5)
 LLAMA_3_2_1B = Sizes(16, 2048, 8192, 32, 8, 128256, 131072, 5e5)
+# A token costs in each layer what it does in Qwen3-30B-A3B, which has 48 layers of 128 experts.
+SMALL_QWEN3_MOE = Qwen3MoeSizes(8, 2048, 768, 32, 4, 32768, 40960, 1e6, experts=32, chosen=8)
 _NAMES = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, SMOLLM2.layers)
 
 
@@ -88,8 +134,8 @@ def add_tokenizer(writer: gguf.GGUFWriter, size: int) -> None:
     writer.add_chat_template(settings["chat_template"])
 
 
-def write_llama(path: Path, sizes: Sizes, tensors: Tensors) -> None:
-    writer = gguf.GGUFWriter(path, "llama")
+def write_model(path: Path, sizes: Sizes, tensors: Tensors) -> None:
+    writer = gguf.GGUFWriter(path, sizes.architecture)
     writer.add_block_count(sizes.layers)
     writer.add_context_length(sizes.context)
     writer.add_embedding_length(sizes.hidden)
@@ -97,9 +143,10 @@ def write_llama(path: Path, sizes: Sizes, tensors: Tensors) -> None:
     writer.add_head_count(sizes.heads)
     writer.add_head_count_kv(sizes.key_heads)
     writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_rope_dimension_count(sizes.hidden // sizes.heads)
+    writer.add_rope_dimension_count(sizes.head_size)
     writer.add_rope_freq_base(sizes.rope_theta)
     writer.add_vocab_size(sizes.vocabulary)
+    sizes.add_own_keys(writer)
     add_tokenizer(writer, sizes.vocabulary)
     for name, array, kind in tensors:
         writer.add_tensor(name, array, raw_dtype=kind)
@@ -127,7 +174,7 @@ def pretrained_tensors() -> Tensors:
 
 
 def write_pretrained(path: Path, recipe: str) -> None:
-    write_llama(path.with_name("float16"), SMOLLM2, pretrained_tensors())
+    write_model(path.with_name("float16"), SMOLLM2, pretrained_tensors())
     llama.quantise(path.with_name("float16"), path, recipe)
 
 
@@ -135,13 +182,13 @@ def write_random(sizes: Sizes, path: Path, recipe: str) -> None:
     """Quantising a billion weights takes minutes. So llama.cpp quantises a narrow model with the
     same layers and heads, and each matrix is drawn from the blocks of its narrow twin."""
     rng = np.random.default_rng(0)
-    narrow = replace(sizes, hidden=256, intermediate=256, vocabulary=1024)
+    narrow = sizes.narrow_twin()
 
     def weights() -> Tensors:
         for name, shape in narrow.shapes().items():
             yield name, rng.normal(len(shape) == 1, 0.02, shape).astype(np.float32), None
 
-    write_llama(path.with_name("float32"), narrow, weights())
+    write_model(path.with_name("float32"), narrow, weights())
     llama.quantise(path.with_name("float32"), path.with_name("narrow"), recipe)
     twins = {each.name: each for each in gguf.GGUFReader(path.with_name("narrow")).tensors}
 
@@ -153,7 +200,7 @@ def write_random(sizes: Sizes, path: Path, recipe: str) -> None:
             chosen = rng.integers(len(blocks), size=(*rows, columns // weights_in_block))
             yield name, blocks.take(chosen, axis=0).reshape(*rows, -1), kind
 
-    write_llama(path, sizes, drawn())
+    write_model(path, sizes, drawn())
 
 
 # The narrow ones show how costs grow with the layers and the context.
@@ -161,6 +208,7 @@ NARROW = replace(SMOLLM2, hidden=256, intermediate=768, heads=4, key_heads=2, vo
 MODELS: dict[str, Callable[[Path, str], None]] = {
     "135M": write_pretrained,
     "1B": partial(write_random, LLAMA_3_2_1B),
+    "experts": partial(write_random, SMALL_QWEN3_MOE),
     **{f"narrow{n}": partial(write_random, replace(NARROW, layers=n)) for n in (4, 40)},
 }
 

@@ -111,6 +111,11 @@ def decoding_float(subject: Subject) -> Standing:
     return race_decoding(subject, subject.load(None), *after_short_prompts(subject, 1))
 
 
+def decoding_experts(subject: Subject) -> Standing:
+    """With no plain read beside it, since a token reads only some of the weights."""
+    return race_decoding(subject, subject.ours, *after_short_prompts(subject, 1))
+
+
 def decoding_batch(subject: Subject) -> Standing:
     return race_decoding(subject, subject.ours, *after_short_prompts(subject, BATCH))
 

@@ -1,4 +1,4 @@
-"""The cases, named `gguf/ROW/MODEL/RECIPE`, and how a table shows each row."""
+"""The cases, most of them named `gguf/ROW/MODEL/RECIPE`, and how a table shows each row."""
 
 import functools
 from collections.abc import Callable
@@ -61,12 +61,17 @@ def measure(row: Row, model: str, recipe: str, settings: Settings) -> Standing:
     return row.measure(loaded(model, recipe, settings.stores))
 
 
+def decoding_experts(settings: Settings) -> Standing:
+    return speed.decoding_experts(loaded("experts", "Q4_0", settings.stores))
+
+
 def cases() -> Cases:
     for model in MODELS:
         for recipe in RECIPES:
             for name, row in ROWS.items():
                 if model in row.models:
                     yield f"gguf/{name}/{model}/{recipe}", partial(measure, row, model, recipe)
+    yield "experts/decode_int8/Q4_0", decoding_experts
     yield "gguf_growth/layers/cold", partial(starts.ten_times_the_layers, is_cold=True)
     yield "gguf_growth/layers/warm", partial(starts.ten_times_the_layers, is_cold=False)
     yield "gguf_growth/context", starts.ten_times_the_context

@@ -95,8 +95,8 @@ def _dtype(asked: torch.dtype | str | None, saved: torch.dtype | None, target: s
 
 
 def _weights(parameters: dict[str, Parameter], checkpoint: Checkpoint) -> dict[str, Weight]:
-    if stacked := [name for name, each in parameters.items() if len(each.shape) > 2]:
-        raise NotImplementedError(f"experts and convolutions, as in {stacked[0]!r}, do not load")
+    if filters := [k for k, x in parameters.items() if len(x.shape) > 2 and ".experts." not in k]:
+        raise NotImplementedError(f"only experts may have more than two axes, not {filters[0]!r}")
     shapes = {key: x.shape for name, x in parameters.items() for key in (name, x.saved_name)}
     stored = checkpoint.weights(shapes)
     found = {name: stored.get(name) or stored.get(x.saved_name) for name, x in parameters.items()}

@@ -123,7 +123,7 @@ class Runner:
 
     def _constants(self, trace: Trace) -> dict[str, Any]:
         stored = {name: x for each in self._weights.values() for name, x in each.stored.items()}
-        return {name: self._files.array(stored[name]) for name in trace.constants}
+        return self._files.arrays({name: stored[name] for name in trace.constants})
 
     def _compile(self, trace: Trace) -> kernsmith.Program:
         program = kernsmith.compile(

@@ -85,9 +85,7 @@ def find_trace(recipe: Recipe, weights: Mapping[str, Weight], variant: Variant, 
         return f"{json.dumps(summary)}\n{descriptor}"
 
     lines = [f"{recipe.dtype} {recipe.activations} {variant}"]
-    for parameter, x in weights.items():
-        types = [(name, tensor.dtype, *tensor.shape) for name, tensor in x.stored.items()]
-        lines.append(f"{parameter} {types} {x.decode} {x.prepare_input} {x.is_quantized}")
+    lines += [f"{parameter} {list(x.stored)} {x.form}" for parameter, x in weights.items()]
     summary, _, descriptor = _kept(db, recipe.config, lines, make).partition("\n")
     return Trace(descriptor, *json.loads(summary))
 

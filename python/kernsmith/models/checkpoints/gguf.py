@@ -13,11 +13,19 @@ from kernsmith.models.checkpoints.checkpoint import Shapes
 from kernsmith.models.checkpoints.ggml import DECODERS
 from kernsmith.models.checkpoints.gguf_config import ROPE_TENSORS, config_of
 from kernsmith.models.checkpoints.mapping import MappedFiles
-from kernsmith.models.checkpoints.weight import Code, Weight
+from kernsmith.models.checkpoints.weight import Code, Weight, gate_and_up
 
 _DENSE = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
 _PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 _LAYER = re.compile(r"\.\d+\.")
+# By the ends of their names, the parameters that llama.cpp splits or names in a way of its own.
+_TENSORS_OF = {
+    "mlp.experts.gate_up_proj": ("ffn_gate_exps.weight", "ffn_up_exps.weight"),
+    "mlp.experts.gate_up_proj_bias": ("ffn_gate_exps.bias", "ffn_up_exps.bias"),
+    "mlp.experts.down_proj": ("ffn_down_exps.weight",),
+    "mlp.experts.down_proj_bias": ("ffn_down_exps.bias",),
+    "self_attn.sinks": ("attn_sinks.weight",),
+}
 
 
 def parts_of(name: str) -> list[str]:
@@ -43,25 +51,45 @@ class GgufCheckpoint:
         self._first_name = functools.partial(first_layer.get_name, try_suffixes=suffixes)
 
     def stored_name(self, parameter: str) -> str:
-        name: str = self._first_name(_LAYER.sub(".0.", parameter)) or parameter
-        layer = _LAYER.search(parameter)
-        return _LAYER.sub(layer[0], name) if layer else name
+        names = self._stored_names(parameter)
+        return next((name for name in names if name not in self._tensors), names[0])
 
     def weights(self, shapes: Shapes) -> dict[str, Weight]:
         weights = {}
         left = self._tensors.keys() - set(ROPE_TENSORS)
         for parameter, shape in shapes.items():
-            if (name := self.stored_name(parameter)) not in self._tensors:
-                continue
-            if self._shapes[name] != shape:
-                raise ValueError(f"tensor {name!r} has shape {self._shapes[name]}, not {shape}")
-            weights[parameter] = self._weight(name)
-            left.discard(name)
+            names = self._stored_names(parameter)
+            left -= set(names)
+            if all(name in self._tensors for name in names):
+                weights[parameter] = self._joined(names, shape)
         if left:
             raise ValueError(
                 f"a {self.config.model_type} model has no use for tensor {min(left)!r}"
             )
         return weights
+
+    def _stored_names(self, parameter: str) -> list[str]:
+        layer = _LAYER.search(parameter)
+        if layer and (ends := _TENSORS_OF.get(parameter[layer.end() :])):
+            return [f"blk{layer[0]}{end}" for end in ends]
+        name: str = self._first_name(_LAYER.sub(".0.", parameter)) or parameter
+        return [_LAYER.sub(layer[0], name) if layer else name]
+
+    def _joined(self, names: list[str], shape: tuple[int, ...]) -> Weight:
+        if self._is_transposed(names[0]):
+            shape = shape[0], shape[2], shape[1]
+        if names[1:]:
+            shape = shape[0], shape[1] // 2, *shape[2:]
+        for name in names:
+            if self._shapes[name] != shape:
+                raise ValueError(f"tensor {name!r} has shape {self._shapes[name]}, not {shape}")
+        first, *others = map(self._weight, names)
+        if not others:
+            return first
+        return gate_and_up(first, *others, is_interleaved=self._architecture == "gpt-oss")
+
+    def _is_transposed(self, name: str) -> bool:
+        return self._architecture == "gpt-oss" and name.endswith("_exps.weight")
 
     def _map(self, path: str) -> dict[str, Any]:
         metadata, tensors = _core.gguf_header(path)
@@ -87,6 +115,8 @@ class GgufCheckpoint:
             return Weight(stored, halves, is_quantized)
         if self._architecture.startswith("gemma") and name.endswith("norm.weight"):
             return Weight(stored, Code.of(_less_one, decode=decode))
+        if self._is_transposed(name):
+            return Weight(stored, Code.of(_transposed, decode=decode), is_quantized)
         return Weight(stored, decode, is_quantized, is_by_rows=True)
 
 
@@ -94,6 +124,11 @@ def _pairs_to_halves(rows: Tensor, *, features: int, decode: Code | None) -> Ten
     """RoPE pairs neighbouring features in llama.cpp, and the halves of a head in transformers."""
     values = decode(rows) if decode else rows
     return values.reshape(len(rows) // features, features // 2, 2, -1).transpose(1, 2)
+
+
+def _transposed(experts: Tensor, *, decode: Code | None) -> Tensor:
+    """transformers holds each of gpt-oss's experts as K x N."""
+    return (decode(experts) if decode else experts).flatten(2).mT
 
 
 def _less_one(stored: Tensor, *, decode: Code | None) -> Tensor:

@@ -25,6 +25,8 @@ _MODEL_TYPES = {
     "gemma2": "gemma2",
     "gemma3": "gemma3_text",
     "phi3": "phi3",
+    "qwen3moe": "qwen3_moe",
+    "gpt-oss": "gpt_oss",
 }
 _REQUIRED = (
     "block_count",
@@ -34,6 +36,8 @@ _REQUIRED = (
     "attention.head_count",
     "attention.layer_norm_rms_epsilon",
 )
+_WITH_WINDOWS = ("llama", "phi3", "gemma2", "gemma3", "gpt-oss")
+_EXPERTS = {"expert_count": "num_local_experts", "expert_used_count": "num_experts_per_tok"}
 _SOFT_CAPS = ("attn_logit_softcapping", "final_logit_softcapping")
 _YARN = {
     "rope.scaling.factor": "factor",
@@ -59,7 +63,9 @@ def config_of(
         raise ValueError(f"its architecture is {architecture!r}, and those we load are {known}")
     prefix = f"{architecture}."
     keys = {k.removeprefix(prefix): v for k, v in metadata.items() if k.startswith(prefix)}
-    for key in _REQUIRED:
+    is_mixtral = architecture == "llama" and bool(keys.get("expert_count"))
+    has_experts = is_mixtral or architecture in ("qwen3moe", "gpt-oss")
+    for key in (*_REQUIRED, *(_EXPERTS if has_experts else ())):
         if not isinstance(keys.get(key), int | float) or not keys[key] > 0:
             raise ValueError(f"its metadata has no positive number for {prefix + key!r}")
     if "token_embd.weight" not in shapes:
@@ -83,11 +89,12 @@ def config_of(
         raise ValueError(f"{prefix + 'rope.dimension_count'!r} is not the size of a head")
 
     model_type = _MODEL_TYPES[architecture]
-    if architecture in ("llama", "phi3", "gemma2", "gemma3") and (
-        window := keys.pop("attention.sliding_window", None)
-    ):
+    if architecture in _WITH_WINDOWS and (window := keys.pop("attention.sliding_window", None)):
         settings["sliding_window"] = window
         model_type = "mistral" if architecture == "llama" else model_type
+    if has_experts:
+        settings |= _experts(architecture, keys, settings)
+        model_type = "mixtral" if is_mixtral else model_type
     if architecture in _LAYERS_OF_LARGEST:
         settings |= _gemma(architecture, keys, rope, settings)
     if architecture == "phi3":
@@ -138,6 +145,21 @@ def _rope(keys: Keys, sizes: Mapping[str, Any], tensors: Mapping[str, Tensor]) -
         raise ValueError(f"its RoPE has {kind} scaling, but no factor")
     wanted = _YARN if kind == "yarn" else {"rope.scaling.factor": "factor"}
     return rope | {"rope_type": kind} | {v: keys.pop(k) for k, v in wanted.items() if k in keys}
+
+
+def _experts(architecture: str, keys: Keys, settings: Mapping[str, Any]) -> dict[str, Any]:
+    more = {name: keys.pop(key) for key, name in _EXPERTS.items()}
+    used, count = more["num_experts_per_tok"], more["num_local_experts"]
+    if used > count:
+        raise ValueError(f"its metadata has each token use {used} of {count} experts")
+    width = keys.pop("expert_feed_forward_length", None)
+    if architecture == "qwen3moe":
+        width = width or settings["intermediate_size"] // used
+        return more | {"moe_intermediate_size": width, "norm_topk_prob": True}
+    if settings["rope_parameters"]["rope_type"] == "yarn" and architecture == "gpt-oss":
+        # As the model was trained. No key says so.
+        more["rope_parameters"] = settings["rope_parameters"] | {"truncate": False}
+    return more | {"intermediate_size": width or settings["intermediate_size"]}
 
 
 def _gemma(

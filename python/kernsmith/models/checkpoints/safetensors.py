@@ -10,6 +10,7 @@ from transformers import PreTrainedConfig
 
 from kernsmith import _core
 from kernsmith.models.checkpoints.checkpoint import Shapes
+from kernsmith.models.checkpoints.experts import stacked_experts
 from kernsmith.models.checkpoints.mapping import MappedFiles
 from kernsmith.models.checkpoints.quantized import quantized_weights
 from kernsmith.models.checkpoints.weight import Weight
@@ -32,22 +33,27 @@ class SafetensorsCheckpoint:
                 for name, tensor in self._tensors.items()
                 if _LANGUAGE_MODEL.search(name) or name.startswith("lm_head.")
             }
+        self._unread = {name for name in self._tensors if not _STALE.search(name)}
 
     def stored_name(self, parameter: str) -> str:
         return parameter
 
     def weights(self, shapes: Shapes) -> dict[str, Weight]:
+        weights = self._read(shapes) | stacked_experts(self._tensors, shapes, self._read, self.files)
+        if not self._quantization and (unused := self._unread):
+            message = f"the model has no use for {len(unused)} tensor(s), such as {min(unused)!r}"
+            warnings.warn(message, stacklevel=1)
+        return weights
+
+    def _read(self, shapes: Shapes, keeps_order: bool = False) -> dict[str, Weight]:
         settings = self._quantization
-        weights = quantized_weights(self._tensors, settings, shapes) if settings else {}
+        weights = quantized_weights(self._tensors, settings, shapes, keeps_order) if settings else {}
         for parameter in shapes.keys() - weights.keys():
             # A model that was saved with no head lacks the first part of each name.
             names = (parameter, parameter.partition(".")[2])
             if name := next((name for name in names if name in self._tensors), None):
                 weights[parameter] = self._dense(name, shapes[parameter])
-        left = self._tensors.keys() - {name for x in weights.values() for name in x.stored}
-        if not self._quantization and (unused := sorted(x for x in left if not _STALE.search(x))):
-            message = f"the model has no use for {len(unused)} tensor(s), such as {unused[0]!r}"
-            warnings.warn(message, stacklevel=1)
+        self._unread -= {name for x in weights.values() for name in x.stored}
         return weights
 
     def _dense(self, name: str, shape: tuple[int, ...]) -> Weight:

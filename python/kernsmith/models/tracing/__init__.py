@@ -30,6 +30,9 @@ def trace(recipe: Recipe, weights: Mapping[str, Weight], variant: Variant) -> Tr
         kind = type(model).__name__
         raise NotImplementedError(f"{kind} does not use transformers' attention interface")
     model.config._attn_implementation = IMPLEMENTATION
+    # It indexes a stack of experts and multiplies, which becomes one kernel.
+    model.config._experts_implementation = "batched_mm"
+    model.config.output_router_logits = False
     _make_buffers(model, model)
     can_split = not make_rope_stateless(model)
     recorder = Recorder()

@@ -69,6 +69,17 @@ def _mask(
     return mask_function(rows, head, queries, keys) & attention_mask[:, None, None]
 
 
+def _with_sinks(
+    key: Tensor, value: Tensor, mask: Tensor, sinks: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A head's sink is the bias of one more key, which like its value is zero and is never stored."""
+    batch, _, queries, keys = mask.shape
+    bias = torch.where(mask, 0.0, -torch.inf).to(key.dtype).expand(batch, len(sinks), queries, keys)
+    # A view of the parameter itself could not be traced.
+    last = sinks.clone().view(-1, 1, 1).to(key.dtype).expand(batch, len(sinks), queries, 1)
+    return F.pad(key, (0, 0, 0, 1)), F.pad(value, (0, 0, 0, 1)), torch.cat([bias, last], -1)
+
+
 def _attention(
     module: torch.nn.Module,
     query: Tensor,
@@ -77,6 +88,7 @@ def _attention(
     attention_mask: Tensor | None,
     scaling: float | None = None,
     softcap: float | None = None,
+    s_aux: Tensor | None = None,
     **others: Any,
 ) -> tuple[Tensor, None]:
     is_causal = others.pop("is_causal", getattr(module, "is_causal", True))
@@ -85,6 +97,8 @@ def _attention(
     if unknown := [k for k, v in others.items() if v is not None and k not in _NOT_NEEDED]:
         raise NotImplementedError(f"attention with {', '.join(unknown)} is not supported")
     scale = query.shape[-1] ** -0.5 if scaling is None else scaling
+    if s_aux is not None:
+        key, value, attention_mask = _with_sinks(key, value, attention_mask, s_aux)
     if softcap is None:
         result = F.scaled_dot_product_attention(
             query, key, value, attention_mask, scale=scale, enable_gqa=True

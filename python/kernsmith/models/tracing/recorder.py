@@ -107,11 +107,15 @@ class Recorder(TorchDispatchMode):
 
     def input(self, name: str, dtype: torch.dtype, shape: Sequence[Any], **keys: Any) -> Tensor:
         if name not in self._inputs:
-            with self._unrecorded():
-                self._inputs[name] = tensor = torch.empty(shape, dtype=dtype, device="cpu")
+            self._inputs[name] = tensor = self.blank(dtype, shape)
             self._writer.declare(self._stand_in(tensor), name, **keys)
             self._declared[name] = self._writer.declared[-1]
         return self._inputs[name]
+
+    def blank(self, dtype: torch.dtype, shape: Sequence[Any]) -> Tensor:
+        """A tensor that the descriptor does not have, and so that no recorded op may read."""
+        with self._unrecorded():
+            return torch.empty(shape, dtype=dtype, device="cpu")
 
     def repeat(
         self,

@@ -1,7 +1,7 @@
 """Puts a checkpoint's stored tensors, and their decoders, in the place of a model's parameters."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -26,6 +26,14 @@ def quantize_to_int8(x: Tensor) -> Tensor:
     return (codes.float() * scale).flatten(-2).to(x.dtype)
 
 
+class _Choice(NamedTuple):
+    """`stack[experts]`, which is put off until a product needs it."""
+
+    stand_in: Tensor
+    stack: Tensor
+    experts: Tensor
+
+
 class StoredWeights(TorchDispatchMode):
     """While it is active, an op on a parameter, which is on the meta device, reads its Weight."""
 
@@ -41,16 +49,14 @@ class StoredWeights(TorchDispatchMode):
         _untie(model)
         self._weights = {id(x): weights[k] for k, x in model.state_dict(keep_vars=True).items()}
         self._quantized: tuple[Tensor, int, Tensor] | None = None
+        self._choices: dict[int, _Choice] = {}  # By the id of the stand-in.
 
     def of(self, parameter: Tensor) -> Weight | None:
         return self._weights.get(id(parameter))
 
     def kind(self, parameter: Tensor) -> Hashable:
         """Parameters of one kind differ only in the names and the bytes of what is stored."""
-        weight = self._weights[id(parameter)]
-        types = tuple((x.dtype, x.shape) for x in weight.stored.values())
-        codes = weight.decode, weight.prepare_input, weight.is_quantized, weight.is_by_rows
-        return parameter.dtype, parameter.shape, types, codes
+        return parameter.dtype, parameter.shape, self._weights[id(parameter)].form
 
     def __torch_dispatch__(
         self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None
@@ -59,35 +65,66 @@ class StoredWeights(TorchDispatchMode):
         if op is aten.embedding.default and (weight := self.of(args[0])) and weight.is_by_rows:
             return self._rows(args[0], weight, args[1])
         if op is aten.linear.default and (weight := self.of(args[1])):
-            args = (self._left_factor(args[0], weight), self._decoded(args[1], weight), *args[2:])
+            matrix = self._decoded(weight, args[1].shape, args[1].dtype)
+            args = (self._left_factor(args[0], weight), matrix, *args[2:])
+        if op is aten.index.Tensor and self.of(args[0]) and args[0].ndim == 3 and len(args[1]) == 1:
+            return self._choose(args[0], args[1][0])
+        if op is aten.bmm.default and (choice := self._choices.get(id(args[0]))):
+            return self._times_experts(args[1].squeeze(2), choice, features=1).unsqueeze(2)
+        if op is aten.bmm.default and (choice := self._choices.get(id(args[1]))):
+            return self._times_experts(args[0].squeeze(1), choice, features=2).unsqueeze(1)
         args, kwargs = tree_map_only(Tensor, self._value, (args, kwargs))
         return op(*args, **kwargs)
 
     def _value(self, tensor: Tensor) -> Tensor:
-        if not (weight := self.of(tensor)):
+        choice = self._choices.get(id(tensor))
+        if not (weight := self.of(choice.stack if choice else tensor)):
             return tensor
-        if weight.prepare_input:
+        if choice or weight.prepare_input or (weight.parts and tensor.ndim > 2):
             raise NotImplementedError(f"only a linear layer can use {next(iter(weight.stored))!r}")
-        return self._decoded(tensor, weight)
+        if not weight.parts:
+            return self._decoded(weight, tensor.shape, tensor.dtype)
+        shape = len(tensor), tensor.shape[1] // len(weight.parts)
+        return _joined(weight, [self._decoded(x, shape, tensor.dtype) for x in weight.parts])
 
     def _stored(self, weight: Weight) -> list[Tensor]:
         declare = self._recorder.input
         return [declare(k, x.dtype, x.shape, constant=True) for k, x in weight.stored.items()]
 
-    def _decoded(self, parameter: Tensor, weight: Weight) -> Tensor:
+    def _decoded(self, weight: Weight, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         def decode() -> Tensor:
-            return _values(weight, self._stored(weight), parameter.shape, parameter.dtype)
+            return _values(weight, self._stored(weight), shape, dtype)
 
-        result: Tensor = self._recorder.repeat(self.kind(parameter), decode, (), [*weight.stored])
+        key = dtype, tuple(shape), weight.form
+        result: Tensor = self._recorder.repeat(key, decode, (), [*weight.stored])
         return result
 
     def _rows(self, table: Tensor, weight: Weight, indices: Tensor) -> Tensor:
         rows = [x.index_select(0, indices.flatten()) for x in self._stored(weight)]
         return _values(weight, rows, (*indices.shape, table.shape[1]), table.dtype)
 
-    def _left_factor(self, x: Tensor, weight: Weight) -> Tensor:
+    def _choose(self, stack: Tensor, experts: Tensor) -> Tensor:
+        stand_in = self._recorder.blank(stack.dtype, (*experts.shape, *stack.shape[1:]))
+        self._choices[id(stand_in)] = _Choice(stand_in, stack, experts)
+        return stand_in
+
+    def _times_experts(self, rows: Tensor, choice: _Choice, features: int) -> Tensor:
+        """`features` is the stack's axis of output features. Each part is a product of its own,
+        since it may have its own type and its own left factor."""
+        weight = self._weights[id(choice.stack)]
+        parts, shape = weight.parts or (weight,), list(choice.stack.shape)
+        shape[features] //= len(parts)
+        products = []
+        for part in parts:
+            matrices = self._decoded(part, shape, choice.stack.dtype)[choice.experts]
+            left = self._left_factor(rows, part, choice.experts).unsqueeze(1)
+            products.append(torch.bmm(left, matrices.transpose(features, 2)).squeeze(1))
+        return _joined(weight, products)
+
+    def _left_factor(self, x: Tensor, weight: Weight, experts: Tensor | None = None) -> Tensor:
         if weight.prepare_input:
-            x = weight.prepare_input(x, *self._stored(weight))
+            stored = self._stored(weight)
+            x = weight.prepare_input(x, *(stored if experts is None else (y[experts] for y in stored)))
         if not self._activations or not weight.is_quantized or x.shape[-1] % _BLOCK:
             return x
         latest, epoch = self._quantized, self._recorder.epoch
@@ -102,6 +139,13 @@ def _untie(model: torch.nn.Module) -> None:
     for module in model.modules():
         for name, tied in list(module.named_parameters(recurse=False)):
             module.register_parameter(name, torch.nn.Parameter(tied))
+
+
+def _joined(weight: Weight, parts: list[Tensor]) -> Tensor:
+    """Along the last axis."""
+    if weight.is_interleaved:
+        return torch.stack(parts, -1).flatten(-2)
+    return torch.cat(parts, -1) if weight.parts else parts[0]
 
 
 def _values(weight: Weight, stored: list[Tensor], shape: Any, dtype: torch.dtype) -> Tensor:

@@ -35,7 +35,7 @@ def rounded(
         return (values if dtype.is_floating_point else values.round()).to(dtype)
 
     groups = torch.unflatten(x.float(), -1, (-1, group or x.shape[-1]))
-    scale, zero = input_scale, input_zero
+    scale, zero = (None if each is None else each[..., None] for each in (input_scale, input_zero))
     if scale is None:
         dims = [-1] if group else list(range(groups.ndim))
         if is_symmetric:

@@ -50,9 +50,10 @@ class Layer:
     """Each tensor that is taken has a role, which is its name among a decoder's parameters."""
 
     def __init__(
-        self, tensors: Mapping[str, Tensor], parameter: str, shape: tuple[int, ...]
+        self, tensors: Mapping[str, Tensor], parameter: str, shape: tuple[int, ...], keeps_order: bool
     ) -> None:
         self.tensors, self.shape = tensors, shape
+        self.keeps_order = keeps_order  # Even where it changes nothing.
         self.name = parameter.removesuffix(".weight")
         self._stored: dict[str, Tensor] = {}
         self._roles: list[str] = []
@@ -105,7 +106,7 @@ class Layer:
         _, k = self.matrix
         groups = self.checked(suffix, [k], [torch.int32, torch.int64])
         regular = torch.arange(k, dtype=groups.dtype, device=groups.device) // group
-        if torch.equal(groups, regular):
+        if torch.equal(groups, regular) and not self.keeps_order:
             return False
         in_order, order = groups.sort(stable=True)
         if not torch.equal(in_order, regular):

@@ -44,4 +44,7 @@ def scaled(
 
 
 def reordered(x: Tensor, order: Tensor | None = None, dim: int = -1) -> Tensor:
-    return x if order is None else x.index_select(dim, order)
+    """With two axes, `order` has one for each row."""
+    if order is None:
+        return x
+    return x.index_select(dim, order) if order.ndim == 1 else x.gather(dim, order.long())
