@@ -230,11 +230,13 @@ std::optional<Kernel> pack_factor(Kernel& kernel, std::size_t which,
   }
   if (!is_a_constant_matrix(shape, is_constant)) return std::nullopt;
   ValueDag values = kernel.values;
+  std::vector<Check> checks = kernel.checks;
   if (const auto& experts = kernel.product.value().experts) {
     // Repacking goes through all the experts, along its first axis.
-    ValueId& root = shape.columns.factor.value;
-    root =
-        substituted(values, root, {experts->index}, {values.index(Expr::axis(0, experts->count))});
+    const ValueId each = values.index(Expr::axis(0, experts->count));
+    const auto for_all = [&](ValueId& id) { id = substituted(values, id, {experts->index}, {each}); };
+    for_all(shape.columns.factor.value);
+    for (const int check : shape.columns.factor.checks) for_all(checks[check].failed);
   }
   const std::optional<QuantizedFactor> factor = analyse_factor(values, shape, shape.columns);
   const std::optional<Packing> terms = factor ? affine_terms(values, *factor) : std::nullopt;
@@ -242,6 +244,7 @@ std::optional<Kernel> pack_factor(Kernel& kernel, std::size_t which,
   Packing packing = *terms;
 
   ValueDag& dag = kernel.values = std::move(values);
+  kernel.checks = std::move(checks);
   Packer packer(kernel, shape);
   const ValueId codes = packer.pack_codes(*factor, packing);
   ValueId weight = substituted(dag, packing.level, {packing.code}, {codes});

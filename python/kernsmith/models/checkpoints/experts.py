@@ -1,7 +1,7 @@
 """Experts that a checkpoint stores one by one, as the stacks that transformers' models hold."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -17,6 +17,7 @@ _MODULES = {
     "gate_up_proj": (("gate_proj", "up_proj"), ("w1", "w3")),
     "down_proj": (("down_proj",), ("w2",)),
 }
+_BYTES_OF_A_TABLE = 1024
 
 # Gives the weights of those parameters that it finds. The flag is `Layer.keeps_order`.
 Reader = Callable[[Shapes, bool], dict[str, Weight]]
@@ -56,14 +57,22 @@ def _read_alike(experts: Shapes, read: Reader) -> list[Weight]:
 def _stacked(experts: list[Weight], files: MappedFiles) -> Weight:
     first = experts[0]
     by_role = zip(*(each.stored.values() for each in experts), strict=True)
-    stored: Mapping[str, Tensor] = {
-        _NUMBER.sub("", name): files.stack(tensors)
-        for name, tensors in zip(first.stored, by_role, strict=True)
-    }
-    decode = first.decode and Code.of(_each_expert, decode=first.decode)
+    stored, axes = {}, []
+    for name, tensors in zip(first.stored, by_role, strict=True):
+        is_shared = first.is_quantized and not first.prepare_input and _is_one_table(tensors)
+        stored[_NUMBER.sub("", name)] = tensors[0] if is_shared else files.stack(tensors)
+        axes.append(None if is_shared else 0)
+    decode = first.decode and Code.of(_each_expert, decode=first.decode, axes=tuple(axes))
     return Weight(stored, decode, first.is_quantized, prepare_input=first.prepare_input)
 
 
-def _each_expert(*stacks: Tensor, decode: Code) -> Tensor:
-    values: Tensor = torch.vmap(decode)(*stacks)
+def _is_one_table(tensors: Sequence[Tensor]) -> bool:
+    """Such as NF4's levels. Codes are repacked only if they mean the same for every expert."""
+    first = tensors[0]
+    is_table = first.ndim == 1 and first.is_floating_point() and first.nbytes <= _BYTES_OF_A_TABLE
+    return is_table and all(torch.equal(first, each) for each in tensors)
+
+
+def _each_expert(*stacks: Tensor, decode: Code, axes: tuple[int | None, ...]) -> Tensor:
+    values: Tensor = torch.vmap(decode, axes)(*stacks)
     return values

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
+from torch.overrides import enable_reentrant_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
@@ -116,7 +117,8 @@ class StoredWeights(TorchDispatchMode):
         shape[features] //= len(parts)
         products = []
         for part in parts:
-            matrices = self._decoded(part, shape, choice.stack.dtype)[choice.experts]
+            with enable_reentrant_dispatch():  # Which a decoder's vmap needs.
+                matrices = self._decoded(part, shape, choice.stack.dtype)[choice.experts]
             left = self._left_factor(rows, part, choice.experts).unsqueeze(1)
             products.append(torch.bmm(left, matrices.transpose(features, 2)).squeeze(1))
         return _joined(weight, products)
