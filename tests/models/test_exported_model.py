@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from agreement import assert_close
 from safetensors.numpy import load_file
-from tiny import padded, prompt, tiny_model, write_gguf
+from tiny import MIXTURES, padded, prompt, tiny_model, write_gguf
 
 pytestmark = pytest.mark.slow  # A bundle holds every variant of each kernel.
 
@@ -60,3 +60,10 @@ def test_with_examples_it_takes_just_those(load, path, theirs, tmp_path):
     assert_close(kernsmith.load(tmp_path, "cpu")(prompt(2, 5)), theirs(prompt(2, 5)).logits)
     with pytest.raises(TypeError, match="takes only input_ids"):
         kernsmith.export(model, (prompt(1, 3),), tmp_path, {"labels": prompt(1, 3)})
+
+
+def test_experts_that_were_stacked_at_load(load, tmp_path):
+    theirs, ids = tiny_model("mixtral", **MIXTURES["mixtral"]), prompt(1, 2)
+    theirs.save_pretrained(tmp_path / "saved")
+    kernsmith.export(load(tmp_path / "saved"), (ids,), tmp_path / "exported")
+    assert_close(kernsmith.load(tmp_path / "exported", "cpu")(ids), theirs(ids).logits)

@@ -238,8 +238,8 @@ def test_like_layers_are_traced_once_unless_they_read_their_index(load, tmp_path
 
 def test_ops_that_we_cannot_generate_are_listed(load, tmp_path, monkeypatch):
     mlp = transformers.models.llama.modeling_llama.LlamaMLP
-    monkeypatch.setattr(mlp, "forward", lambda _, x: x.sort().values + x.digamma())
-    with pytest.raises(NotImplementedError, match=r"(?s)aten\.sort.*aten\.digamma"):
+    monkeypatch.setattr(mlp, "forward", lambda _, x: x.polygamma(1) + x.digamma())
+    with pytest.raises(NotImplementedError, match=r"(?s)aten\.polygamma.*aten\.digamma"):
         load(write_gguf(tiny_model(num_hidden_layers=1), tmp_path / "m.gguf"))
 
 

@@ -234,7 +234,9 @@ std::optional<Kernel> pack_factor(Kernel& kernel, std::size_t which,
   if (const auto& experts = kernel.product.value().experts) {
     // Repacking goes through all the experts, along its first axis.
     const ValueId each = values.index(Expr::axis(0, experts->count));
-    const auto for_all = [&](ValueId& id) { id = substituted(values, id, {experts->index}, {each}); };
+    const auto for_all = [&](ValueId& id) {
+      id = substituted(values, id, {experts->index}, {each});
+    };
     for_all(shape.columns.factor.value);
     for (const int check : shape.columns.factor.checks) for_all(checks[check].failed);
   }

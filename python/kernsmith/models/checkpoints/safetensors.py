@@ -39,7 +39,9 @@ class SafetensorsCheckpoint:
         return parameter
 
     def weights(self, shapes: Shapes) -> dict[str, Weight]:
-        weights = self._read(shapes) | stacked_experts(self._tensors, shapes, self._read, self.files)
+        weights = self._read(shapes) | stacked_experts(
+            self._tensors, shapes, self._read, self.files
+        )
         if not self._quantization and (unused := self._unread):
             message = f"the model has no use for {len(unused)} tensor(s), such as {min(unused)!r}"
             warnings.warn(message, stacklevel=1)
@@ -47,7 +49,9 @@ class SafetensorsCheckpoint:
 
     def _read(self, shapes: Shapes, keeps_order: bool = False) -> dict[str, Weight]:
         settings = self._quantization
-        weights = quantized_weights(self._tensors, settings, shapes, keeps_order) if settings else {}
+        weights = (
+            quantized_weights(self._tensors, settings, shapes, keeps_order) if settings else {}
+        )
         for parameter in shapes.keys() - weights.keys():
             # A model that was saved with no head lacks the first part of each name.
             names = (parameter, parameter.partition(".")[2])

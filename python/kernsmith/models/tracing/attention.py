@@ -72,7 +72,7 @@ def _mask(
 def _with_sinks(
     key: Tensor, value: Tensor, mask: Tensor, sinks: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """A head's sink is the bias of one more key, which like its value is zero and is never stored."""
+    """A head's sink is the bias of one more key. It and its value are zeros, and never stored."""
     batch, _, queries, keys = mask.shape
     bias = torch.where(mask, 0.0, -torch.inf).to(key.dtype).expand(batch, len(sinks), queries, keys)
     # A view of the parameter itself could not be traced.

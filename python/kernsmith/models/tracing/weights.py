@@ -126,7 +126,9 @@ class StoredWeights(TorchDispatchMode):
     def _left_factor(self, x: Tensor, weight: Weight, experts: Tensor | None = None) -> Tensor:
         if weight.prepare_input:
             stored = self._stored(weight)
-            x = weight.prepare_input(x, *(stored if experts is None else (y[experts] for y in stored)))
+            x = weight.prepare_input(
+                x, *(stored if experts is None else (y[experts] for y in stored))
+            )
         if not self._activations or not weight.is_quantized or x.shape[-1] % _BLOCK:
             return x
         latest, epoch = self._quantized, self._recorder.epoch

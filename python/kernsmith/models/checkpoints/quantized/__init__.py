@@ -30,7 +30,10 @@ _METHODS: dict[str, Callable[[Layer, Settings], Weight | None]] = {
 
 
 def quantized_weights(
-    tensors: Mapping[str, Tensor], settings: Settings, shapes: Mapping[str, tuple[int, ...]], keeps_order: bool = False
+    tensors: Mapping[str, Tensor],
+    settings: Settings,
+    shapes: Mapping[str, tuple[int, ...]],
+    keeps_order: bool = False,
 ) -> dict[str, Weight]:
     """Those of the dense model's parameters that are quantised. `settings` is the config's
     `quantization_config`."""
@@ -40,5 +43,7 @@ def quantized_weights(
     )
     read = _METHODS[one_of(_METHODS, settings, "quant_method", implied)]
     matrices = (name for name, shape in shapes.items() if len(shape) > 1)
-    weights = {name: read(Layer(tensors, name, shapes[name], keeps_order), settings) for name in matrices}
+    weights = {
+        name: read(Layer(tensors, name, shapes[name], keeps_order), settings) for name in matrices
+    }
     return {name: weight for name, weight in weights.items() if weight}

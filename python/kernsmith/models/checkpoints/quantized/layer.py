@@ -50,7 +50,11 @@ class Layer:
     """Each tensor that is taken has a role, which is its name among a decoder's parameters."""
 
     def __init__(
-        self, tensors: Mapping[str, Tensor], parameter: str, shape: tuple[int, ...], keeps_order: bool
+        self,
+        tensors: Mapping[str, Tensor],
+        parameter: str,
+        shape: tuple[int, ...],
+        keeps_order: bool,
     ) -> None:
         self.tensors, self.shape = tensors, shape
         self.keeps_order = keeps_order  # Even where it changes nothing.
