@@ -21,7 +21,7 @@ Config config_for(bool ours) { return {{"ours", ours}}; }
 
 }  // namespace
 
-bool is_library_choice(const Winner& winner) { return winner.skeleton == kChoice; }
+bool is_library_choice(const Winner& winner) { return winner.kind == kChoice; }
 
 bool is_ours(const Winner& choice) { return choice.config == config_for(true); }
 
@@ -52,7 +52,7 @@ bool settle(Store& store, const DeviceInfo& device, std::string_view work,
                     .default_seconds = measured(usual).seconds,
                     .spread = best.spread,
                     .label = race.label,
-                    .skeleton = kChoice,
+                    .kind = kChoice,
                     .bytes_moved = race.bytes_moved});
   return ours;
 }

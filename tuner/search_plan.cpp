@@ -105,7 +105,7 @@ SearchPlan plan_search(const Problem& problem, const TuningKey& key, Store& stor
   for (const Config& config : fastest(stored)) roster.add(config);
   const int fresh = roster.size();
 
-  if (const Config guess = hunch_config(problem); roster.is_legal(guess)) roster.add(guess);
+  if (const Config guess = promising_config(problem); roster.is_legal(guess)) roster.add(guess);
   std::vector<int> rivals;
   for (const Config& config : default_configs(problem) | std::views::drop(1))
     rivals.push_back(roster.add(config));

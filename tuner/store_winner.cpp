@@ -40,7 +40,7 @@ void store_winner(const TuningContext& context, const TuningKey& key, KernelRepo
       .spread = best.seconds > 0 ? best.spread / best.seconds : 0,
       .estimated = context.device.estimated,
       .label = context.graph.name,
-      .skeleton = report.skeleton,
+      .kind = report.kind,
       .vector_type = best.vector_type,
       .bytes_moved = report.bytes_moved,
   });

@@ -43,7 +43,7 @@ std::vector<KernelReport> distinct_kernels(const Pipeline& pipeline, const DimVa
     const auto [place, is_new] = places.try_emplace(key, kernels.size());
     if (is_new) {
       kernels.push_back({.origins = step.origins,
-                         .skeleton = std::string(skeleton_name(*step.kernel)),
+                         .kind = std::string(kind_name(*step.kernel)),
                          .bytes_moved = bytes_moved({*step.kernel, device.target, dims})});
     }
     kernels[place->second].steps.push_back(number);

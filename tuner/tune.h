@@ -38,7 +38,7 @@ struct CandidateCounts {
 struct KernelReport {
   std::vector<int> steps;    // The pipeline's steps that run this kernel, ascending.
   std::vector<int> origins;  // The first step's entries of Graph::origins.
-  std::string skeleton;      // "map", "row", ...
+  std::string kind;          // "map", "row", ...
   std::int64_t bytes_moved = 0;
   TimedConfig baseline;  // The default config.
   TimedConfig best;      // The stored winner: the default, unless another is clearly ahead.

@@ -45,7 +45,7 @@ KernelFacts examine(const Program& program, const Step& step, const StepReport& 
   const Target& target = program.device().target();
   const Problem problem{*step.kernel, target, dims};
   KernelFacts facts{
-      .skeleton = skeleton_name(*step.kernel),
+      .kind = kind_name(*step.kernel),
       .role = step.role,
       .shape = shape_text(problem),
       .remarks = remarks_on(graph, program.pipeline(), step, report.rendered, problem),

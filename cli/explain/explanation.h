@@ -32,7 +32,7 @@ struct KernelCounters {
 };
 
 struct KernelFacts {
-  std::string_view skeleton;
+  std::string_view kind;
   Step::Role role = Step::Role::Generated;
   std::string shape;
   std::vector<std::string> remarks;

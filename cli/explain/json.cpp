@@ -36,7 +36,7 @@ Json to_json(const KernelCounters& counters) {
 }
 
 Json to_json(const KernelFacts& kernel) {
-  Json json = {{"skeleton", kernel.skeleton},
+  Json json = {{"skeleton", kernel.kind},
                {"schedule", kernel.report.rendered.schedule},
                {"shape", kernel.shape},
                {"remarks", kernel.remarks},

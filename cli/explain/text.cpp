@@ -156,8 +156,7 @@ void print(const Graph& graph, const Explanation& explanation) {
   for (std::size_t k = 0; k < explanation.kernels.size(); ++k) {
     print_line();
     const KernelFacts& kernel = explanation.kernels[k];
-    print_line(fmt::format("Kernel {}: {}{}", k, kernel.skeleton, describe(kernel.role)),
-               Style::Bold);
+    print_line(fmt::format("Kernel {}: {}{}", k, kernel.kind, describe(kernel.role)), Style::Bold);
     print(kernel);
   }
   print(explanation.repacking);

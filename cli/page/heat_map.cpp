@@ -11,7 +11,7 @@
 namespace ks::cli {
 namespace {
 
-// What each skeleton calls the share of the work that goes to one block or thread.
+// What each schedule calls the share of the work that goes to one block or thread.
 constexpr std::array<std::string_view, 3> kTileNames = {"side", "block", "tile"};
 constexpr std::string_view kWidth = "width";
 constexpr int kShades = 7;

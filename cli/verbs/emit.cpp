@@ -18,7 +18,7 @@ namespace {
 
 struct Listing {
   std::size_t index = 0;
-  std::string_view skeleton;
+  std::string_view kind;
   Config config;
   RenderedKernel rendered;
   std::string code;
@@ -108,7 +108,7 @@ Json to_json(const std::vector<Listing>& listings, const std::string& format,
   Json kernels = Json::array();
   for (const Listing& listing : listings) {
     kernels.push_back({{"index", listing.index},
-                       {"skeleton", listing.skeleton},
+                       {"skeleton", listing.kind},
                        {"config", listing.config},
                        {"vector_type", listing.rendered.vector_type},
                        {"code", format == "cubin" ? to_hex(listing.code) : listing.code}});
@@ -121,7 +121,7 @@ Json to_json(const std::vector<Listing>& listings, const std::string& format,
 void print(const std::vector<Listing>& listings, const std::string& format) {
   for (const Listing& listing : listings) {
     if (format != "cubin") {
-      fmt::print("// Kernel {}: {} over {}, {}\n", listing.index, listing.skeleton,
+      fmt::print("// Kernel {}: {} over {}, {}\n", listing.index, listing.kind,
                  listing.rendered.vector_type, to_string(listing.config));
     }
     std::fwrite(listing.code.data(), 1, listing.code.size(), stdout);
@@ -162,7 +162,7 @@ bool emit(const CommonOptions& common, const EmitArguments& arguments) {
   for (std::size_t k = 0; k < steps.size(); ++k) {
     const RenderedKernel rendered = render(problems[k], configs[k]);
     listings.push_back(
-        {steps[k], skeleton_name(problems[k].kernel), configs[k], rendered, listing_of(rendered)});
+        {steps[k], kind_name(problems[k].kernel), configs[k], rendered, listing_of(rendered)});
   }
   if (arguments.format != "source") {
     compile(listings, arguments.format, device ? device->compiler() : *cuda_compiler(target.sm),

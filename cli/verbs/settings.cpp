@@ -38,7 +38,7 @@ void choose_schedule(const std::string& name, const Problem& problem, Config& co
     return;
   }
   throw std::invalid_argument(fmt::format("--set schedule={}: valid values for this {} kernel: {}",
-                                          name, skeleton_name(problem.kernel), join(names)));
+                                          name, kind_name(problem.kernel), join(names)));
 }
 
 void apply(const Config& changes, const Problem& problem, Config& config) {
@@ -53,7 +53,7 @@ void apply(const Config& changes, const Problem& problem, Config& config) {
     config[name] = changes.at(name);
     if (std::ranges::count(values, config[name]) == 0) {
       throw std::invalid_argument(fmt::format("--set {}={}: valid values for this {} kernel: {}",
-                                              name, config[name], skeleton_name(problem.kernel),
+                                              name, config[name], kind_name(problem.kernel),
                                               list_values(parameter)));
     }
   }

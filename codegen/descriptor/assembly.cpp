@@ -65,7 +65,7 @@ Value join(Value written, const std::vector<Slice>& slices, int axis, bool take_
 
 // Whether it is still being unpacked, and so is in no memory that a scatter could update.
 bool takes_a_patch(const Graph& graph, NodeId base) {
-  if (!is_integer(graph[base].dtype) && !is_decoded(graph, base)) return false;
+  if (!is_integer(graph[base].dtype) && !is_dequantized(graph, base)) return false;
   for (int patches = 0; patches < kMostPatches; ++patches) {
     while (graph[base].kind == NodeKind::View) base = graph[base].operands[0];
     if (graph[base].kind != NodeKind::Map) return false;

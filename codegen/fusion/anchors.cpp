@@ -114,8 +114,8 @@ struct Demand {
   double copies = 1;  // Of the code.
   int depth = 0;
   bool as_factor = false;  // Of a product, which computes it again for each tile of its result.
-  bool in_decoder =
-      false;  // Of a decoded factor, whose schedule does shared work once for a group.
+  bool in_dequantizer =
+      false;  // Of a dequantised factor, whose schedule does shared work once for a group.
 };
 
 class Placer {
@@ -172,7 +172,7 @@ class Placer {
       const Demand& demand = demands[i];
       total.depth = std::max(total.depth, demand.depth);
       total.as_factor |= demand.as_factor;
-      total.in_decoder &= demand.in_decoder;
+      total.in_dequantizer &= demand.in_dequantizer;
       if (demand.context == demands[i - 1].context) continue;
       total.context = next_context_++;
       total.elements += demand.elements;
@@ -190,10 +190,10 @@ class Placer {
     if (repeats <= count / 4 || node.kind == NodeKind::View || node.kind == NodeKind::Pad)
       return false;
     const Cone& cone = cones_[id];
-    if (demand.in_decoder && !cone.follows_a_schedule) return false;
+    if (demand.in_dequantizer && !cone.follows_a_schedule) return false;
     // Quantised activations reach memory as their codes, so that they can be multiplied as
     // integers.
-    if (demand.in_decoder && cone.can_be_an_epilogue) return !is_decoded(graph_, id);
+    if (demand.in_dequantizer && cone.can_be_an_epilogue) return !is_dequantized(graph_, id);
     if (node.kind == NodeKind::Reduce) return true;
     // The product writes a sum such as a residual stream in place of its own results.
     if (shared && cone.follows_a_product && cone.sources.size() > 2) return true;
@@ -250,10 +250,11 @@ class Placer {
     ++demand.depth;
     const bool shows_operand = in_prologue_[id] || (node.kind == NodeKind::View && i == 0);
     demand.as_factor =
-        is_product(node) ? !is_decoded(graph_, operand) : demand.as_factor && shows_operand;
-    if (is_product(node)) demand.in_decoder = node.kind == NodeKind::Matmul && !demand.as_factor;
+        is_product(node) ? !is_dequantized(graph_, operand) : demand.as_factor && shows_operand;
+    if (is_product(node))
+      demand.in_dequantizer = node.kind == NodeKind::Matmul && !demand.as_factor;
     if (node.kind == NodeKind::Scatter && i == 0) return new_root(operand);
-    if (i > 0 && gathers_slices(graph_, node)) demand.in_decoder = false;
+    if (i > 0 && gathers_slices(graph_, node)) demand.in_dequantizer = false;
     if (node.kind == NodeKind::Map || (node.kind == NodeKind::View && i > 0)) return demand;
 
     demand.context = next_context_++;

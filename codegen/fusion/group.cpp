@@ -125,7 +125,9 @@ std::string Group::absorb(const Group& other) {
 
 std::string Group::objection_to(const Group& other) const {
   const Task& task = other.tasks_[0];
-  const auto writes = [&](int home) { return std::ranges::count(tasks_, home, &Task::home) != 0; };
+  const auto writes = [&](int allocation) {
+    return std::ranges::count(tasks_, allocation, &Task::allocation) != 0;
+  };
   if (lowering_.kernel().sorting || other.lowering_.kernel().sorting)
     return "a sort is a kernel of its own";
   if (work_->is_scatter(task) && (left() == kNoNode || work_->graph[task.node].op != Op::Copy ||
@@ -200,7 +202,8 @@ Index Group::half(int which) const {
 std::int64_t Group::distance_read_by(const Group& other) const {
   std::int64_t least = 0;
   for (const Access& access : other.lowering_.kernel().accesses()) {
-    if (std::ranges::count(tasks_, other.lowering_.homes()[access.buffer], &Task::home) == 0)
+    if (std::ranges::count(tasks_, other.lowering_.allocations()[access.buffer],
+                           &Task::allocation) == 0)
       continue;
     const std::int64_t distance = std::abs(access.offset.evaluate([](const Atom& variable) {
       return variable.kind == AtomKind::Dim ? std::max<std::int64_t>(variable.range.min, 1) : 0;
@@ -265,9 +268,10 @@ std::vector<int> Group::reading_order(const Group& other) const {
         logical, probe_strides(theirs, theirs.stores[0].offset, work_->graph.opt_dims()));
   }
   for (const Access& access : theirs.accesses()) {
-    const int home = other.lowering_.homes()[access.buffer];
-    const auto writer = std::find_if(tasks_.begin(), tasks_.end(),
-                                     [&](const Task& task) { return task.home == home; });
+    const int allocation = other.lowering_.allocations()[access.buffer];
+    const auto writer = std::find_if(tasks_.begin(), tasks_.end(), [&](const Task& task) {
+      return task.allocation == allocation;
+    });
     if (writer == tasks_.end()) continue;
     const auto strides = probe_strides(theirs, access.offset, work_->graph.opt_dims());
     std::vector<int> order = outermost_first(logical, strides);

@@ -15,7 +15,7 @@ class Grouper {
   explicit Grouper(const Work& work)
       : work_(work),
         sizes_(work.graph.opt_dims()),
-        writer_(work.homes.size(), -1),
+        writer_(work.allocations.size(), -1),
         reader_(writer_),
         first_reader_(work.graph.nodes.size()) {
     for (const Task& task : std::views::reverse(work.tasks)) {
@@ -67,7 +67,7 @@ class Grouper {
   // The groups that must run first, latest first.
   std::vector<int> producers_of(const Task& task) const {
     std::vector<int> groups;
-    for (const NodeId source : task.sources) groups.push_back(writer_[work_.home_of[source]]);
+    for (const NodeId source : task.sources) groups.push_back(writer_[work_.allocation_of[source]]);
     if (work_.is_scatter(task)) groups.push_back(writer_[work_.target_of(task)]);
     std::erase(groups, -1);
     std::sort(groups.begin(), groups.end(), [&](int a, int b) { return earlier(b, a); });
@@ -81,7 +81,7 @@ class Grouper {
     groups.resize(std::min(groups.size(), kMostCandidates));
     if (work_.left_of(task) != kNoNode) return with_partners(task, std::move(groups));
     for (const NodeId source : task.sources) {
-      const int sibling = reader_[work_.home_of[source]];
+      const int sibling = reader_[work_.allocation_of[source]];
       if (sibling < 0 || std::count(groups.begin(), groups.end(), sibling) != 0) continue;
       if (groups.size() < 2 * kMostCandidates && 8 * elements(source) >= elements(task.node)) {
         groups.push_back(sibling);
@@ -89,7 +89,7 @@ class Grouper {
     }
     // Overwriting an input before its last reader would cost a copy.
     const int updated =
-        work_.is_scatter(task) ? work_.target_of(task) : work_.homes[task.home].updates;
+        work_.is_scatter(task) ? work_.target_of(task) : work_.allocations[task.allocation].updates;
     if (updated >= 0 && reader_[updated] >= 0) {
       std::erase_if(groups, [&](int group) { return earlier(group, reader_[updated]); });
     }
@@ -105,7 +105,7 @@ class Grouper {
     if (!is_epilogue && !is_chosen_matrix(work_.graph, work_.graph[product.node].operands[1]))
       return groups;
     for (const NodeId source : reader->sources) {
-      const int group = writer_[work_.home_of[source]];
+      const int group = writer_[work_.allocation_of[source]];
       if (group >= 0 && slots_[group].group.left() == work_.left_of(product))
         groups.push_back(group);
     }
@@ -117,10 +117,10 @@ class Grouper {
   }
 
   void record(const Task& task, int group, const std::vector<int>& producers) {
-    writer_[task.home] = group;
+    writer_[task.allocation] = group;
     for (const int producer : producers) slots_[producer].awaited |= producer != group;
     for (const NodeId source : task.sources) {
-      int& reader = reader_[work_.home_of[source]];
+      int& reader = reader_[work_.allocation_of[source]];
       if (reader < 0 || earlier(reader, group)) reader = group;
     }
   }
@@ -128,7 +128,7 @@ class Grouper {
   const Work& work_;
   DimValues sizes_;
   std::vector<Slot> slots_;
-  std::vector<int> writer_;                // By home: a slot, or -1.
+  std::vector<int> writer_;                // By allocation: a slot, or -1.
   std::vector<int> reader_;                // The latest.
   std::vector<const Task*> first_reader_;  // By node.
   int next_position_ = 0;

@@ -50,7 +50,7 @@ void order_map(Kernel& kernel, std::vector<int> axes, const DimValues& sizes) {
   const std::vector<Access> accesses = kernel.accesses();
   const auto loads = accesses.begin() + static_cast<std::ptrdiff_t>(kernel.stores.size());
   const Access store = dominant(kernel, {accesses.begin(), loads}, sizes);
-  kernel.skeleton = Skeleton::Map;
+  kernel.kind = KernelKind::Map;
   kernel.lane_axes = axes;
   // In logical order, a serial scatter keeps the last of several values, as PyTorch does.
   if (axes.empty() || store.offset.uses(AtomKind::Indirect)) return;
@@ -63,23 +63,34 @@ void order_map(Kernel& kernel, std::vector<int> axes, const DimValues& sizes) {
     if (kernel.staged.empty()) kernel.line_axes = run;
     if (run == kernel.line_axes) kernel.staged.push_back(access.load);
   }
-  if (!kernel.staged.empty()) kernel.skeleton = Skeleton::Transpose;
+  if (!kernel.staged.empty()) kernel.kind = KernelKind::Transpose;
   for (const int axis : kernel.line_axes) std::erase(axes, axis);
   kernel.lane_axes = std::move(axes);
 }
 
 void order_reduction(Kernel& kernel, std::vector<int> kept, std::vector<int> reduced,
-                     const DimValues& sizes) {
+                     const DimValues& sizes, bool over_windows) {
+  std::vector<Access> accesses = kernel.accesses();
+  if (over_windows) {  // The image decides, though the result may be as large.
+    std::vector<Access> windows = accesses;
+    std::erase_if(windows, [&](const Access& access) {
+      const std::vector<double> moves = probe_strides(kernel, access.offset, sizes);
+      return std::ranges::all_of(reduced, [&](int axis) { return moves[axis] == 0; });
+    });
+    if (!windows.empty()) accesses = std::move(windows);
+  }
   const std::vector<double> strides =
-      probe_strides(kernel, dominant(kernel, kernel.accesses(), sizes).offset, sizes);
+      probe_strides(kernel, dominant(kernel, accesses, sizes).offset, sizes);
   kept = outermost_first(kept, strides);
   if (!kernel.has(ValueKind::Scan)) reduced = outermost_first(reduced, strides);
 
-  const double step = reduced.empty() ? 0 : strides[reduced.back()];
+  // A window's rows are short, so packets lie across windows that start near each other.
+  const double step =
+      (reduced.empty() ? 0 : strides[reduced.back()]) * (over_windows ? kShortestRun : 1);
   std::vector<int> inside = kept;
   std::erase_if(inside, [&](int axis) { return strides[axis] == 0 || strides[axis] >= step; });
   const bool by_columns = length(kernel, inside, sizes) >= kShortestRun;
-  kernel.skeleton = by_columns ? Skeleton::Column : Skeleton::Row;
+  kernel.kind = by_columns ? KernelKind::Column : KernelKind::Row;
   kernel.line_axes = by_columns ? reduced : kept;
   kernel.lane_axes = by_columns ? kept : reduced;
 }
@@ -114,7 +125,8 @@ std::vector<int> outermost_first(std::vector<int> axes, const std::vector<double
   return axes;
 }
 
-void choose_loop_order(Kernel& kernel, const std::vector<int>& reduced, const DimValues& sizes) {
+void choose_loop_order(Kernel& kernel, const std::vector<int>& reduced, const DimValues& sizes,
+                       bool over_windows) {
   std::vector<int> kept;
   std::vector<int> combined;
   for (int axis = 0; axis < static_cast<int>(kernel.shape.size()); ++axis) {
@@ -122,13 +134,13 @@ void choose_loop_order(Kernel& kernel, const std::vector<int>& reduced, const Di
     (std::count(reduced.begin(), reduced.end(), axis) != 0 ? combined : kept).push_back(axis);
   }
   if (kernel.sorting) {
-    kernel.skeleton = Skeleton::Sort;
+    kernel.kind = KernelKind::Sort;
     kernel.lane_axes = {kept.back()};
     kernel.line_axes = {kept.begin(), kept.end() - 1};
     return;
   }
   if (reduced.empty()) return order_map(kernel, std::move(kept), sizes);
-  order_reduction(kernel, std::move(kept), std::move(combined), sizes);
+  order_reduction(kernel, std::move(kept), std::move(combined), sizes, over_windows);
 }
 
 }  // namespace ks

@@ -13,7 +13,8 @@ std::vector<double> probe_strides(const Kernel& kernel, const Expr& offset, cons
 // `axes` by falling stride. Those with stride 0 keep their places.
 std::vector<int> outermost_first(std::vector<int> axes, const std::vector<double>& strides);
 
-// Sets the kernel's skeleton and axes so that packets lie along its contiguous memory.
-void choose_loop_order(Kernel& kernel, const std::vector<int>& reduced, const DimValues& sizes);
+// Sets the kernel's kind and axes so that packets lie along its contiguous memory.
+void choose_loop_order(Kernel& kernel, const std::vector<int>& reduced, const DimValues& sizes,
+                       bool over_windows = false);
 
 }  // namespace ks

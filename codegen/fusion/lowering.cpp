@@ -68,8 +68,8 @@ void Lowering::add(const Task& task, const Index& index, bool once_per_reduction
   }
 
   zero_unit_axes(node.shape, place);
-  store.buffer = buffer_for(task.home);
-  store.offset = offset_of(place, work_->homes[task.home].buffer.strides);
+  store.buffer = buffer_for(task.allocation);
+  store.offset = offset_of(place, work_->allocations[task.allocation].buffer.strides);
   if (task.defines)
     defined_.emplace(task.node, Evaluation{std::move(place), kNoValue, store.value});
   kernel_.stores.push_back(std::move(store));
@@ -95,7 +95,7 @@ ValueId Lowering::lower(NodeId id, Index index, ValueId mask) {
 ValueId Lowering::fetch(NodeId id, const Index& index, ValueId mask) {
   const Node& node = work_->graph[id];
   const auto [first, last] = defined_.equal_range(id);
-  if (first == last) return load(work_->home_of[id], index, mask);
+  if (first == last) return load(work_->allocation_of[id], index, mask);
   for (auto here = first; here != last; ++here) {
     if (flatten(index, node.shape) == flatten(here->second.index, node.shape))
       return here->second.value;
@@ -104,14 +104,14 @@ ValueId Lowering::fetch(NodeId id, const Index& index, ValueId mask) {
   return first->second.value;
 }
 
-ValueId Lowering::load(int home, const Index& index, ValueId mask) {
-  const Node& node = work_->graph[work_->homes[home].node];
-  const Expr offset = offset_of(index, work_->homes[home].buffer.strides);
-  if (node.data && work_->homes[home].buffer.role == Buffer::Role::Constant &&
+ValueId Lowering::load(int allocation, const Index& index, ValueId mask) {
+  const Node& node = work_->graph[work_->allocations[allocation].node];
+  const Expr offset = offset_of(index, work_->allocations[allocation].buffer.strides);
+  if (node.data && work_->allocations[allocation].buffer.role == Buffer::Role::Constant &&
       offset.is_constant() && offset.constant() >= 0 && offset.constant() < node.data->size()) {
     return kernel_.values.constant(node.data->get(offset.constant()));
   }
-  return kernel_.values.load(buffer_for(home), node.dtype, offset, mask);
+  return kernel_.values.load(buffer_for(allocation), node.dtype, offset, mask);
 }
 
 ValueId Lowering::compute(const Node& node, const Index& index, ValueId mask) {
@@ -218,11 +218,11 @@ ValueId Lowering::reduce_in_prologue(const Node& node, Index index, ValueId mask
 
 ValueId Lowering::contract(const Node& node, const Index& index) {
   ValueDag& values = kernel_.values;
-  const Expr& depth = index.back();
-  Factor left = lower_factor(node, 0, index, index.end()[-3], depth);
+  const Expr& size_k = index.back();
+  Factor left = lower_factor(node, 0, index, index.end()[-3], size_k);
   const ValueId multiplicand = values.convert(Op::Cast, left.value, node.dtype);
   if (is_chosen_matrix(work_->graph, node.operands[1])) choices_.emplace();
-  Factor right = lower_factor(node, 1, index, index.end()[-2], depth);
+  Factor right = lower_factor(node, 1, index, index.end()[-2], size_k);
   const ValueId term =
       values.map(Op::Mul, {multiplicand, values.convert(Op::Cast, right.value, node.dtype)});
   const ValueId total = values.combine(ValueKind::Reduce, Op::Add, term);
@@ -287,7 +287,7 @@ Factor Lowering::lower_factor(const Node& node, int k, Index index, const Expr& 
   auto next_check = static_cast<int>(kernel_.checks.size());
   index.resize(node.shape.size() - 2);
   index.insert(index.end(), {row, column});
-  Factor factor{lower(id, std::move(index), kNoValue), is_decoded(work_->graph, id)};
+  Factor factor{lower(id, std::move(index), kNoValue), is_dequantized(work_->graph, id)};
   while (next_check < std::ssize(kernel_.checks)) factor.checks.push_back(next_check++);
   return factor;
 }
@@ -347,16 +347,16 @@ void Lowering::check(ValueId failed, const Node& node, std::string_view cause) {
   faults_.push_back(fmt::format("{}: {}", describe(work_->graph, id), cause));
 }
 
-int Lowering::buffer_for(int home) {
-  const auto known = std::find(homes_.begin(), homes_.end(), home);
-  if (known != homes_.end()) return static_cast<int>(known - homes_.begin());
-  const Buffer& buffer = work_->homes[home].buffer;
+int Lowering::buffer_for(int allocation) {
+  const auto known = std::find(allocations_.begin(), allocations_.end(), allocation);
+  if (known != allocations_.end()) return static_cast<int>(known - allocations_.begin());
+  const Buffer& buffer = work_->allocations[allocation].buffer;
   const bool is_table = buffer.role == Buffer::Role::Constant;
   kernel_.buffers.push_back({.dtype = buffer.dtype,
                              .size = storage_size(buffer.shape, buffer.strides),
                              .data = is_table ? work_->graph[buffer.index].data : nullptr});
-  homes_.push_back(home);
-  return static_cast<int>(homes_.size()) - 1;
+  allocations_.push_back(allocation);
+  return static_cast<int>(allocations_.size()) - 1;
 }
 
 }  // namespace ks

@@ -29,7 +29,7 @@ class Lowering {
 
   const Kernel& kernel() const { return kernel_; }  // Its loop order is not yet chosen.
   const std::vector<int>& reduced() const { return reduced_; }
-  const std::vector<int>& homes() const { return homes_; }  // By the kernel's buffer.
+  const std::vector<int>& allocations() const { return allocations_; }  // By the kernel's buffer.
   const std::vector<std::string>& faults() const { return faults_; }
   const std::set<int>& origins() const { return origins_; }
 
@@ -47,7 +47,7 @@ class Lowering {
   // The element of a node at `index`. Where `mask` is false, the index may be out of bounds.
   ValueId lower(NodeId id, Index index, ValueId mask);
   ValueId fetch(NodeId id, const Index& index, ValueId mask);
-  ValueId load(int home, const Index& index, ValueId mask);
+  ValueId load(int allocation, const Index& index, ValueId mask);
   ValueId reduce_in_prologue(const Node& node, Index index, ValueId mask);
   ValueId compute(const Node& node, const Index& index, ValueId mask);
   ValueId compute_map(const Node& node, const Index& index, ValueId mask);
@@ -63,12 +63,12 @@ class Lowering {
   bool chooses_a_matrix(ValueId position) const;
   void settle_experts(Factor& right);
   void check(ValueId failed, const Node& node, std::string_view cause);
-  int buffer_for(int home);
+  int buffer_for(int allocation);
 
   const Work* work_;
   Kernel kernel_;
   std::vector<int> reduced_;
-  std::vector<int> homes_;
+  std::vector<int> allocations_;
   std::vector<std::string> faults_;
   std::set<int> origins_;
   std::multimap<NodeId, Evaluation> defined_;  // A folded product defines each twice.

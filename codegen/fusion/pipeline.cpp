@@ -60,8 +60,9 @@ class Assembler {
  public:
   Assembler(const Work& work, std::vector<int> shares)
       : work_(work), shares_(std::move(shares)), buffer_of_(shares_.size(), -1) {
-    for (const Home& home : work.homes) {
-      wanted_.push_back(home.buffer.role != Buffer::Role::Workspace || home.updates >= 0);
+    for (const Allocation& allocation : work.allocations) {
+      wanted_.push_back(allocation.buffer.role != Buffer::Role::Workspace ||
+                        allocation.updates >= 0);
     }
   }
 
@@ -71,7 +72,7 @@ class Assembler {
     kernel->stores.clear();
     std::vector<Task> tasks;
     for (std::size_t i = 0; i < group.tasks().size(); ++i) {
-      if (!wanted_[group.tasks()[i].home]) continue;
+      if (!wanted_[group.tasks()[i].allocation]) continue;
       tasks.push_back(group.tasks()[i]);
       kernel->stores.push_back(lowering.kernel().stores[i]);
     }
@@ -81,8 +82,9 @@ class Assembler {
     Step step{.faults = lowering.faults(),
               .origins = {lowering.origins().begin(), lowering.origins().end()},
               .boundary = group.boundary};
-    bind(*kernel, lowering.homes(), tasks, step.bindings);
-    choose_loop_order(*kernel, lowering.reduced(), work_.graph.opt_dims());
+    bind(*kernel, lowering.allocations(), tasks, step.bindings);
+    choose_loop_order(*kernel, lowering.reduced(), work_.graph.opt_dims(),
+                      !kernel->product && work_.graph[group.tasks()[0].node].is_window);
     lefts_.push_back(kernel->product && !kernel->product->experts ? group.left() : kNoNode);
     step.kernel = std::move(kernel);
     pipeline_.steps.push_back(std::move(step));
@@ -102,12 +104,12 @@ class Assembler {
 
  private:
   // Gives the kernel one argument for each buffer that it still touches.
-  void bind(Kernel& kernel, const std::vector<int>& homes, const std::vector<Task>& tasks,
+  void bind(Kernel& kernel, const std::vector<int>& allocations, const std::vector<Task>& tasks,
             std::vector<Binding>& bindings) {
     std::vector<KernelBuffer> buffers;
-    std::vector<int> new_ids(homes.size(), -1);
+    std::vector<int> new_ids(allocations.size(), -1);
     const auto argument = [&](int old_id) {
-      const int buffer = buffer_for(homes[old_id]);
+      const int buffer = buffer_for(allocations[old_id]);
       const auto same = [&](const Binding& binding) { return binding.buffer == buffer; };
       new_ids[old_id] =
           static_cast<int>(std::find_if(bindings.begin(), bindings.end(), same) - bindings.begin());
@@ -122,8 +124,8 @@ class Assembler {
       if (access.load == kNoValue) continue;
       const int id = argument(access.buffer);
       buffers[id].read = true;
-      bindings[id].before = work_.homes[homes[access.buffer]].node;
-      wanted_[homes[access.buffer]] = true;
+      bindings[id].before = work_.allocations[allocations[access.buffer]].node;
+      wanted_[allocations[access.buffer]] = true;
     }
     for (std::size_t i = 0; i < tasks.size(); ++i) {
       const int id = kernel.stores[i].buffer = argument(kernel.stores[i].buffer);
@@ -131,24 +133,24 @@ class Assembler {
       bindings[id].after = tasks[i].node;
       if (!work_.is_scatter(tasks[i])) continue;
       const NodeId base = bindings[id].before = work_.graph[tasks[i].node].operands[0];
-      if (work_.in_memory(base)) wanted_[work_.home_of[base]] = true;
+      if (work_.in_memory(base)) wanted_[work_.allocation_of[base]] = true;
     }
     kernel.values.renumber_buffers(new_ids);
     kernel.buffers = std::move(buffers);
   }
 
-  int buffer_for(int home) {
-    int& buffer = buffer_of_[shares_[home]];
+  int buffer_for(int allocation) {
+    int& buffer = buffer_of_[shares_[allocation]];
     if (buffer < 0) {
       buffer = static_cast<int>(pipeline_.buffers.size());
-      pipeline_.buffers.push_back(work_.homes[shares_[home]].buffer);
+      pipeline_.buffers.push_back(work_.allocations[shares_[allocation]].buffer);
     }
     return buffer;
   }
 
   const Work& work_;
   std::vector<int> shares_;
-  std::vector<int> buffer_of_;  // By home.
+  std::vector<int> buffer_of_;  // By allocation.
   std::vector<bool> wanted_;
   Pipeline pipeline_;
   std::vector<NodeId> lefts_;  // By step.

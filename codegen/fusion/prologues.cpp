@@ -15,13 +15,13 @@ constexpr std::int64_t kShortestRow = 32;  // A shorter reduction is unrolled, o
 
 // How left factors need a node.
 struct Use {
-  std::optional<Expr> depth;  // Their K.
-  std::uint64_t moving = 0;   // The node's axes that move along it.
-  bool is_foreign = false;    // Something else needs it, or their Ks differ.
+  std::optional<Expr> size_k;  // Their K.
+  std::uint64_t moving = 0;    // The node's axes that move along it.
+  bool is_foreign = false;     // Something else needs it, or their Ks differ.
 
   void join(const Use& other) {
-    is_foreign |= other.is_foreign || (depth && depth != other.depth);
-    depth = other.depth;
+    is_foreign |= other.is_foreign || (size_k && size_k != other.size_k);
+    size_k = other.size_k;
     moving |= other.moving;
   }
 };
@@ -30,20 +30,20 @@ constexpr std::uint64_t bit(std::size_t axis) { return std::uint64_t{1} << axis;
 
 // What the node asks of its operands, if a product can compute it.
 std::optional<Use> passed_through(const Graph& graph, const Node& node, const Use& use) {
-  if (use.is_foreign || !use.depth || node.is_kept) return std::nullopt;
+  if (use.is_foreign || !use.size_k || node.is_kept) return std::nullopt;
   if (node.kind == NodeKind::Map) {
     // A gemv may work an element out again for each column.
     const bool is_cheap = use.moving == 0 || info(node.op).ulps == 0;
     return is_cheap && is_floating(node.dtype) ? std::optional(use) : std::nullopt;
   }
   if (node.kind == NodeKind::Reduce) {
-    const bool is_along_depth = node.axes.size() == 1 && use.moving == 0 &&
-                                graph[node.operands[0]].shape[node.axes[0]] == use.depth &&
-                                node.dtype == DType::Float32;
-    return is_along_depth ? std::optional(Use{use.depth, bit(node.axes[0])}) : std::nullopt;
+    const bool is_along_k = node.axes.size() == 1 && use.moving == 0 &&
+                            graph[node.operands[0]].shape[node.axes[0]] == use.size_k &&
+                            node.dtype == DType::Float32;
+    return is_along_k ? std::optional(Use{use.size_k, bit(node.axes[0])}) : std::nullopt;
   }
   if (node.kind != NodeKind::View || !node.limits.empty()) return std::nullopt;
-  Use source{use.depth};
+  Use source{use.size_k};
   for (std::size_t axis = 0; axis < node.index.size(); ++axis) {
     node.index[axis].for_each_variable([&](const Atom& variable) {
       if (variable.kind == AtomKind::Axis && (use.moving & bit(variable.id)) != 0)
@@ -143,7 +143,7 @@ std::vector<bool> find_prologues(const Graph& graph) {
   return private_nodes(graph, [&](NodeId left) {
     const Summary& summary = summaries[left];
     return summary.reduces && !summary.needs_a_kernel && summary.size <= kLargestPrologue &&
-           !is_decoded(graph, left);
+           !is_dequantized(graph, left);
   });
 }
 

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "codegen/fusion/signature.h"
-#include "codegen/skeletons/products/packer.h"
+#include "codegen/schedules/products/packer.h"
 
 namespace ks {
 namespace {

@@ -7,7 +7,7 @@ namespace {
 
 std::string signature_of(const Kernel& kernel, const std::vector<std::string>& names) {
   std::string text =
-      fmt::format("skeleton {} lines [{}] lanes [{}] over", static_cast<int>(kernel.skeleton),
+      fmt::format("skeleton {} lines [{}] lanes [{}] over", static_cast<int>(kernel.kind),
                   fmt::join(kernel.line_axes, " "), fmt::join(kernel.lane_axes, " "));
   for (const Expr& size : kernel.shape) text += fmt::format(" [{}]", size.to_string(names));
 
@@ -48,7 +48,7 @@ std::string signature_of(const Kernel& kernel, const std::vector<std::string>& n
     text += fmt::format("\ncheck {}{}", check.failed, check.once_per_reduction ? " once" : "");
   }
   for (const Factor* factor : kernel.factors()) {
-    text += fmt::format("\nfactor {}{}{}", factor->value, factor->decoded ? " decoded" : "",
+    text += fmt::format("\nfactor {}{}{}", factor->value, factor->dequantized ? " decoded" : "",
                         factor->packing ? " packed" : "");
   }
   if (kernel.product && kernel.product->is_convolution) text += "\nconvolution";

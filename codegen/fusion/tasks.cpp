@@ -8,14 +8,14 @@ namespace {
 
 using Role = Buffer::Role;
 
-int add_home(Work& work, NodeId id, Role role, int index, Strides strides) {
+int add_allocation(Work& work, NodeId id, Role role, int index, Strides strides) {
   const Node& node = work.graph[id];
-  work.homes.push_back({{role, index, node.dtype, node.shape, std::move(strides)}, id});
-  return static_cast<int>(work.homes.size()) - 1;
+  work.allocations.push_back({{role, index, node.dtype, node.shape, std::move(strides)}, id});
+  return static_cast<int>(work.allocations.size()) - 1;
 }
 
-void add_task(Work& work, NodeId id, int home, bool defines) {
-  Task task{id, home, defines};
+void add_task(Work& work, NodeId id, int allocation, bool defines) {
+  Task task{id, allocation, defines};
   std::vector<NodeId> pending{id};
   if (defines) pending = work.graph[id].operands;
   // A scatter finds its base already in place.
@@ -51,21 +51,22 @@ bool lodge_scatters(Work& work, const Input& input) {
   }
   if (id != input.node || chain.empty()) return false;
   for (const NodeId link : chain) {
-    work.home_of[link] = add_home(work, link, Role::Workspace, 0, input.strides);
+    work.allocation_of[link] = add_allocation(work, link, Role::Workspace, 0, input.strides);
   }
-  work.homes[work.home_of[input.updated]].updates = work.home_of[input.node];
+  work.allocations[work.allocation_of[input.updated]].updates = work.allocation_of[input.node];
   return true;
 }
 
 }  // namespace
 
 Work::Work(const Graph& graph_to_run)
-    : graph(graph_to_run), placements(place_nodes(graph)), home_of(graph.nodes.size(), -1) {
+    : graph(graph_to_run), placements(place_nodes(graph)), allocation_of(graph.nodes.size(), -1) {
   std::vector<const Input*> overwritten;
   for (const Input& input : graph.inputs) {
     const int index = static_cast<int>(&input - graph.inputs.data());
     if (graph[input.node].kind != NodeKind::Input) continue;
-    home_of[input.node] = add_home(*this, input.node, Role::Input, index, input.strides);
+    allocation_of[input.node] =
+        add_allocation(*this, input.node, Role::Input, index, input.strides);
     if (input.updated == kNoNode || input.updated == input.node) continue;
     if (!lodge_scatters(*this, input)) overwritten.push_back(&input);
   }
@@ -73,36 +74,38 @@ Work::Work(const Graph& graph_to_run)
   std::vector<std::vector<int>> copies(graph.nodes.size());
   for (const Output& output : graph.outputs) {
     const int index = static_cast<int>(&output - graph.outputs.data());
-    const int home = add_home(*this, output.node, Role::Output, index, output.strides);
-    if (placements[output.node] == Placement::Anchor && home_of[output.node] < 0 &&
+    const int allocation = add_allocation(*this, output.node, Role::Output, index, output.strides);
+    if (placements[output.node] == Placement::Anchor && allocation_of[output.node] < 0 &&
         may_lie_at(graph[output.node], output.strides)) {
-      home_of[output.node] = home;
+      allocation_of[output.node] = allocation;
     } else {
-      copies[output.node].push_back(home);
+      copies[output.node].push_back(allocation);
     }
   }
 
   for (NodeId id = 0; id < static_cast<NodeId>(graph.nodes.size()); ++id) {
     const Node& node = graph[id];
     if (placements[id] == Placement::Dead) continue;
-    if (in_memory(id) && home_of[id] < 0) {
+    if (in_memory(id) && allocation_of[id] < 0) {
       const Role role = node.kind == NodeKind::Constant ? Role::Constant : Role::Workspace;
-      home_of[id] = add_home(*this, id, role, id, dense_strides(node.shape, node.order));
+      allocation_of[id] =
+          add_allocation(*this, id, role, id, dense_strides(node.shape, node.order));
     }
     if (node.kind == NodeKind::Scatter) {
       const NodeId base = node.operands[0];
       const bool computed = !in_memory(base) && graph[base].kind != NodeKind::Empty;
-      if (computed) add_task(*this, base, home_of[id], false);
+      if (computed) add_task(*this, base, allocation_of[id], false);
     }
-    if (placements[id] == Placement::Anchor) add_task(*this, id, home_of[id], true);
-    for (const int home : copies[id]) add_task(*this, id, home, false);
+    if (placements[id] == Placement::Anchor) add_task(*this, id, allocation_of[id], true);
+    for (const int allocation : copies[id]) add_task(*this, id, allocation, false);
   }
 
   // Last, so that they follow the readers of what they overwrite.
   for (const Input* input : overwritten) {
-    const int home = add_home(*this, input->updated, Role::Workspace, 0, input->strides);
-    homes[home].updates = home_of[input->node];
-    add_task(*this, input->updated, home, false);
+    const int allocation =
+        add_allocation(*this, input->updated, Role::Workspace, 0, input->strides);
+    allocations[allocation].updates = allocation_of[input->node];
+    add_task(*this, input->updated, allocation, false);
   }
 }
 

@@ -7,21 +7,22 @@
 
 namespace ks {
 
-// A buffer that holds one node's value for good. Homes whose lives allow it share memory later.
-struct Home {
+// A buffer that holds one node's value for good. Allocations whose lives allow it share memory
+// later.
+struct Allocation {
   Buffer buffer;
   NodeId node = kNoNode;
-  int updates = -1;  // The home of the input that must hold this value when the call ends.
+  int updates = -1;  // The allocation of the input that must hold this value when the call ends.
 };
 
-// To write the value of `node` to a home.
+// To write the value of `node` to an allocation.
 struct Task {
   NodeId node = kNoNode;
-  int home = 0;
+  int allocation = 0;
   // Whether it computes an anchor. If not, it gets the node as any consumer would.
   bool defines = false;
   std::vector<NodeId> sources;  // The anchors and given nodes that it reads.
-  int copies = -1;              // If set, the home that it takes the node's value from.
+  int copies = -1;              // If set, the allocation that it takes the node's value from.
 };
 
 // All that a call must compute, before any of it is fused.
@@ -42,14 +43,14 @@ struct Work {
   // Where a scatter finds its target.
   int target_of(const Task& scatter) const {
     const NodeId base = graph[scatter.node].operands[0];
-    return in_memory(base) ? home_of[base] : scatter.home;
+    return in_memory(base) ? allocation_of[base] : scatter.allocation;
   }
 
   const Graph& graph;
   std::vector<Placement> placements;
-  std::vector<Home> homes;
-  std::vector<int> home_of;  // By node, for those in memory.
-  std::vector<Task> tasks;   // In dependency order.
+  std::vector<Allocation> allocations;
+  std::vector<int> allocation_of;  // By node, for those in memory.
+  std::vector<Task> tasks;         // In dependency order.
 };
 
 }  // namespace ks

@@ -27,10 +27,10 @@ class Inspector {
  public:
   explicit Inspector(const Graph& graph) : graph_(graph), sizes_(graph.opt_dims()) {}
 
-  bool is_decoded(NodeId id) {
-    return answer(decoded_, id, [&](const Node& node) {
+  bool is_dequantized(NodeId id) {
+    return answer(dequantized_, id, [&](const Node& node) {
       return is_floating(node.dtype) && !node.is_kept &&
-             (decoded_operand(node) || holds_codes(node));
+             (dequantized_operand(node) || holds_codes(node));
     });
   }
 
@@ -45,16 +45,16 @@ class Inspector {
     });
   }
 
-  std::optional<int> decoded_operand(const Node& node) {
-    const auto if_decoded = [&](int k) {
-      return is_decoded(node.operands[k]) ? std::optional(k) : std::nullopt;
+  std::optional<int> dequantized_operand(const Node& node) {
+    const auto if_dequantized = [&](int k) {
+      return is_dequantized(node.operands[k]) ? std::optional(k) : std::nullopt;
     };
-    if (node.kind == NodeKind::View) return repeats(node) ? std::nullopt : if_decoded(0);
+    if (node.kind == NodeKind::View) return repeats(node) ? std::nullopt : if_dequantized(0);
     if (node.kind != NodeKind::Map) return std::nullopt;
-    if (node.op == Op::Cast || node.op == Op::Neg) return if_decoded(0);
+    if (node.op == Op::Cast || node.op == Op::Neg) return if_dequantized(0);
     const bool commutes = node.op == Op::Add || node.op == Op::Sub || node.op == Op::Mul;
-    if ((commutes || node.op == Op::Div) && is_shared(node.operands[1])) return if_decoded(0);
-    return commutes && is_shared(node.operands[0]) ? if_decoded(1) : std::nullopt;
+    if ((commutes || node.op == Op::Div) && is_shared(node.operands[1])) return if_dequantized(0);
+    return commutes && is_shared(node.operands[0]) ? if_dequantized(1) : std::nullopt;
   }
 
  private:
@@ -118,7 +118,7 @@ class Inspector {
     if (node.op == Op::Bitcast) return size_of(from) > 1 && !is_stored(first) && !is_shared(first);
     // Any other work on codes and shared values, short of a math function.
     const auto is_code = [&](NodeId id) {
-      return is_floating(graph_[id].dtype) ? is_decoded(id) : !is_shared(id);
+      return is_floating(graph_[id].dtype) ? is_dequantized(id) : !is_shared(id);
     };
     const bool is_simple = info(node.op).ulps == 0 || node.op == Op::Exp2 || node.op == Op::Pow;
     return is_simple && std::ranges::any_of(node.operands, is_code) &&
@@ -128,7 +128,7 @@ class Inspector {
 
   const Graph& graph_;
   DimValues sizes_;
-  std::map<NodeId, bool> decoded_;
+  std::map<NodeId, bool> dequantized_;
   std::map<NodeId, bool> shared_;
   std::map<NodeId, bool> chosen_;
   int steps_left_ = 512;
@@ -150,7 +150,7 @@ DType narrowest_factor_type(const Graph& graph, const Node& matmul) {
   return size_of(left) < size_of(right) ? left : right;
 }
 
-bool is_decoded(const Graph& graph, NodeId id) { return Inspector(graph).is_decoded(id); }
+bool is_dequantized(const Graph& graph, NodeId id) { return Inspector(graph).is_dequantized(id); }
 
 bool gathers_slices(const Graph& graph, const Node& node) {
   if (node.kind != NodeKind::View || node.limits.size() != 1 || node.index.empty() ||
@@ -179,17 +179,17 @@ bool is_chosen_matrix(const Graph& graph, NodeId id) {
 }
 
 bool has_float8_codes(const Graph& graph, NodeId id) {
-  if (!is_decoded(graph, id)) return false;
+  if (!is_dequantized(graph, id)) return false;
   while (size_of(graph[id].dtype) > 1) {
-    const std::optional<int> inner = decoded_operand(graph, id);
+    const std::optional<int> inner = dequantized_operand(graph, id);
     if (!inner && graph[id].op != Op::Cast) return false;
     id = graph[id].operands[inner.value_or(0)];
   }
   return is_storage(graph[id].dtype);
 }
 
-std::optional<int> decoded_operand(const Graph& graph, NodeId id) {
-  return Inspector(graph).decoded_operand(graph[id]);
+std::optional<int> dequantized_operand(const Graph& graph, NodeId id) {
+  return Inspector(graph).dequantized_operand(graph[id]);
 }
 
 }  // namespace ks

@@ -24,11 +24,11 @@ constexpr DType accumulator_type(DType dtype) {
 // The narrowest type to which a Matmul's operands may be rounded.
 DType narrowest_factor_type(const Graph& graph, const Node& matmul);
 
-// Whether a float tensor is decoded from codes: it has an integer, a float8 or an entry of a small
-// table for each element, or a part of a codebook's entry, and all else that it needs is shared by
-// several elements. A product never writes such a factor to memory. This alone decides that;
-// QuantizedFactor then takes it apart.
-bool is_decoded(const Graph& graph, NodeId id);
+// Whether a float tensor is dequantised from codes: it has an integer, a float8 or an entry of a
+// small table for each element, or a part of a codebook's entry, and all else that it needs is
+// shared by several elements. A product never writes such a factor to memory. This alone decides
+// that; QuantizedFactor then takes it apart.
+bool is_dequantized(const Graph& graph, NodeId id);
 
 // Whether it is a gather along its first axis, of whole slices. Its index costs nothing to repeat.
 bool gathers_slices(const Graph& graph, const Node& node);
@@ -36,10 +36,10 @@ bool gathers_slices(const Graph& graph, const Node& node);
 // Whether it is computed from matrices that an index chooses, as an expert's weights are.
 bool is_chosen_matrix(const Graph& graph, NodeId id);
 
-// Whether it is decoded from float8 codes, which tensor cores may multiply as they are.
+// Whether it is dequantised from float8 codes, which tensor cores may multiply as they are.
 bool has_float8_codes(const Graph& graph, NodeId id);
 
-// For a decoded node that scales, offsets, casts or views another, which operand that one is.
-std::optional<int> decoded_operand(const Graph& graph, NodeId id);
+// For a dequantised node that scales, offsets, casts or views another, which operand that one is.
+std::optional<int> dequantized_operand(const Graph& graph, NodeId id);
 
 }  // namespace ks

@@ -68,9 +68,10 @@ std::vector<Access> Kernel::accesses() const {
   return all;
 }
 
-bool Kernel::has(ValueKind kind) const {
+bool Kernel::has(ValueKind wanted) const {
   const std::vector<ValueId> live = live_values();
-  return std::any_of(live.begin(), live.end(), [&](ValueId id) { return values[id].kind == kind; });
+  return std::any_of(live.begin(), live.end(),
+                     [&](ValueId id) { return values[id].kind == wanted; });
 }
 
 double Kernel::footprint(const Access& access, const DimValues& sizes) const {

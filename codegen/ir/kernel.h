@@ -15,9 +15,9 @@ namespace ks {
 
 struct UserKernel;
 
-// Which of a kernel's axes its packets lie along. Each skeleton walks `line_axes` one position at a
+// Which of a kernel's axes its packets lie along. Each schedule walks `line_axes` one position at a
 // time, and `lane_axes` a packet at a time.
-enum class Skeleton : std::uint8_t {
+enum class KernelKind : std::uint8_t {
   Map,        // No line axes.
   Transpose,  // A map that reads some inputs along its line axes, through a tile.
   Row,        // Reduces the lane axes.
@@ -63,9 +63,9 @@ struct Access {
 // An operand of a product, or of attention.
 struct Factor {
   ValueId value = kNoValue;        // In the operand's own dtype.
-  bool decoded = false;            // See is_decoded().
+  bool dequantized = false;        // See is_dequantized().
   std::vector<int> checks;         // Those that computing it makes.
-  std::optional<Packing> packing;  // How `value` is decoded, if it has been repacked.
+  std::optional<Packing> packing;  // How `value` is dequantised, if it has been repacked.
 };
 
 // What makes a kernel a matrix product: along its last axis it sums the products of a left factor
@@ -107,7 +107,7 @@ struct Attention {
 // Fused work for any target. It holds no names, so no descriptor's text can reach generated source.
 struct Kernel {
   Shape shape;  // The domain.
-  Skeleton skeleton = Skeleton::Map;
+  KernelKind kind = KernelKind::Map;
   std::vector<int> line_axes;  // Outermost first. Axes of size 1 are in neither list.
   std::vector<int> lane_axes;
   std::vector<KernelBuffer> buffers;
@@ -134,7 +134,7 @@ struct Kernel {
   // The values that the stores and checks need, in dependency order.
   std::vector<ValueId> live_values() const;
   std::vector<Access> accesses() const;  // Stores first.
-  bool has(ValueKind kind) const;        // Among the live values.
+  bool has(ValueKind wanted) const;      // Among the live values.
   // The bytes that an access touches over the whole domain, counting each once.
   double footprint(const Access& access, const DimValues& sizes) const;
 };

@@ -22,12 +22,12 @@
 namespace ks {
 
 inline constexpr int kPanelColumns = 32;
-inline constexpr int kChunkDepth = 32;
+inline constexpr int kChunkK = 32;
 
 // The words from one stream to the next. A gap keeps them out of each other's cache sets.
-constexpr std::int64_t stream_pitch(std::int64_t columns, std::int64_t depth) {
+constexpr std::int64_t stream_pitch(std::int64_t columns, std::int64_t size_k) {
   const std::int64_t panels = (columns + kPanelColumns - 1) / kPanelColumns;
-  return (panels * (depth / kChunkDepth) | 3) * kPanelColumns;
+  return (panels * (size_k / kChunkK) | 3) * kPanelColumns;
 }
 
 // A packed factor as  scale * (slope * level(code) + offset).
@@ -46,7 +46,7 @@ struct Packing {
   ValueId scale = kNoValue;
   ValueId slope = kNoValue;
   ValueId offset = kNoValue;
-  int group = kChunkDepth;  // The elements of a chunk that share them.
+  int group = kChunkK;  // The elements of a chunk that share them.
 };
 
 }  // namespace ks

@@ -63,9 +63,9 @@ class Attention {
     const auto reach = static_cast<double>(queries_.reach(m) * keys_.reach(n));
     const auto doubt = static_cast<double>(queries_.doubts[m] * keys_.reach(n) +
                                            queries_.reach(m) * keys_.doubts[n]);
-    const double roundings = static_cast<double>(queries_.depth) + kOtherRoundings;
+    const double roundings = static_cast<double>(queries_.size_k) + kOtherRoundings;
     // Capping shrinks any error, and its own roundings are among the others.
-    const double scaled = scale_ * dot(queries_[m], keys_[n], queries_.depth);
+    const double scaled = scale_ * dot(queries_[m], keys_[n], queries_.size_k);
     const double value = (cap_ == 0 ? scaled : cap_ * std::tanh(scaled / cap_)) + added;
     if (!(reach * (1 + std::abs(scale_)) < kLargeScore)) return {value, HUGE_VAL};
     return {value, std::abs(scale_) * (roundings * kEpsilon * reach + doubt) +
@@ -83,8 +83,8 @@ class Attention {
     }
     if (greatest == -HUGE_VAL) greatest = 0;
 
-    std::vector<double> sums(values_.depth);
-    std::vector<double> magnitudes(values_.depth);
+    std::vector<double> sums(values_.size_k);
+    std::vector<double> magnitudes(values_.size_k);
     double total = 0;
     double score_error = 0;
     double doubt = 0;
@@ -96,7 +96,7 @@ class Attention {
       doubt += weight * static_cast<double>(values_.doubts[row_of(kValue, key)]);
       if (!(below + scores[key].error < kNegligibleScore))
         score_error = std::max(score_error, scores[key].error);
-      for (std::int64_t f = 0; f < values_.depth; ++f) {
+      for (std::int64_t f = 0; f < values_.size_k; ++f) {
         sums[f] += weight * value[f];
         magnitudes[f] += weight * std::abs(value[f]);
       }
@@ -110,7 +110,7 @@ class Attention {
     const double relative = std::expm1(2 * score_error) + std::ldexp(1, -info(dtype_).precision) +
                             kEpsilon * (2 * static_cast<double>(seen) - 2 * kNegligibleScore);
     std::vector<Element> elements;
-    for (std::int64_t f = 0; f < values_.depth; ++f) {
+    for (std::int64_t f = 0; f < values_.size_k; ++f) {
       const double value = total == 0 ? 0 : sums[f] / total;
       const double error =
           total == 0 ? 0 : (relative * (magnitudes[f] + doubt) + doubt) / total + flushed;

@@ -56,14 +56,14 @@ bool has_exact_parts(const Graph& graph, NodeId factor, DType half) {
          !is_map(codes, Op::Mul);
 }
 
-double dequantisation_error(const double* a, const double* b, std::int64_t depth, DType half) {
+double dequantisation_error(const double* a, const double* b, std::int64_t size_k, DType half) {
   constexpr std::int64_t kNeighbours = 32;
   double total = 0;
   double squares_of_terms = 0;
   double squares_of_groups = 0;
-  for (std::int64_t first = 0; first < depth; first += kNeighbours) {
+  for (std::int64_t first = 0; first < size_k; first += kNeighbours) {
     std::array<double, kNeighbours> terms{};
-    const std::int64_t count = std::min(kNeighbours, depth - first);
+    const std::int64_t count = std::min(kNeighbours, size_k - first);
     std::transform(a + first, a + first + count, b + first, terms.begin(), std::multiplies());
     const double group = std::reduce(terms.begin(), terms.end());
     total += group;

@@ -9,13 +9,13 @@
 
 namespace ks::reference {
 
-// Whether that loses nothing for this decoded factor: its levels are small integers, and it has at
-// most one scale, which is stored in `half`. With an offset, float32 may round a weight to a tie
+// Whether that loses nothing for this dequantised factor: its levels are small integers, and it has
+// at most one scale, which is stored in `half`. With an offset, float32 may round a weight to a tie
 // that the kernel's one rounding does not meet.
 bool has_exact_parts(const Graph& graph, NodeId factor, DType half);
 
 // How far the sum of a[k] * b[k] may otherwise move. The worst case would hide a wrong kernel, so
 // this is some eight standard deviations, where neighbours or a whole line may share a scale.
-double dequantisation_error(const double* a, const double* b, std::int64_t depth, DType half);
+double dequantisation_error(const double* a, const double* b, std::int64_t size_k, DType half);
 
 }  // namespace ks::reference

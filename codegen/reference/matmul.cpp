@@ -43,19 +43,19 @@ void for_each_pair(const Task& task, const Visit& visit) {
 class IntegerProduct {
  public:
   explicit IntegerProduct(const Task& task)
-      : ranking_(task.node.dtype), depth_(task.operand(0).value.shape.back()) {
+      : ranking_(task.node.dtype), size_k_(task.operand(0).value.shape.back()) {
     for (const std::size_t side : {0, 1}) {
       const Estimate& factor = task.operand(side);
       for (std::int64_t i = 0; i < factor.value.size(); ++i) {
         values_[side].push_back(factor.value.get(i).integer());
-        if (!factor.is_exact() && !factor.bounds[i].is_point()) doubtful_[side].insert(i / depth_);
+        if (!factor.is_exact() && !factor.bounds[i].is_point()) doubtful_[side].insert(i / size_k_);
       }
     }
   }
 
   Element operator()(std::int64_t m, std::int64_t n) const {
     const std::uint64_t sum =
-        dot(values_[0].data() + m * depth_, values_[1].data() + n * depth_, depth_);
+        dot(values_[0].data() + m * size_k_, values_[1].data() + n * size_k_, size_k_);
     const std::uint64_t bits = Scalar::from_bits(ranking_.dtype(), sum).bits();
     const bool exact = !doubtful_[0].contains(m) && !doubtful_[1].contains(n);
     return {bits, exact ? ranking_.point(bits) : ranking_.everything()};
@@ -63,15 +63,15 @@ class IntegerProduct {
 
  private:
   Ranking ranking_;
-  std::int64_t depth_;
+  std::int64_t size_k_;
   std::array<std::vector<std::uint64_t>, 2> values_;
   std::array<std::set<std::int64_t>, 2> doubtful_;  // Rows.
 };
 
 // Tensor cores add 8 terms at a time to a single chain. The bound also leaves plain chains far more
 // room than terms of any but the most contrived signs need.
-std::int64_t longest_chain(std::int64_t depth) {
-  return std::max(blocked_sum_depth(depth), depth / 8);
+std::int64_t longest_chain(std::int64_t size_k) {
+  return std::max(blocked_sum_depth(size_k), size_k / 8);
 }
 
 // The rows as a kernel may round them, if that is not as they are.
@@ -89,15 +89,15 @@ class RealProduct {
  public:
   explicit RealProduct(const Task& task)
       : ranking_(task.node.dtype),
-        decoded_(is_decoded(task.graph, task.node.operands[0]) ||
-                 is_decoded(task.graph, task.node.operands[1])),
+        dequantized_(is_dequantized(task.graph, task.node.operands[0]) ||
+                     is_dequantized(task.graph, task.node.operands[1])),
         short_sums_(has_float8_codes(task.graph, task.node.operands[0]) &&
                     has_float8_codes(task.graph, task.node.operands[1])),
         narrowest_(narrowest_factor_type(task.graph, task.node)),
         rounds_apart_(size_of(narrowest_) == 2 &&
                       std::ranges::any_of(task.node.operands,
                                           [&](NodeId id) {
-                                            return is_decoded(task.graph, id) &&
+                                            return is_dequantized(task.graph, id) &&
                                                    !has_exact_parts(task.graph, id, narrowest_);
                                           })),
         chain_(longest_chain(task.operand(0).value.shape.back())),
@@ -107,9 +107,9 @@ class RealProduct {
         narrow_b_(rounded(b_, task.operand(1).value.dtype, narrowest_)) {}
 
   Element operator()(std::int64_t m, std::int64_t n) const {
-    const double value = dot(a_[m], b_[n], a_.depth);
+    const double value = dot(a_[m], b_[n], a_.size_k);
     const double other = narrow_a_ || narrow_b_ ? dot((narrow_a_ ? *narrow_a_ : a_)[m],
-                                                      (narrow_b_ ? *narrow_b_ : b_)[n], a_.depth)
+                                                      (narrow_b_ ? *narrow_b_ : b_)[n], a_.size_k)
                                                 : value;
     const long double a = a_.reach(m);
     const long double b = b_.reach(n);
@@ -117,12 +117,12 @@ class RealProduct {
 
     // An epsilon is two roundings: tensor cores truncate, and in float64 the reference rounds too.
     const long double roundings = chain_ + kOtherRoundings;
-    const long double underflow = a * b == 0 ? 0 : Limits::min() * (decoded_ ? 1 + a + b : 1);
+    const long double underflow = a * b == 0 ? 0 : Limits::min() * (dequantized_ ? 1 + a + b : 1);
     long double error = roundings * (Limits::epsilon() * a * b + underflow) +
                         (short_sums_ ? kFloat8SumError * a * b : 0) + a_.doubts[m] * b +
                         a_.lengths[m] * b_.doubts[n];
     if (rounds_apart_ && a * b != 0) {
-      error += dequantisation_error(a_[m], b_[n], a_.depth, narrowest_) +
+      error += dequantisation_error(a_[m], b_[n], a_.size_k, narrowest_) +
                2 * Scalar::from_bits(narrowest_, 1).real() * (a + b);
     }
     Element element{ranking_.round(value),
@@ -142,14 +142,14 @@ class RealProduct {
     if (std::isnan(lengths)) element.interval = {.nan = true};
     if (std::isinf(value) && std::isinf(lengths)) {
       element.interval = ranking_.point(element.bits);
-      element.interval.nan = !decoded_ || std::isnan(other) || finite_terms_may_overflow(m, n);
+      element.interval.nan = !dequantized_ || std::isnan(other) || finite_terms_may_overflow(m, n);
     }
     return element;
   }
 
   bool finite_terms_may_overflow(std::int64_t m, std::int64_t n) const {
     long double sum = 0;
-    for (std::int64_t k = 0; k < a_.depth; ++k) {
+    for (std::int64_t k = 0; k < a_.size_k; ++k) {
       const long double term = static_cast<long double>(a_[m][k]) * b_[n][k];
       if (std::isfinite(term)) sum += std::abs(term);
     }
@@ -157,7 +157,7 @@ class RealProduct {
   }
 
   Ranking ranking_;
-  bool decoded_;
+  bool dequantized_;
   bool short_sums_;
   DType narrowest_;
   bool rounds_apart_;

@@ -17,15 +17,15 @@ double doubt_of(const Ranking& ranking, const Element& element, DType narrow) {
   return std::isfinite(value) ? doubt : HUGE_VAL;
 }
 
-RealRows::RealRows(const Estimate& tensor, DType narrow) : depth(tensor.value.shape.back()) {
+RealRows::RealRows(const Estimate& tensor, DType narrow) : size_k(tensor.value.shape.back()) {
   const Ranking ranking(tensor.value.dtype);
   const Sizes& shape = tensor.value.shape;
   values.reserve(tensor.value.size());
   for (std::int64_t row = 0; row < product(std::span(shape).first(shape.size() - 1)); ++row) {
     long double squares = 0;
     long double doubtful = 0;
-    for (std::int64_t k = 0; k < depth; ++k) {
-      const Element element = ranking.get(tensor, row * depth + k);
+    for (std::int64_t k = 0; k < size_k; ++k) {
+      const Element element = ranking.get(tensor, row * size_k + k);
       const long double value = values.emplace_back(ranking.real(ranking.rank(element.bits)));
       const long double doubt = doubt_of(ranking, element, narrow);
       squares += value * value;

@@ -16,10 +16,10 @@ struct RealRows {
   // A kernel may round the elements to `narrow`, and so the ends of their intervals.
   RealRows(const Estimate& tensor, DType narrow);
 
-  const double* operator[](std::int64_t row) const { return values.data() + row * depth; }
+  const double* operator[](std::int64_t row) const { return values.data() + row * size_k; }
   long double reach(std::int64_t row) const { return lengths[row] + doubts[row]; }
 
-  std::int64_t depth;
+  std::int64_t size_k;
   std::vector<double> values;
   std::vector<long double> lengths;  // Euclidean. Not finite if an element is not.
   std::vector<long double> doubts;   // The length of the greatest error that a row may have.
@@ -33,15 +33,15 @@ Odometer batches_of(const Task& task, const Estimate& operand);
 
 // In several chains, which the compiler can keep in vector registers.
 template <class T>
-T dot(const T* a, const T* b, std::int64_t depth) {
+T dot(const T* a, const T* b, std::int64_t size_k) {
   std::array<T, 8> sums{};
   std::int64_t k = 0;
-  for (; k + std::ssize(sums) <= depth; k += sums.size()) {
+  for (; k + std::ssize(sums) <= size_k; k += sums.size()) {
 #pragma GCC unroll 8
     for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += a[k + i] * b[k + i];
   }
   T total = 0;
-  for (; k < depth; ++k) total += a[k] * b[k];
+  for (; k < size_k; ++k) total += a[k] * b[k];
   for (const T sum : sums) total += sum;
   return total;
 }

@@ -1,21 +1,12 @@
 #include "codegen/render/config.h"
 
-#include <array>
+#include "codegen/schedules/products/schedules.h"
 
 namespace ks {
-namespace {
-
-// In the order of ScheduleId, from 1.
-constexpr std::array<std::string_view, 14> kScheduleNames = {
-    "reduction",    "gemm",      "gemv",       "column_gemv", "quantized_gemv",
-    "integer_gemv", "attention", "decoding",   "packed",      "byte_gemm",
-    "decode_first", "mma_gemv",  "wgmma_gemm", "convolution"};
-
-}  // namespace
 
 std::string value_text(std::string_view parameter, std::int64_t value) {
-  const bool is_named = parameter == kSchedule && value >= 1 && value <= std::ssize(kScheduleNames);
-  return is_named ? std::string(kScheduleNames[value - 1]) : std::to_string(value);
+  const auto name = parameter == kSchedule ? schedule_name(value) : std::nullopt;
+  return name ? std::string(*name) : std::to_string(value);
 }
 
 Config without_overlap(Config config) {

@@ -27,25 +27,6 @@ inline constexpr std::string_view kSchedule = "schedule";
 // launch then overlaps the kernel before. The tuner adds it to a winner that it has checked so.
 inline constexpr std::string_view kOverlap = "overlap";
 
-// The values of kSchedule. Stores and exports hold these numbers, so each keeps its meaning for
-// good.
-enum class ScheduleId : std::uint8_t {
-  Reduction = 1,
-  Gemm,
-  Gemv,
-  ColumnGemv,
-  QuantizedGemv,
-  IntegerGemv,
-  Attention,
-  Decoding,
-  Packed,
-  ByteGemm,
-  DecodeFirst,
-  MmaGemv,
-  WgmmaGemm,
-  Convolution,
-};
-
 // A parameter's value as people read and write it: a number, or a schedule's name.
 std::string value_text(std::string_view parameter, std::int64_t value);
 

@@ -49,13 +49,14 @@ DType narrowest_for(const Expr& index) {
 Expr first_lane(const Spread& spread) { return spread.base + spread.offsets[0]; }
 
 // What makes whole cache lines of a CPU's streaming stores, or nothing if they need no help.
-std::string outlet_type(const Problem& problem, const Layout& layout, int lanes, DType dtype) {
+std::string stream_writer_type(const Problem& problem, const Layout& layout, int lanes,
+                               DType dtype) {
   if (problem.target.is_cuda()) return {};
-  const Skeleton skeleton = problem.kernel.skeleton;
-  if (skeleton == Skeleton::Map || skeleton == Skeleton::Row)
-    return fmt::format("Outlet<{}>", lanes * size_of(dtype));
-  if (skeleton == Skeleton::Transpose && mod(layout.columns * size_of(dtype), kCacheLine) != 0)
-    return fmt::format("TileOutlet<Config::kSide, {}>", size_of(dtype));
+  const KernelKind kind = problem.kernel.kind;
+  if (kind == KernelKind::Map || kind == KernelKind::Row)
+    return fmt::format("StreamWriter<{}>", lanes * size_of(dtype));
+  if (kind == KernelKind::Transpose && mod(layout.columns * size_of(dtype), kCacheLine) != 0)
+    return fmt::format("TileStreamWriter<Config::kSide, {}>", size_of(dtype));
   return {};
 }
 
@@ -138,13 +139,13 @@ std::string FunctorWriter::store(const Write& store) {
   // What is read again at once, or is too little to fill a cache line, should stay in the cache.
   const bool streams =
       streaming_ && !store.once_per_reduction && !kernel_.buffers[store.buffer].read;
-  const std::string outlet =
-      outlet_type(writer_.problem(), facts_.layout(), lanes_, kernel_.buffers[store.buffer].dtype);
+  const std::string stream_writer = stream_writer_type(writer_.problem(), facts_.layout(), lanes_,
+                                                       kernel_.buffers[store.buffer].dtype);
   std::string function;
   if (combines) {
     function = fmt::format("combine_run<{}>", combiner_name(store.op));
-  } else if (streams && !outlet.empty()) {
-    function = writer_.outlet_for(store, outlet) + ".write";
+  } else if (streams && !stream_writer.empty()) {
+    function = writer_.stream_writer_for(store, stream_writer) + ".write";
   } else {
     const int alignment = writer_.alignment(store.buffer, first, spread->width);
     function = fmt::format("write_run<{}, {}>", alignment, streams);

@@ -133,10 +133,10 @@ void KernelWriter::note_gather(int buffer, const Expr& offset) {
   gathers_[buffer] = offset.uses(AtomKind::Indirect) ? Gather::ByData : Gather::Scattered;
 }
 
-std::string KernelWriter::outlet_for(const Write& store, std::string type) {
+std::string KernelWriter::stream_writer_for(const Write& store, std::string type) {
   const std::ptrdiff_t place = &store - kernel().stores.data();
-  outlet_types_[place] = std::move(type);
-  return fmt::format("outlet{}", place);
+  stream_writer_types_[place] = std::move(type);
+  return fmt::format("stream_writer{}", place);
 }
 
 std::string KernelWriter::tensor_map(int buffer, TensorMap<Expr> map) {
@@ -234,9 +234,9 @@ RenderedKernel KernelWriter::finish(Schedule schedule, const Code& body) {
     args.line(fmt::format("{} b{};", type, i));
     locals.line(fmt::format("{0} __restrict__ const b{1} = args.b{1};", type, i));
   }
-  for (const auto& [store, type] : outlet_types_) {
+  for (const auto& [store, type] : stream_writer_types_) {
     locals.line(fmt::format("{}::Buffer held{};", type, store));
-    locals.line(fmt::format("{0} outlet{1}(held{1});", type, store));
+    locals.line(fmt::format("{0} stream_writer{1}(held{1});", type, store));
   }
   args.line("void* scratch;");
   args.line("int32* fault_word;");

@@ -29,7 +29,7 @@ class Code {
   std::vector<std::string> lines_;
 };
 
-// What a skeleton contributes to a kernel, beside its functors.
+// What a schedule contributes to a kernel, beside its functors.
 struct Schedule {
   std::string_view header;  // In the target's schedule folder.
   int width = 1;
@@ -73,7 +73,7 @@ class KernelWriter {
   void set_staged(std::set<int> buffers) { staged_ = std::move(buffers); }
   bool is_staged(int buffer) const { return staged_.contains(buffer); }
   // On the CPU, the name of a local of that type, through which this store streams.
-  std::string outlet_for(const Write& store, std::string type);
+  std::string stream_writer_for(const Write& store, std::string type);
   // That a buffer of the parts' own starts so many bytes into the scratch memory.
   void note_in_scratch(int buffer, const Expr& offset) { scratch_offsets_[buffer] = offset; }
   // Adds a map of a buffer to the kernel's arguments, and returns an expression for it.
@@ -109,7 +109,7 @@ class KernelWriter {
   std::map<int, Expr> scratch_offsets_;  // By buffer.
   std::vector<KernelArgument> tensor_maps_;
   std::vector<Expr> large_magnitudes_;
-  std::map<std::ptrdiff_t, std::string> outlet_types_;  // By store.
+  std::map<std::ptrdiff_t, std::string> stream_writer_types_;  // By store.
   int names_ = 0;
   bool uses_math_ = false;
   bool overlaps_ = false;

@@ -65,7 +65,7 @@ LaneFacts::LaneFacts(const Kernel& kernel, Layout layout, const std::map<ValueId
       case ValueKind::Reduce:
       case ValueKind::Scan:
       case ValueKind::Argument:
-        fact.uniform = value.kind == ValueKind::Reduce && kernel.skeleton == Skeleton::Row;
+        fact.uniform = value.kind == ValueKind::Reduce && kernel.kind == KernelKind::Row;
         break;
     }
     fact.uniform |= layout_.width == 1;

@@ -9,7 +9,7 @@
 namespace ks {
 
 class ScheduledProblem;
-struct SkeletonRules;
+struct ScheduleRules;
 
 // objection_to(), for thousands of configs of one problem, which must outlive it.
 class Legality {
@@ -22,7 +22,7 @@ class Legality {
  private:
   std::shared_ptr<const ScheduledProblem> scheduled_;
   const Problem& problem_;
-  std::vector<const SkeletonRules*> schedules_;
+  std::vector<const ScheduleRules*> schedules_;
   std::vector<SearchSpace> spaces_;
 };
 

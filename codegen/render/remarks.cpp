@@ -8,9 +8,9 @@
 #include "codegen/fusion/lowering.h"
 #include "codegen/ir/cone.h"
 #include "codegen/ir/factors.h"
-#include "codegen/skeletons/products/attention.h"
-#include "codegen/skeletons/products/experts.h"
-#include "codegen/skeletons/products/quantized.h"
+#include "codegen/schedules/products/attention.h"
+#include "codegen/schedules/products/experts.h"
+#include "codegen/schedules/products/quantized.h"
 
 namespace ks {
 namespace {
@@ -59,7 +59,7 @@ void remark_on_matrix(const Graph& graph, const Pipeline& pipeline, const Step& 
                       const RenderedKernel& rendered, const Problem& problem,
                       std::vector<std::string>& remarks) {
   const ProductShape shape = gemv_shape(problem);
-  const std::int64_t elements = (shape.columns.count * shape.depth).evaluate(problem.sizes);
+  const std::int64_t elements = (shape.columns.count * shape.size_k).evaluate(problem.sizes);
   const std::vector<bool> needed = cone_of(problem.kernel, shape.columns.factor);
   std::set<int> seen;
   bool is_constant = true;
@@ -76,20 +76,20 @@ void remark_on_matrix(const Graph& graph, const Pipeline& pipeline, const Step& 
     }
     if (const auto why = why_in_memory(graph, binding.before, elements, problem.sizes)) {
       remarks.push_back(
-          fmt::format("The decoded matrix is written to memory first ({}), because {}.",
+          fmt::format("The dequantised matrix is written to memory first ({}), because {}.",
                       label(graph, buffer, binding.before, problem.sizes), *why));
     }
   }
-  if (shape.columns.factor.decoded && is_constant) {
+  if (shape.columns.factor.dequantized && is_constant) {
     remarks.emplace_back(
         "The constant matrix is read as it is stored, which is slower. To be repacked it must be "
         "the right factor, with at least 16 columns, a K that is a multiple of 32, and weights of "
         "the form scale * (slope * level + offset).");
   }
-  if (shape.columns.factor.decoded && rendered.schedule == "gemv") {
+  if (shape.columns.factor.dequantized && rendered.schedule == "gemv") {
     ValueDag values = problem.kernel.values;
     remarks.push_back(fmt::format(
-        "Each weight is decoded on its own, which is many times slower than a group at a time, "
+        "Each weight is dequantised on its own, which is many times slower than a group at a time, "
         "because {}.",
         analyse_factor(values, shape, shape.columns)
             ? "its layout does not repeat within 512 weights, or K is not a whole number of repeats"
@@ -138,7 +138,7 @@ std::string shape_text(const Problem& problem) {
   }
   const ProductShape shape(problem);
   return in_batches(shape.batches(), fmt::format("M={} N={} K={}", size(shape.rows.count),
-                                                 fmt::join(columns, "+"), size(shape.depth)));
+                                                 fmt::join(columns, "+"), size(shape.size_k)));
 }
 
 std::vector<std::string> remarks_on(const Graph& graph, const Pipeline& pipeline, const Step& step,

@@ -7,9 +7,9 @@
 #include <stdexcept>
 
 #include "codegen/render/legality.h"
-#include "codegen/skeletons/products/experts.h"
-#include "codegen/skeletons/products/parts.h"
-#include "codegen/skeletons/products/schedules.h"
+#include "codegen/schedules/products/experts.h"
+#include "codegen/schedules/products/parts.h"
+#include "codegen/schedules/products/schedules.h"
 #include "codegen/user/user_kernel.h"
 #include "codegen/user/user_schedule.h"
 
@@ -18,24 +18,25 @@ namespace {
 
 constexpr std::size_t kAll = 64;
 
-std::vector<const SkeletonRules*> schedules_for(const Problem& problem, Variant variant,
+std::vector<const ScheduleRules*> schedules_for(const Problem& problem, Variant variant,
                                                 std::size_t most) {
   const Kernel& kernel = problem.kernel;
   if (kernel.user) return {&kUserRules};
   if (kernel.product || kernel.attention) return product_schedules(problem, variant, most);
-  if (kernel.skeleton == Skeleton::Repack) return {&kRepackRules};
-  if (kernel.skeleton == Skeleton::Sort) return {&kSortRules};
-  if (kernel.skeleton == Skeleton::Map) return {&kMapRules};
-  return {kernel.skeleton == Skeleton::Transpose ? &kTransposeRules : &kReductionRules};
+  if (kernel.kind == KernelKind::Repack) return {&kRepackRules};
+  if (kernel.kind == KernelKind::Sort) return {&kSortRules};
+  if (kernel.kind == KernelKind::Map) return {&kMapRules};
+  return {kernel.kind == KernelKind::Transpose ? &kTransposeRules : &kReductionRules};
 }
 
-const SkeletonRules& default_rules(const Problem& problem, Variant variant = Variant::Guarded) {
+const ScheduleRules& default_rules(const Problem& problem, Variant variant = Variant::Guarded) {
   return *schedules_for(problem, variant, 1).front();
 }
 
-SearchSpace space_of(const Problem& problem, const SkeletonRules& rules) {
+SearchSpace space_of(const Problem& problem, const ScheduleRules& rules) {
   SearchSpace space = rules.search_space(problem);
-  if (rules.id) space.push_back({std::string(kSchedule), {static_cast<int>(*rules.id)}});
+  if (const auto number = schedule_number(rules))
+    space.push_back({std::string(kSchedule), {*number}});
   return space;
 }
 
@@ -50,14 +51,14 @@ bool is_for(const SearchSpace& space, const Config& config) {
 }
 
 struct Match {
-  const SkeletonRules* rules = nullptr;  // Null if it is for no schedule that applies.
+  const ScheduleRules* rules = nullptr;  // Null if it is for no schedule that applies.
   SearchSpace space;
 };
 
 Match match(const Problem& problem, const Config& config) {
   // Finding out what else applies takes time, and most configs are for the default.
   for (const std::size_t most : {std::size_t{1}, kAll}) {
-    for (const SkeletonRules* rules : schedules_for(problem, Variant::Guarded, most)) {
+    for (const ScheduleRules* rules : schedules_for(problem, Variant::Guarded, most)) {
       if (SearchSpace space = space_of(problem, *rules); is_for(space, config))
         return {rules, std::move(space)};
     }
@@ -65,9 +66,9 @@ Match match(const Problem& problem, const Config& config) {
   return {};
 }
 
-Config default_of(const Problem& problem, const SkeletonRules& rules, Variant variant) {
+Config default_of(const Problem& problem, const ScheduleRules& rules, Variant variant) {
   Config config = rules.default_config(problem, variant);
-  if (rules.id) config.emplace(kSchedule, static_cast<int>(*rules.id));
+  if (const auto number = schedule_number(rules)) config.emplace(kSchedule, *number);
   return config;
 }
 
@@ -90,7 +91,7 @@ std::string objection_to_values(const SearchSpace& space, const Config& config) 
   return {};
 }
 
-std::string objection_within(const Problem& problem, const SkeletonRules& rules,
+std::string objection_within(const Problem& problem, const ScheduleRules& rules,
                              const SearchSpace& space, const Config& config) {
   if (const auto overlap = config.find(kOverlap); overlap != config.end() && can_overlap(problem)) {
     return overlap->second == 1 ? objection_within(problem, rules, space, without_overlap(config))
@@ -103,8 +104,8 @@ std::string objection_within(const Problem& problem, const SkeletonRules& rules,
 std::string objection_by(const Problem& problem, const Match& found, const Config& config) {
   if (found.rules != nullptr) return objection_within(problem, *found.rules, found.space, config);
   std::vector<std::string> names;
-  for (const SkeletonRules* each : schedules_for(problem, Variant::Guarded, kAll))
-    names.push_back(value_text(kSchedule, static_cast<int>(each->id.value())));
+  for (const ScheduleRules* each : schedules_for(problem, Variant::Guarded, kAll))
+    names.push_back(value_text(kSchedule, schedule_number(*each).value()));
   return fmt::format("schedule must be one of {}", fmt::join(names, ", "));
 }
 
@@ -115,7 +116,7 @@ Chosen choose_for_part(const Problem& part, const Config& config, Variant varian
     if (found.rules != nullptr && objection_by(part, found, config).empty())
       return {found.rules, config};
   }
-  const SkeletonRules& rules = default_rules(part, variant);
+  const ScheduleRules& rules = default_rules(part, variant);
   return {&rules, default_of(part, rules, variant)};
 }
 
@@ -128,7 +129,7 @@ std::int64_t bytes_of_buffers(const Problem& problem) {
   return total;
 }
 
-RenderedKernel render_variant(const ScheduledProblem& scheduled, const SkeletonRules& rules,
+RenderedKernel render_variant(const ScheduledProblem& scheduled, const ScheduleRules& rules,
                               const Config& config, Variant variant) {
   const Problem& problem = scheduled.whole();
   KernelWriter writer(problem, variant);
@@ -140,23 +141,23 @@ RenderedKernel render_variant(const ScheduledProblem& scheduled, const SkeletonR
                                         : write_parts(writer, choose, code);
   });
   RenderedKernel rendered = writer.finish(std::move(schedule), body);
-  rendered.schedule = rules.id ? value_text(kSchedule, static_cast<int>(*rules.id))
-                               : std::string(skeleton_name(problem.kernel));
+  const auto number = schedule_number(rules);
+  rendered.schedule = number ? schedule_name(*number).value() : kind_name(problem.kernel);
   return rendered;
 }
 
 }  // namespace
 
-std::string_view skeleton_name(const Kernel& kernel) {
+std::string_view kind_name(const Kernel& kernel) {
   if (kernel.user) return "user";
   if (kernel.product) return "product";
   if (kernel.attention) return "attention";
-  if (kernel.skeleton == Skeleton::Repack) return "repack";
-  if (kernel.skeleton == Skeleton::Sort) return "sort";
-  if (kernel.skeleton == Skeleton::Map) return "map";
-  if (kernel.skeleton == Skeleton::Transpose) return "transpose";
+  if (kernel.kind == KernelKind::Repack) return "repack";
+  if (kernel.kind == KernelKind::Sort) return "sort";
+  if (kernel.kind == KernelKind::Map) return "map";
+  if (kernel.kind == KernelKind::Transpose) return "transpose";
   if (kernel.has(ValueKind::Scan)) return "scan";
-  return kernel.skeleton == Skeleton::Row ? "row" : "column";
+  return kernel.kind == KernelKind::Row ? "row" : "column";
 }
 
 std::vector<int> dims_of(const Kernel& kernel) {
@@ -206,17 +207,17 @@ Config default_config(const Problem& problem) {
 std::vector<Config> default_configs(const Problem& problem) {
   const ScheduledProblem scheduled(problem);
   std::vector<Config> configs;
-  for (const SkeletonRules* rules : schedules_for(*scheduled, Variant::Guarded, kAll))
+  for (const ScheduleRules* rules : schedules_for(*scheduled, Variant::Guarded, kAll))
     configs.push_back(default_of(*scheduled, *rules, Variant::Guarded));
   return configs;
 }
 
 bool can_overlap(const Problem& problem) { return problem.target.sm >= 90 && !problem.kernel.user; }
 
-Config hunch_config(const Problem& problem) {
+Config promising_config(const Problem& problem) {
   const ScheduledProblem scheduled(problem);
-  const auto hunch = default_rules(*scheduled).hunch;
-  Config config = hunch != nullptr ? hunch(*scheduled) : Config();
+  const auto promising = default_rules(*scheduled).promising;
+  Config config = promising != nullptr ? promising(*scheduled) : Config();
   config.merge(default_config(problem));
   return config;
 }
@@ -225,7 +226,7 @@ Legality::Legality(const Problem& problem)
     : scheduled_(std::make_shared<ScheduledProblem>(problem)),
       problem_(**scheduled_),
       schedules_(schedules_for(problem_, Variant::Guarded, kAll)) {
-  for (const SkeletonRules* rules : schedules_) spaces_.push_back(space_of(problem_, *rules));
+  for (const ScheduleRules* rules : schedules_) spaces_.push_back(space_of(problem_, *rules));
 }
 
 std::string Legality::objection_to(const Config& config) const {
@@ -262,7 +263,7 @@ RenderedKernel render(const Problem& problem, const Config& config) {
 RenderedKernel render_general(const Problem& problem) {
   if (problem.kernel.user) return render_user_general(problem);
   const ScheduledProblem scheduled(problem);
-  const SkeletonRules& rules = default_rules(*scheduled, Variant::General);
+  const ScheduleRules& rules = default_rules(*scheduled, Variant::General);
   return render_variant(scheduled, rules, default_of(*scheduled, rules, Variant::General),
                         Variant::General);
 }

@@ -49,7 +49,7 @@ struct RenderedKernel {
   std::shared_ptr<const UserUnit> user;  // Set if the source includes a user's.
 };
 
-std::string_view skeleton_name(const Kernel& kernel);  // "map", "row", ...
+std::string_view kind_name(const Kernel& kernel);  // "map", "row", ...
 // The dims that the kernel depends on, in the order in which its signature names them.
 std::vector<int> dims_of(const Kernel& kernel);
 // The sizes that its winners are kept by: those dims, unless it is a user's.
@@ -64,7 +64,7 @@ Config default_config(const Problem& problem);                // Legal, and in t
 std::vector<Config> default_configs(const Problem& problem);  // Of each of the spaces.
 bool can_overlap(const Problem& problem);                     // Whether a config may have kOverlap.
 // What to try first after the default. It may be the default, or not be legal.
-Config hunch_config(const Problem& problem);
+Config promising_config(const Problem& problem);
 // Why the config cannot be rendered, or is not in the space. Empty if it is legal.
 std::string objection_to(const Problem& problem, const Config& config);
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "codegen/skeletons/skeleton.h"
+#include "codegen/schedules/rules.h"
 #include "codegen/user/entry_point.h"
 #include "codegen/user/user_launch.h"
 
@@ -60,7 +60,7 @@ RenderedKernel render_nothing(const Problem& problem) {
 
 }  // namespace
 
-const SkeletonRules kUserRules = {user_space, user_default, user_objection, nullptr};
+const ScheduleRules kUserRules = {user_space, user_default, user_objection, nullptr};
 
 RenderedKernel render_user(const Problem& problem, const Config& config) {
   const UserKernel& kernel = *problem.kernel.user;

@@ -6,10 +6,10 @@
 
 namespace ks {
 
-struct SkeletonRules;
+struct ScheduleRules;
 
 // It has no `write`.
-extern const SkeletonRules kUserRules;
+extern const ScheduleRules kUserRules;
 
 // Of a config in the space. Its guards need not hold at the problem's sizes.
 RenderedKernel render_user(const Problem& problem, const Config& config);

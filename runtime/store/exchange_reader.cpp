@@ -122,7 +122,7 @@ void add_winner(Exchange& exchange, const Cursor& record, std::set<TuningKey>& s
              .estimated = record["estimated"].boolean(),
              .pinned = record.find("pinned") && record["pinned"].boolean(),
              .label = text_in(record, "name"),
-             .skeleton = text_in(record, "skeleton"),
+             .kind = text_in(record, "skeleton"),
              .vector_type = text_in(record, "vector_type"),
              .bytes_moved = count_in(record, "bytes_moved")});
   if (const std::string bucket = bucket_of(winner.sizes); bucket != winner.key.bucket) {

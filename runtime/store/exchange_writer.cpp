@@ -27,7 +27,7 @@ Json record(const Winner& winner) {
   json.update({{"config", winner.config},
                {"pinned", winner.pinned},
                {"sizes", winner.sizes},
-               {"skeleton", winner.skeleton},
+               {"skeleton", winner.kind},
                {"vector_type", winner.vector_type},
                {"bytes_moved", winner.bytes_moved},
                {"seconds", winner.seconds},

@@ -49,7 +49,7 @@ struct Winner {
 
   // For people.
   std::string label;  // The descriptor's name.
-  std::string skeleton;
+  std::string kind;
   std::string vector_type;
   std::int64_t bytes_moved = 0;
 };

@@ -49,7 +49,7 @@ Winner read_winner(sql::Statement& row) {
           .estimated = row.integer() != 0,
           .pinned = row.integer() != 0,
           .label = row.text(),
-          .skeleton = row.text(),
+          .kind = row.text(),
           .vector_type = row.text(),
           .bytes_moved = row.integer()};
 }
@@ -88,7 +88,7 @@ void write_winner(sql::Database& database, const Winner& winner) {
              "REPLACE INTO winners VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
              winner.key, stored_config(winner.config), join_integers(winner.sizes), winner.seconds,
              winner.default_seconds, winner.spread, winner.estimated, winner.pinned, winner.label,
-             winner.skeleton, winner.vector_type, winner.bytes_moved, unix_time());
+             winner.kind, winner.vector_type, winner.bytes_moved, unix_time());
 }
 
 }  // namespace ks

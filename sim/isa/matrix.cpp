@@ -45,8 +45,8 @@ void transpose_tile(Warp& warp, const Step& step) {
 // What a step needs to know of an mma, kept in its offset.
 struct Product {
   uint8_t a_format, b_format;
-  uint8_t row_tiles;    // m / 8
-  uint8_t depth_tiles;  // registers of B
+  uint8_t row_tiles;  // m / 8
+  uint8_t k_tiles;    // registers of B
   Accumulator accumulator;
   std::array<uint8_t, 3> unused{};
 };
@@ -54,12 +54,12 @@ struct Product {
 // Sources: the registers of A, then B, then C.
 void multiply_accumulate(Warp& warp, const Step& step) {
   const auto product = std::bit_cast<Product>(step.offset);
-  const unsigned first_b = product.row_tiles * product.depth_tiles;
-  const unsigned first_c = first_b + product.depth_tiles;
+  const unsigned first_b = product.row_tiles * product.k_tiles;
+  const unsigned first_c = first_b + product.k_tiles;
   std::array<Sums, 2> sums{};
   Unpacked a;
   Unpacked b;
-  for (unsigned depth = 0; depth < product.depth_tiles; ++depth) {
+  for (unsigned depth = 0; depth < product.k_tiles; ++depth) {
     const unsigned elements =
         unpack_factor(product.b_format, warp.source(step, first_b + depth), b);
     for (unsigned tile = 0; tile < product.row_tiles; ++tile) {
@@ -108,23 +108,22 @@ void decode_multiply(Decoder& d) {
   d.expect(d.take_one({"f32", "f16", "s32"}) == accumulator, "C and D of one type");
   const bool is_integer = accumulator == Int32;
   const unsigned per_word = kElementsPerWord[a_format];
-  const unsigned depth_tiles = k / (4 * per_word);
+  const unsigned k_tiles = k / (4 * per_word);
   expect_matching_types(d, accumulator, a_format, b_format);
-  d.expect(depth_tiles == 1 || (depth_tiles == 2 && row_tiles == 2),
-           "a shape that suits the types");
-  const bool is_turing = depth_tiles == 1 && (is_integer ? row_tiles == 1 : a_format == 0);
+  d.expect(k_tiles == 1 || (k_tiles == 2 && row_tiles == 2), "a shape that suits the types");
+  const bool is_turing = k_tiles == 1 && (is_integer ? row_tiles == 1 : a_format == 0);
   d.require_sm(is_turing ? 75 : !is_integer && per_word == 4 ? 89 : 80);
   if (is_integer && d.take("satfinite")) accumulator = SaturatedInt32;
 
   const size_t sums = size_t{row_tiles} * (accumulator == Float16 ? 1 : 2);
-  std::vector<Row> sources = source_rows(d, 1, size_t{row_tiles} * depth_tiles);
-  for (const Row row : source_rows(d, 2, depth_tiles)) sources.push_back(row);
+  std::vector<Row> sources = source_rows(d, 1, size_t{row_tiles} * k_tiles);
+  for (const Row row : source_rows(d, 2, k_tiles)) sources.push_back(row);
   for (const Row row : source_rows(d, 3, sums, accumulator == Float32 ? kF32 : kB32))
     sources.push_back(row);
   Step& step = d.emit(multiply_accumulate, result_rows(d, sums), sources);
   step.offset =
       std::bit_cast<u64>(Product{static_cast<uint8_t>(a_format), static_cast<uint8_t>(b_format),
-                                 row_tiles, static_cast<uint8_t>(depth_tiles), accumulator});
+                                 row_tiles, static_cast<uint8_t>(k_tiles), accumulator});
   make_warp_wide(d, step);
 }
 

@@ -44,11 +44,11 @@ Lanes load_tile(Warp& warp, const Step& step, uint64_t descriptor, bool k_major,
   const u32 stride = field(32);
   const auto mode = static_cast<u32>(descriptor >> 62);
   const u32 span = mode == 0 ? kRowBytes : 256 >> mode;
-  const u32 abreast = span / kRowBytes;
-  const u32 start =
-      field(0) + (mode == 0 ? i * stride + k * leading
-                  : k_major ? i * stride + k * kRowBytes
-                            : i / abreast * leading + i % abreast * kRowBytes + k * stride);
+  const u32 rows_in_span = span / kRowBytes;
+  const u32 start = field(0) + (mode == 0 ? i * stride + k * leading
+                                : k_major ? i * stride + k * kRowBytes
+                                          : i / rows_in_span * leading +
+                                                i % rows_in_span * kRowBytes + k * stride);
   Block& block = warp.block();
   const Timeline& timeline = timeline_of(warp);
   Lanes tile;

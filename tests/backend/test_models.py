@@ -89,7 +89,9 @@ def mobilenet():
 
 
 def mixtral():
-    config = hf.MixtralConfig(vocab_size=VOCABULARY, num_key_value_heads=2, num_local_experts=4, **ENCODER)
+    config = hf.MixtralConfig(
+        vocab_size=VOCABULARY, num_key_value_heads=2, num_local_experts=4, **ENCODER
+    )
     return hf.MixtralForCausalLM(config), padded_text()
 
 
@@ -123,7 +125,12 @@ def test_inference(backend, make):
 def test_with_nothing_left_to_pytorch(backend, make):
     model, inputs = build(make)
     expected = model(**inputs).logits
-    assert_close(backend.compile(model)(**inputs).logits, expected, rtol=1e-4, atol=1e-4 * expected.abs().max())
+    assert_close(
+        backend.compile(model)(**inputs).logits,
+        expected,
+        rtol=1e-4,
+        atol=1e-4 * expected.abs().max(),
+    )
 
 
 @pytest.mark.slow

@@ -30,6 +30,29 @@ def test_top_p_over_a_vocabulary_of_any_size(backend):
         backend.check(sample, 3 * torch.randn(2, words), torch.rand(2, 1), compiled=compiled)
 
 
+@pytest.mark.parametrize(
+    ("pick", "handed"),
+    [
+        (lambda x: x.median(), ["aten.median.default"]),
+        (lambda x: x.kthvalue(9000), ["aten.kthvalue.default"]),
+        (lambda x: x.topk(5000), ["aten.topk.default"]),
+        (lambda x: x.topk(50), []),
+        (lambda x: x.view(-1, 50).median(1), []),
+    ],
+)
+def test_pytorch_picks_from_long_rows_without_sorting_them(cpu, pick, handed):
+    compiled, seen = cpu.compile_watched(pick)
+    cpu.check(pick, torch.randperm(20_000).float(), compiled=compiled)
+    assert [each.op for each in seen.fallbacks] == handed
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_pytorch_searches_boundaries_of_any_length(cpu, dynamic):
+    compiled, seen = cpu.compile_watched(torch.bucketize, dynamic=dynamic)
+    cpu.check(torch.bucketize, torch.rand(70), torch.linspace(0, 1, 9), compiled=compiled)
+    assert len(seen.fallbacks) == dynamic
+
+
 def chosen(x, weights, experts):
     return torch.bmm(weights[experts], x[..., None])[..., 0]
 

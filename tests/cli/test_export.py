@@ -155,7 +155,7 @@ def test_errors_name_the_file(kernsmith, source_dir):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("op", ["softmax", "cumsum", "transpose", "linear", "attention"])
-def test_every_skeleton_survives_export(kernsmith, bare, device, op):
+def test_every_kind_of_kernel_survives_export(kernsmith, bare, device, op):
     call = {
         "softmax": {"in": ["x"], "dim": 0},
         "cumsum": {"in": ["x"], "dim": 1},

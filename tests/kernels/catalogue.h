@@ -9,7 +9,7 @@ namespace ks::test {
 // A one-kernel program that exercises a form of a template, at a size with a tail.
 struct Specimen {
   std::string name;
-  std::string skeleton;
+  std::string kind;
   std::string script;
 };
 

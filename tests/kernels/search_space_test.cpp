@@ -23,7 +23,7 @@ class Templates : public testing::TestWithParam<std::tuple<Specimen, std::string
 TEST_P(Templates, RunAsOneKernelByDefaultAndWhenMisaligned) {
   const Harness harness(descriptor(), device());
   ASSERT_EQ(harness.program().pipeline().steps.size(), 1);
-  EXPECT_EQ(skeleton_name(*harness.program().pipeline().steps[0].kernel), specimen().skeleton);
+  EXPECT_EQ(kind_name(*harness.program().pipeline().steps[0].kernel), specimen().kind);
   EXPECT_TRUE(harness.check());
   EXPECT_TRUE(harness.check({.offset = 1}));
 }
@@ -46,7 +46,7 @@ TEST_P(Templates, RunAtEveryWidth) {
 
 TEST_P(Templates, RunInASampleOfTheirSearchSpace) { check_random_configs(0, 3); }
 
-// Longer than an Outlet's buffer, and cut by the threads' tiles, so that runs start anywhere.
+// Longer than a StreamWriter's buffer, and cut by the threads' tiles, so that runs start anywhere.
 TEST(Streaming, WritesRowsThatStartAnywhere) {
   for (const std::string op : {"add(x, bias)", "softmax(x, dim=-1)"}) {
     const std::string script = R"(
@@ -78,7 +78,7 @@ TEST(Streaming, WritesTilesWhoseLinesStartAnywhere) {
         descriptor, "cpu",
         forcing(
             {{"stream", 1}, {"prefetch", 1}, {"tile", 16384}, {"side", side}, {"width", width}}));
-    ASSERT_EQ(skeleton_name(*harness.program().pipeline().steps.at(0).kernel), "transpose");
+    ASSERT_EQ(kind_name(*harness.program().pipeline().steps.at(0).kernel), "transpose");
     for (const std::int64_t m : {1, 65, 70}) {
       for (const std::int64_t n : {1, 3, 17, 64, 301}) {
         for (const std::int64_t offset : {0, 5}) {

@@ -147,12 +147,12 @@ TEST_P(ByteProducts, KeepEveryFloat8Code) {
 }
 
 TEST_P(ByteProducts, DoNotWrapWhereTheirSumsAreFloats) {
-  constexpr int kDepth = 33280;  // Times 255^2, it passes 2^31.
-  const Harness harness(from_script(coded_product({"uint8", 9}, {"uint8", 9}, kDepth)), device(),
+  constexpr int kSizeK = 33280;  // Times 255^2, it passes 2^31.
+  const Harness harness(from_script(coded_product({"uint8", 9}, {"uint8", 9}, kSizeK)), device(),
                         forcing({{"splits", 1}}));
   Trial trial{.inputs = harness.inputs_of({})};
   for (HostTensor& input : trial.inputs) std::ranges::fill(input.bytes, std::byte{0xff});
-  EXPECT_NEAR(harness.run(trial)[0].get(80).real() / (255.0 * 255 * kDepth), 1, 1e-4);
+  EXPECT_NEAR(harness.run(trial)[0].get(80).real() / (255.0 * 255 * kSizeK), 1, 1e-4);
 }
 
 // Their scales' product overflows, though no element does.

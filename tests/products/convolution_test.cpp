@@ -52,15 +52,15 @@ std::string quantised(const std::string& image, const std::string& filters, int 
 
 TEST(Convolution, IsOneStepWithAllThatFollowsIt) {
   const Pipeline pipeline = fuse(parse_descriptor(bound(kBlock)));
-  std::vector<std::string_view> skeletons;
+  std::vector<std::string_view> kinds;
   for (const Step& step : pipeline.steps) {
-    skeletons.push_back(skeleton_name(*step.kernel));
+    kinds.push_back(kind_name(*step.kernel));
     const Problem problem{*step.kernel, open_device("cpu")->target(), {}};
     const RenderedKernel rendered = render(problem, default_config(problem));
     EXPECT_EQ(rendered.scratch_bytes, 0);
     EXPECT_TRUE(!step.kernel->product || rendered.gathers.empty());
   }
-  EXPECT_THAT(skeletons, testing::ElementsAre("product", "map", "product", testing::_));
+  EXPECT_THAT(kinds, testing::ElementsAre("product", "map", "product", testing::_));
   // The three sets of filters are laid out once.
   EXPECT_GE(pipeline.repacking.size(), 3);
   for (const Expr& bytes : pipeline.slots) EXPECT_LE(bytes.constant(), 2 * 48 * 9 * 9 * 4);
@@ -93,7 +93,7 @@ TEST_P(SlowConvolutions, TakeEveryKindOfCodes) {
       matches_reference(bound(quantised("int8", "int8", 64, "sub(real_filters, zero)")), device()));
 }
 
-TEST_P(SlowConvolutions, DecodeTheirFilters) {
+TEST_P(SlowConvolutions, DequantizeTheirFilters) {
   for (const std::string dtype : {"float32", "float16"}) {
     for (const std::string taps : {"1", "3"}) {
       const std::string descriptor = bound(with(R"(

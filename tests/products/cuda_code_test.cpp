@@ -63,7 +63,7 @@ TEST(ProductLaunches, DecodingSharesItsKeysOutAmongAllProcessors) {
             problem.target.processors);
 }
 
-TEST(ProductLaunches, AMatrixIsDecodedFirstOnlyIfManyTilesOfRowsShareIt) {
+TEST(ProductLaunches, AMatrixIsDequantizedFirstOnlyIfManyTilesOfRowsShareIt) {
   const auto schedule = [](const std::string& format, const Layer& layer) {
     const Pipeline pipeline = fuse(parse_descriptor(from_script(linear_layer(format, layer))));
     const Problem problem{*pipeline.steps[0].kernel, typical_cuda_target(80), {}};
@@ -71,8 +71,8 @@ TEST(ProductLaunches, AMatrixIsDecodedFirstOnlyIfManyTilesOfRowsShareIt) {
   };
   EXPECT_EQ(schedule("int4", {"256", 14336, 4096, "float16"}), "gemm");
   EXPECT_EQ(schedule("int4", {"512", 13824, 4096, "float16"}), "gemm");
-  EXPECT_EQ(schedule("int4_in_listed_groups", {"512", 13824, 4096, "float16"}), "decode_first");
-  EXPECT_EQ(schedule("int4", {"4096", 14336, 4096, "float16"}), "decode_first");
+  EXPECT_EQ(schedule("int4_in_listed_groups", {"512", 13824, 4096, "float16"}), "dequantize_first");
+  EXPECT_EQ(schedule("int4", {"4096", 14336, 4096, "float16"}), "dequantize_first");
   EXPECT_EQ(schedule("int4", {"4096", 131072, 4096, "float16"}), "gemm") << "the copy is 1 GB";
 }
 

@@ -22,14 +22,14 @@ const std::string kDense = R"(
 const std::string kCodes = R"(
     packed = input(dtype=uint8, shape=[5, 64, 4, 16])
     scale = input(dtype=$0, shape=[5, 64, 4, 1]))";
-const std::string kDecodedThenChosen = kCodes + R"(
+const std::string kDequantizedThenChosen = kCodes + R"(
     codes = unpack_bits(packed, bits=4)
     real = cast(codes, dtype=$0)
     levels = sub(real, 8)
     groups = mul(levels, scale)
     w = reshape(groups, shape=[5, 64, 128])
     chosen = index(w, choice))";
-const std::string kChosenThenDecoded = kCodes + R"(
+const std::string kChosenThenDequantized = kCodes + R"(
     own = index(packed, choice)
     own_scale = index(scale, choice)
     codes = unpack_bits(own, bits=4)
@@ -66,19 +66,19 @@ std::string with_constant_weights(std::string script) {
 }
 
 TEST(Experts, AreOneKernelHoweverTheyAreWritten) {
-  for (const std::string& weights : {kDense, kDecodedThenChosen, kChosenThenDecoded}) {
+  for (const std::string& weights : {kDense, kDequantizedThenChosen, kChosenThenDequantized}) {
     const Pipeline pipeline =
         fuse(parse_descriptor(from_script(gated(weights, "float16", kRoutedChoice))));
     ASSERT_EQ(pipeline.steps.size(), 2) << weights;
     const Kernel& kernel = *pipeline.steps[1].kernel;
     EXPECT_EQ(shape_text({kernel, {}, {300}}), "M=300 among 5 experts of N=32+32 K=128");
-    EXPECT_EQ(kernel.product.value().rights[0].factor.decoded, weights != kDense);
+    EXPECT_EQ(kernel.product.value().rights[0].factor.dequantized, weights != kDense);
   }
 }
 
 TEST(Experts, GetTheSchedulesOfAnyOtherMatrix) {
   const Pipeline pipeline =
-      fuse(parse_descriptor(from_script(gated(kChosenThenDecoded, "float16"))));
+      fuse(parse_descriptor(from_script(gated(kChosenThenDequantized, "float16"))));
   const auto schedule = [&](const std::string& device, std::int64_t rows) {
     const Problem problem{*pipeline.steps.at(0).kernel, open_device(device)->target(), {rows}};
     return render(problem, default_config(problem)).schedule;
@@ -91,7 +91,7 @@ TEST(Experts, GetTheSchedulesOfAnyOtherMatrix) {
 }
 
 TEST(Experts, AreRepackedAsOneMatrix) {
-  for (const std::string& weights : {kDecodedThenChosen, kChosenThenDecoded}) {
+  for (const std::string& weights : {kDequantizedThenChosen, kChosenThenDequantized}) {
     const Pipeline pipeline =
         fuse(parse_descriptor(with_constant_weights(gated(weights, "float32"))));
     EXPECT_TRUE(pipeline.steps.at(0).kernel->product.value().is_packed());
@@ -106,12 +106,27 @@ void check_each_class_of_rows(const Harness& harness) {
 }
 
 TEST_P(ChosenMatrices, MultiplyAnyCountOfRows) {
-  check_each_class_of_rows({from_script(gated(kChosenThenDecoded, "float16")), device()});
+  check_each_class_of_rows({from_script(gated(kChosenThenDequantized, "float16")), device()});
 }
 
 TEST_P(ChosenMatrices, MultiplyWhenRepacked) {
   check_each_class_of_rows(
-      {with_constant_weights(gated(kDecodedThenChosen, "float32", kRoutedChoice)), device()});
+      {with_constant_weights(gated(kDequantizedThenChosen, "float32", kRoutedChoice)), device()});
+}
+
+// So few results get the schedule of any sum, which walks the tile's own axes.
+TEST_P(ChosenMatrices, MayHaveFewColumns) {
+  for (const std::string columns : {"2", "8"}) {
+    check_each_class_of_rows({from_script(kAnyRows + kGivenChoice +
+                                          with(R"(
+        w = input(dtype=float32, shape=[5, $0, 12])
+        x = input(dtype=float32, shape=[m, 12, 1])
+        chosen = index(w, choice)
+        y = bmm(chosen, x)
+        output(y))",
+                                               {columns})),
+                              device()});
+  }
 }
 
 TEST_P(ChosenMatrices, NameAChoiceThatIsOutOfRange) {
@@ -129,13 +144,14 @@ KERNSMITH_DEVICE_SUITE(SlowChosenMatrices);
 
 TEST_P(SlowChosenMatrices, MultiplyInEveryForm) {
   check_each_class_of_rows({from_script(gated(kDense, "bfloat16")), device()});
-  check_each_class_of_rows({from_script(gated(kDecodedThenChosen, "float32")), device()});
-  check_each_class_of_rows({with_constant_weights(gated(kChosenThenDecoded, "float16")), device()});
+  check_each_class_of_rows({from_script(gated(kDequantizedThenChosen, "float32")), device()});
+  check_each_class_of_rows(
+      {with_constant_weights(gated(kChosenThenDequantized, "float16")), device()});
 }
 
 TEST_P(SlowChosenMatrices, MultiplyInRandomConfigs) {
   for (const std::int64_t rows : {3, 18, 90, 400}) {
-    std::string script = gated(kDecodedThenChosen, "bfloat16");
+    std::string script = gated(kDequantizedThenChosen, "bfloat16");
     script.replace(0, kAnyRows.size(),
                    with("m = dim(min=1, opt=$0, max=512)\n", {std::to_string(rows)}));
     for (int seed = 0; seed < 2; ++seed)

@@ -18,10 +18,10 @@ using testing::HasSubstr;
 
 const std::string kTokens = "m = dim(min=0, opt=1, max=64)\n";
 
-std::vector<std::string> skeletons_of(const std::string& script) {
+std::vector<std::string> kinds_of(const std::string& script) {
   std::vector<std::string> names;
   for (const Step& step : fuse(parse_descriptor(from_script(script))).steps) {
-    names.emplace_back(skeleton_name(*step.kernel));
+    names.emplace_back(kind_name(*step.kernel));
   }
   return names;
 }
@@ -34,7 +34,7 @@ TEST(ProductFusion, NoFormatPutsItsMatrixInMemory) {
       ASSERT_EQ(pipeline.steps.size(), 1) << format;
       EXPECT_THAT(pipeline.slots, testing::IsEmpty()) << format;
       const Kernel& kernel = *pipeline.steps[0].kernel;
-      EXPECT_EQ(kernel.product.value().rights[0].factor.decoded,
+      EXPECT_EQ(kernel.product.value().rights[0].factor.dequantized,
                 format != "dense" && format != "transposed")
           << format;
       if (std::string_view(rows) != "1") continue;
@@ -84,7 +84,7 @@ const std::string kBlock = R"(
     output())";
 
 TEST(ProductFusion, ActivationsAndResidualsFollowTheProduct) {
-  EXPECT_THAT(skeletons_of(kTokens + R"(
+  EXPECT_THAT(kinds_of(kTokens + R"(
       x = input(dtype=bfloat16, shape=[m, 64])
       w = input(dtype=bfloat16, shape=[96, 64])
       bias = input(dtype=bfloat16, shape=[96])
@@ -95,7 +95,7 @@ TEST(ProductFusion, ActivationsAndResidualsFollowTheProduct) {
       wide = cast(total, dtype=float32)
       output(hidden, wide))"),
               ElementsAre("product"));
-  EXPECT_THAT(skeletons_of(kTokens + kBlock), ElementsAre("product", "product"));
+  EXPECT_THAT(kinds_of(kTokens + kBlock), ElementsAre("product", "product"));
 }
 
 std::string attention(const std::string& queries, int features) {
@@ -112,9 +112,9 @@ std::string attention(const std::string& queries, int features) {
 }
 
 TEST(ProductFusion, AttentionIsOneKernelUnlessItHasWideHeads) {
-  EXPECT_THAT(skeletons_of(attention("100", 256)), ElementsAre("attention"));
-  EXPECT_THAT(skeletons_of(attention("1", 64)), ElementsAre("attention"));
-  EXPECT_THAT(skeletons_of(attention("100", 264)), ElementsAre("product", "row", "product"));
+  EXPECT_THAT(kinds_of(attention("100", 256)), ElementsAre("attention"));
+  EXPECT_THAT(kinds_of(attention("1", 64)), ElementsAre("attention"));
+  EXPECT_THAT(kinds_of(attention("100", 264)), ElementsAre("product", "row", "product"));
 }
 
 KERNSMITH_DEVICE_SUITE(Products);
@@ -125,7 +125,7 @@ TEST_P(Products, HoldAtEveryCountOfRows) {
     EXPECT_TRUE(harness.check({.dims = {{"m", rows}}})) << rows;
 }
 
-TEST_P(Products, HoldAtEveryDepth) {
+TEST_P(Products, HoldAtEveryK) {
   const Harness harness(from_script(R"(
       m = dim(min=0, opt=2, max=40)
       k = dim(min=0, opt=64, max=600)
@@ -135,8 +135,8 @@ TEST_P(Products, HoldAtEveryDepth) {
       output(y))"),
                         device());
   for (const int rows : {1, 17}) {
-    for (const int depth : {64, 0, 1, 7, 513}) {
-      EXPECT_TRUE(harness.check({.dims = {{"m", rows}, {"k", depth}}})) << rows << " x " << depth;
+    for (const int size_k : {64, 0, 1, 7, 513}) {
+      EXPECT_TRUE(harness.check({.dims = {{"m", rows}, {"k", size_k}}})) << rows << " x " << size_k;
     }
   }
 }
@@ -254,7 +254,7 @@ TEST(SlowPairs, GiveTheSameProductsHoweverTheFactorsLie) {
   }
 }
 
-// The depth is two stretches and part of a tile, and no side is a multiple of a tile's.
+// K is two stretches and part of a tile, and no side is a multiple of a tile's.
 std::vector<std::string> amx_products() {
   std::vector<std::string> scripts = {linear_layer("int4", {"19", 43, 384, "bfloat16"})};
   for (const char* left : {"[550, 1]", "[1, 35]"}) {
@@ -319,17 +319,17 @@ TEST(SlowPairs, CompileToTheirOwnInstructions) {
 // The bounds are what makes every other test here able to fail.
 TEST(ProductReference, RejectsAMissingTerm) {
   // The last one's scales are not in the layer's type, and so its bounds are wider.
-  for (const auto& [format, depth] :
+  for (const auto& [format, size_k] :
        {std::pair("dense", 4096), {"int4_with_zeros", 4096}, {"int4_in_blocks", 1024}}) {
-    const Graph graph = parse_descriptor(from_script(linear_layer(format, {"1", 32, depth})));
+    const Graph graph = parse_descriptor(from_script(linear_layer(format, {"1", 32, size_k})));
     std::vector<HostTensor> inputs = reference::generate_inputs(graph, {});
     const auto result = [&] {
       return reference::interpret(graph, {}, reference::bind_inputs(graph, inputs),
                                   {&graph.outputs[0].node, 1})[0];
     };
-    inputs.end()[-2].set(depth - 1, Scalar::from_real(DType::BFloat16, 1));
+    inputs.end()[-2].set(size_k - 1, Scalar::from_real(DType::BFloat16, 1));
     const reference::Estimate expected = result();
-    inputs.end()[-2].set(depth - 1, Scalar::from_real(DType::BFloat16, 0));
+    inputs.end()[-2].set(size_k - 1, Scalar::from_real(DType::BFloat16, 0));
     EXPECT_TRUE(reference::mismatch(result().value, expected)) << format;
   }
 }

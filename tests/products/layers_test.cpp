@@ -29,8 +29,8 @@ std::string coded(int bits, bool constant) {
                             std::regex("CONSTANT"), constant ? "true" : "false");
 }
 
-std::string matrix(const std::string& form, const std::string& name, int columns, int depth = 64) {
-  return with(form, {name, std::to_string(columns), std::to_string(depth)});
+std::string matrix(const std::string& form, const std::string& name, int columns, int size_k = 64) {
+  return with(form, {name, std::to_string(columns), std::to_string(size_k)});
 }
 
 const std::string kNormed = R"(
@@ -80,12 +80,12 @@ std::string gated(const std::string& gate_form, const std::string& up_form) {
       output(y))";
 }
 
-// Each step's skeleton, or a product's sizes.
+// Each step's kind, or a product's sizes.
 std::vector<std::string> steps_of(const std::string& script) {
   const Graph graph = parse_descriptor(from_script(script));
   std::vector<std::string> names;
   for (const Step& step : fuse(graph).steps) {
-    const std::string_view name = skeleton_name(*step.kernel);
+    const std::string_view name = kind_name(*step.kernel);
     names.push_back(name == "product" ? shape_text({*step.kernel, {}, graph.opt_dims()})
                                       : std::string(name));
   }

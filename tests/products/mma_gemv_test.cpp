@@ -1,4 +1,4 @@
-// A few rows of a half type times a decoded matrix, on the tensor cores.
+// A few rows of a half type times a dequantised matrix, on the tensor cores.
 
 #include <gmock/gmock.h>
 
@@ -49,7 +49,7 @@ TEST_P(MmaGemv, SplitsARaggedLayerInOneLaunch) {
   EXPECT_TRUE(sliced.check());
 }
 
-TEST_P(MmaGemv, DecodesInEachWay) {
+TEST_P(MmaGemv, DequantizesInEachWay) {
   check(from_script(linear_layer("int4_in_blocks", {"1", 37, 608, "bfloat16", 32})));
   check(from_script(linear_layer("nf4", {"5", 48, 320, "float16", 64})));
   check(from_script(linear_layer("int4_down_columns", {"33", 68, 384, "float16"})));

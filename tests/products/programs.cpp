@@ -8,7 +8,7 @@
 namespace ks::test {
 namespace {
 
-// In these $0 is the dtype, $1 the columns, $2 the depth, $3 the groups and $4 their size.
+// In these $0 is the dtype, $1 the columns, $2 K, $3 the groups and $4 their size.
 std::string scale_groups() {
   return R"(
     scale = input(dtype=$0, shape=[$1, $3, 1])
@@ -179,14 +179,14 @@ const std::map<std::string, std::string>& formats() {
   return scripts;
 }
 
-std::string coded(const std::string& name, const CodedFactor& factor, int depth) {
+std::string coded(const std::string& name, const CodedFactor& factor, int size_k) {
   const auto text = [](int number) { return std::to_string(number); };
   const std::string codes = with(
       "$0_codes = input(dtype=$1, shape=[$2, $3], strides=[$4])\n$0_levels = cast($0_codes, "
       "dtype=float32)\n",
-      {name, factor.dtype, text(factor.lines), text(depth),
-       factor.is_stored_across ? "1, " + text(factor.lines) : text(depth) + ", 1"});
-  if (factor.block_depth == 0) return codes + with("$0 = alias($0_levels)\n", {name});
+      {name, factor.dtype, text(factor.lines), text(size_k),
+       factor.is_stored_across ? "1, " + text(factor.lines) : text(size_k) + ", 1"});
+  if (factor.block_k == 0) return codes + with("$0 = alias($0_levels)\n", {name});
   return codes + with(R"(
       $0_stored = input(dtype=$1, shape=[$4, 1, $5, 1]$8)
       $0_scales = cast($0_stored, dtype=float32)
@@ -196,17 +196,17 @@ std::string coded(const std::string& name, const CodedFactor& factor, int depth)
       $0_each = slice($0_lines, dim=1, end=$3)
       $0 = mul($0_levels, $0_each)
       )",
-                      {name, factor.scale_dtype, text(factor.lines), text(depth),
+                      {name, factor.scale_dtype, text(factor.lines), text(size_k),
                        text((factor.lines - 1) / factor.block_lines + 1),
-                       text((depth - 1) / factor.block_depth + 1), text(factor.block_lines),
-                       text(factor.block_depth),
+                       text((size_k - 1) / factor.block_k + 1), text(factor.block_lines),
+                       text(factor.block_k),
                        factor.scale_dtype == "float8_e8m0fnu" ? ", range=[0.125, 8]" : ""});
 }
 
 }  // namespace
 
-std::string coded_product(const CodedFactor& left, const CodedFactor& right, int depth) {
-  return coded("a", left, depth) + coded("b", right, depth) + "y = linear(a, b)\noutput(y)";
+std::string coded_product(const CodedFactor& left, const CodedFactor& right, int size_k) {
+  return coded("a", left, size_k) + coded("b", right, size_k) + "y = linear(a, b)\noutput(y)";
 }
 
 std::vector<std::string> weight_formats() {
@@ -216,13 +216,14 @@ std::vector<std::string> weight_formats() {
 }
 
 std::string linear_layer(const std::string& format, const Layer& layer) {
-  return with(formats().at(format) + R"(
+  return with(
+      formats().at(format) + R"(
                 x = input(dtype=$0, shape=[$5, $2])
                 bias = input(dtype=$0, shape=[$1])
                 y = linear(x, w, bias)
                 output(y))",
-              {layer.dtype, std::to_string(layer.columns), std::to_string(layer.depth),
-               std::to_string(layer.depth / layer.group), std::to_string(layer.group), layer.rows});
+      {layer.dtype, std::to_string(layer.columns), std::to_string(layer.size_k),
+       std::to_string(layer.size_k / layer.group), std::to_string(layer.group), layer.rows});
 }
 
 std::string integer_layer(const std::string& format, const Layer& layer) {
@@ -235,7 +236,7 @@ std::string integer_layer(const std::string& format, const Layer& layer) {
       whole = cast(bytes, dtype=$0)
       blocks_of_x = mul(whole, sizes)
       x = reshape(blocks_of_x, shape=[$1, $2]))",
-                             {layer.dtype, layer.rows, std::to_string(layer.depth)}));
+                             {layer.dtype, layer.rows, std::to_string(layer.size_k)}));
 }
 
 std::string bound(const std::string& script) {

@@ -6,6 +6,7 @@
 
 #include "codegen/descriptor/descriptor.h"
 #include "codegen/render/remarks.h"
+#include "codegen/schedules/products/schedules.h"
 #include "programs.h"
 #include "runtime/program/sized_kernel.h"
 #include "support/harness.h"
@@ -68,7 +69,7 @@ TEST(QuantizedSchedules, CompeteAndAreNamedByTheirConfigs) {
   EXPECT_THAT(names, ElementsAre("quantized_gemv", "gemv", "gemm"));
 
   Config config = default_config(layer.problem);
-  config["schedule"] = static_cast<int>(ScheduleId::ColumnGemv);
+  config["schedule"] = schedule_number("column_gemv").value();
   EXPECT_EQ(objection_to(layer.problem, config),
             "schedule must be one of quantized_gemv, gemv, gemm");
 }

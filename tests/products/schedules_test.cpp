@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "codegen/schedules/products/schedules.h"
 #include "programs.h"
 #include "support/harness.h"
 
@@ -56,7 +57,7 @@ const std::vector<Specimen> kQuick = {
 std::vector<Specimen> all_specimens() {
   std::vector<Specimen> all = {
       {"MatrixTimesVector", product("float32", "shape=[70, 131]", "shape=[131]")},
-      {"LongDepth", linear_layer("int4", {"5", 20, 9216, "bfloat16", 32})},
+      {"LongK", linear_layer("int4", {"5", 20, 9216, "bfloat16", 32})},
       {"Dot", product("float16", "shape=[3001]", "shape=[3001]")},
       {"TinyBatches", product("float32", "shape=[50, 3, 4]", "shape=[50, 4, 2]")},
       {"BatchedGemv",
@@ -166,10 +167,10 @@ TEST_P(LargeTiles, Attend) {
                 {{"rows", 128}, {"keys", 64}});
 }
 
-const Config kDecodeFirst{{"schedule", static_cast<int>(ScheduleId::DecodeFirst)}};
+const Config kDequantizeFirst{{"schedule", schedule_number("dequantize_first").value()}};
 
-TEST_P(LargeTiles, MultiplyByAMatrixThatIsDecodedFirst) {
-  Config in_splits = kDecodeFirst;
+TEST_P(LargeTiles, MultiplyByAMatrixThatIsDequantizedFirst) {
+  Config in_splits = kDequantizeFirst;
   in_splits["splits"] = 2;
   check_on_cuda(device(), linear_layer("int4_in_blocks", {"70", 75, 352, "float16"}), in_splits);
 }
@@ -199,24 +200,24 @@ TEST_P(LargeTiles, RoundEachWeightOnce) {
     HostTensor& x = trial.inputs[3];
     for (std::int64_t i = 0; i < x.size(); ++i)
       x.set(i, Scalar::from_real(x.dtype, i % 97 == 0 ? 1 : 0));
-    const Harness decoder(from_script(weights + "y = t(w)\noutput(y)"), "cpu");
+    const Harness dequantizer(from_script(weights + "y = t(w)\noutput(y)"), "cpu");
     EXPECT_EQ(
         reals_of(layer.run(trial)[0]),
-        reals_of(
-            decoder.expect({.inputs = {trial.inputs.begin(), trial.inputs.end() - 1}})[0].value));
+        reals_of(dequantizer.expect({.inputs = {trial.inputs.begin(), trial.inputs.end() - 1}})[0]
+                     .value));
   }
 }
 
 KERNSMITH_DEVICE_SUITE(SlowLargeTiles);
 
-TEST_P(SlowLargeTiles, DecodeAnyLayoutFirst) {
+TEST_P(SlowLargeTiles, DequantizeAnyLayoutFirst) {
   for (const char* format : {"int4_down_columns", "int4_in_listed_groups", "int3", "codebook"})
-    check_on_cuda(device(), linear_layer(format, {"67", 43, 96, "bfloat16", 32}), kDecodeFirst);
-  check_on_cuda(device(), linear_layer("nf4", {"67", 43, 96, "float32", 32}), kDecodeFirst);
+    check_on_cuda(device(), linear_layer(format, {"67", 43, 96, "bfloat16", 32}), kDequantizeFirst);
+  check_on_cuda(device(), linear_layer("nf4", {"67", 43, 96, "float32", 32}), kDequantizeFirst);
 }
 
 // A norm, a gate and its up projection, and a third product beside them.
-TEST_P(SlowLargeTiles, DecodeEachPartOfALayerFirst) {
+TEST_P(SlowLargeTiles, DequantizeEachPartOfALayerFirst) {
   const std::string matrix = R"(
       $0_codes = input(dtype=int8, shape=[$1, 160])
       $0_scale = input(dtype=float16, shape=[$1, 1], range=[0.001, 0.01])
@@ -227,7 +228,7 @@ TEST_P(SlowLargeTiles, DecodeEachPartOfALayerFirst) {
       "x = input(dtype=float16, shape=[70, 160])\nnormed = rms_norm(x, normalized_shape=[160])" +
       with(matrix, {"gate", "72"}) + with(matrix, {"up", "72"}) + with(matrix, {"other", "40"}) +
       "y = mul(gate, up)\noutput(y, other)";
-  check_on_cuda(device(), script, kDecodeFirst);
+  check_on_cuda(device(), script, kDequantizeFirst);
 }
 
 TEST_P(SlowLargeTiles, ServeRowsThatGrowPastAThousand) {

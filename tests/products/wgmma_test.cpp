@@ -5,6 +5,7 @@
 #include <random>
 
 #include "codegen/descriptor/descriptor.h"
+#include "codegen/schedules/products/schedules.h"
 #include "programs.h"
 #include "runtime/bundle/bundle.h"
 #include "runtime/bundle/make_bundle.h"
@@ -14,7 +15,7 @@
 namespace ks::test {
 namespace {
 
-constexpr auto kWgmma = static_cast<std::int64_t>(ScheduleId::WgmmaGemm);
+const std::int64_t kWgmma = schedule_number("wgmma_gemm").value();
 
 Config wgmma_with(Config settings = {}) {
   settings.emplace(kSchedule, kWgmma);
@@ -81,7 +82,7 @@ std::vector<WgmmaSpecimen> other_wgmmas() {
       {"OddColumns", halves("shape=[70, 200]", "shape=[200, 75]"), 1},
       {"FlatBatches", halves("shape=[3, 50, 72]", "shape=[72, 40]")},
       {"BroadcastBatches", halves("shape=[2, 3, 40, 24]", "shape=[3, 24, 56]"), 1},
-      {"LongDepth", linear_layer("dense", {"33", 70, 2120}), 2, {{"splits", 8}}},
+      {"LongK", linear_layer("dense", {"33", 70, 2120}), 2, {{"splits", 8}}},
       {"Float8ByTensor", coded_product({"float8_e5m2", 70, 70, 272}, {kFloat8, 45, 45, 272}, 272)},
       {"Float8ByRow", coded_product({kFloat8, 140, 1, 1040}, {"float8_e5m2", 133, 1, 1040}, 1040)},
       {"Float8ByGroup", coded_product({kFloat8, 70, 1, 256}, {kFloat8, 75, 1, 128}, 400)},

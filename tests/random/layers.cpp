@@ -16,11 +16,11 @@ class LayerMaker {
     const auto rows = dice_.pick({1, 1, 2, 3, 8, 9, 16, 32});
     script_.push_back(dice_.one_in(6) ? fmt::format("m = dim(min=0, opt={}, max=64)", rows)
                                       : fmt::format("m = dim(min={0}, max={0})", rows));
-    x_ = input("{}m, {}", batches_, depth_);
+    x_ = input("{}m, {}", batches_, size_k_);
     const std::string left = left_factor();
     int columns = 0;
     for (auto count = dice_.pick({1, 2, 2, 3, 4}); count > 0; --count) {
-      if (columns == 0 || dice_.one_in(4)) columns = dice_.pick({1, 4, 16, 24, 32, 64, depth_});
+      if (columns == 0 || dice_.one_in(4)) columns = dice_.pick({1, 4, 16, 24, 32, 64, size_k_});
       results_.push_back({define("linear({}, {})", left, matrix(columns)), columns});
       if (!batches_.empty() && dice_.one_in(2))
         results_.back().name = define("matmul({}, {})", left, batched_matrix(columns));
@@ -55,42 +55,42 @@ class LayerMaker {
   std::string left_factor() {
     switch (dtype_ == "int32" ? 0 : dice_.between(0, 5)) {
       case 1:
-        return define("rms_norm({}, {}, normalized_shape=[{}])", x_, input("{}", depth_), depth_);
+        return define("rms_norm({}, {}, normalized_shape=[{}])", x_, input("{}", size_k_), size_k_);
       case 2:
-        return define("layer_norm({}, normalized_shape=[{}])", x_, depth_);
+        return define("layer_norm({}, normalized_shape=[{}])", x_, size_k_);
       case 3:
         return define("sub({}, {})", x_, define("amax({}, dim=-1, keepdim=true)", x_));
       case 4: {
-        const std::string codes = define("input(dtype=int8, shape=[{}m, {}])", batches_, depth_);
+        const std::string codes = define("input(dtype=int8, shape=[{}m, {}])", batches_, size_k_);
         return define("mul({}, {})", codes, input("{}m, 1", batches_));
       }
       default:
         if (!dice_.one_in(3)) return x_;
-        return define("index_select({}, {}, dim=-2)", input("{}5, {}", batches_, depth_),
+        return define("index_select({}, {}, dim=-2)", input("{}5, {}", batches_, size_k_),
                       define("input(dtype=int64, shape=[m], range=[0, 4])"));
     }
   }
 
   std::string matrix(int columns) {
     if (dtype_ != "int32" && dice_.one_in(2)) return quantised_matrix(columns);
-    if (dice_.one_in(3)) return define("t({})", input("{}, {}", depth_, columns));
-    return input("{}, {}", columns, depth_);
+    if (dice_.one_in(3)) return define("t({})", input("{}, {}", size_k_, columns));
+    return input("{}, {}", columns, size_k_);
   }
 
   // Each of its batch axes may be broadcast.
   std::string batched_matrix(int columns) {
     std::string sizes;
     for (int axis = 0; axis < batch_axes_; ++axis) sizes += dice_.pick({"1, ", "2, "});
-    if (dice_.one_in(2)) return input("{}{}, {}", sizes, depth_, columns);
-    return define("transpose({}, dim0=-1, dim1=-2)", input("{}{}, {}", sizes, columns, depth_));
+    if (dice_.one_in(2)) return input("{}{}, {}", sizes, size_k_, columns);
+    return define("transpose({}, dim0=-1, dim1=-2)", input("{}{}, {}", sizes, columns, size_k_));
   }
 
   std::string quantised_matrix(int columns) {
     if (dice_.one_in(3)) bits_ = dice_.between(1, 8);
-    const int group = depth_ % 32 == 0 ? dice_.pick({8, 32, 32, depth_}) : 8;
+    const int group = size_k_ % 32 == 0 ? dice_.pick({8, 32, 32, size_k_}) : 8;
     const auto part = [&](std::string_view dtype, std::int64_t length) {
       return define("input(dtype={}, shape=[{}, {}, {}], constant={})", dtype, columns,
-                    depth_ / group, length, is_constant_);
+                    size_k_ / group, length, is_constant_);
     };
     const int form = dice_.between(0, 3);
     std::string weights = define("unpack_bits({}, bits={}, signed={})",
@@ -103,7 +103,7 @@ class LayerMaker {
     if (form == 2) weights = define("sub({}, {})", weights, part(dtype_, 1));
     weights = define("mul({}, {})", weights, part(dtype_, 1));
     if (form == 3) weights = define("add({}, {})", weights, part(dtype_, 1));
-    return define("reshape({}, shape=[{}, {}])", weights, columns, depth_);
+    return define("reshape({}, shape=[{}, {}])", weights, columns, size_k_);
   }
 
   // Now and then it stays, for other work to read as well.
@@ -136,7 +136,7 @@ class LayerMaker {
   }
 
   void update_an_input(const std::string& name, int columns) {
-    const std::string target = columns == depth_ ? x_ : input("{}m, {}", batches_, columns);
+    const std::string target = columns == size_k_ ? x_ : input("{}m, {}", batches_, columns);
     script_.push_back(fmt::format("add_({}, {})", target, name));
     if (dice_.one_in(2)) results_.push_back({target, columns});
   }
@@ -173,7 +173,7 @@ class LayerMaker {
   Dice& dice_;
   const std::string dtype_ =
       dice_.pick({"float32", "float32", "float32", "bfloat16", "float16", "float64", "int32"});
-  const int depth_ = dice_.pick({32, 40, 64, 64, 96, 256});
+  const int size_k_ = dice_.pick({32, 40, 64, 64, 96, 256});
   const int batch_axes_ = dice_.pick({0, 0, 0, 1, 2});
   const std::string batches_ = std::string("2, 2, ", 3 * batch_axes_);
   const bool is_constant_ = dice_.one_in(2);

@@ -27,8 +27,7 @@ TEST_F(StoreTest, ReadsVersion1) {
             std::tuple(0.25, 0.5, 0.125));
   EXPECT_EQ(std::tie(winner.estimated, winner.pinned, winner.bytes_moved),
             std::tuple(true, false, 77));
-  EXPECT_EQ(winner.label + " " + winner.skeleton + " " + winner.vector_type,
-            "dequant4 map uint8x16");
+  EXPECT_EQ(winner.label + " " + winner.kind + " " + winner.vector_type, "dequant4 map uint8x16");
 
   const Measurement measurement = store.measurements(key("1024,64")).at(0);
   EXPECT_EQ(measurement.outcome, Measurement::Outcome::TimedOut);

@@ -6,6 +6,7 @@
 #include "codegen/ir/kernel.h"
 #include "codegen/render/amalgamate.h"
 #include "codegen/render/render.h"
+#include "codegen/schedules/products/schedules.h"
 #include "runtime/program/sized_kernel.h"
 #include "support/script.h"
 
@@ -71,13 +72,13 @@ const Victim kGemm = {R"(
     w = input(dtype=float16, shape=[70, 504])
     y = linear(x, w)
     output(y))"};
-const Victim kDecodeFirst = {R"(
+const Victim kDequantizeFirst = {R"(
     x = input(dtype=float16, shape=[70, 64])
     codes = input(dtype=int8, shape=[40, 64])
     w = cast(codes, dtype=float16)
     y = linear(x, w)
     output(y))",
-                             {{"schedule", static_cast<int>(ScheduleId::DecodeFirst)}}};
+                                 {{"schedule", schedule_number("dequantize_first").value()}}};
 const Victim kByteGemm = {R"(
     x = input(dtype=int8, shape=[20, 5, 32])
     scales = input(dtype=float32, shape=[20, 5, 1])
@@ -128,14 +129,14 @@ const Victim kWgmma = {R"(
     output(y))",
                        {{"rows", 128}, {"stages", 2}},
                        90};
-const Victim kDecodingWgmma = {R"(
+const Victim kDequantizingWgmma = {R"(
     x = input(dtype=float16, shape=[40, 328])
     codes = input(dtype=int8, shape=[40, 328])
     w = cast(codes, dtype=float16)
     y = linear(x, w)
     output(y))",
-                               {{"stages", 2}},
-                               90};
+                                   {{"stages", 2}},
+                                   90};
 
 constexpr const char* kBarrier = "__syncthreads();";
 
@@ -182,13 +183,13 @@ const PlantedFault kPlantedFaults[] = {
     {"GemmBarrierBeforeReuse", kGemm, "__syncthreads();  // The sums", "//", LaunchFailed, "race"},
     {"GemmCopyPastTheEnd", kGemm, "stage, step < tile_.end)", "stage, true)", LaunchFailed,
      "unfinished cp.async"},
-    {"DecodedTileBarrier", kDecodeFirst, "__syncthreads();  // The whole", "//", LaunchFailed,
-     "race"},
+    {"DequantizedTileBarrier", kDequantizeFirst, "__syncthreads();  // The whole", "//",
+     LaunchFailed, "race"},
     {"ScalesInTheWrongStage", kByteGemm, "row_groups_.put(stage)", "row_groups_.put(0)",
      LaunchFailed, "race"},
-    {"ScalesPastTheDepth", kByteGemm, "least(k, depth_ - 1)", "k", IllegalAddress, "past the end"},
-    {"TurnedBytesPastTheDepth", kByteGemm, "held_[i] = !Edges::kDepth", "held_[i] = true",
-     IllegalAddress, "read"},
+    {"ScalesPastK", kByteGemm, "least(k, size_k_ - 1)", "k", IllegalAddress, "past the end"},
+    {"TurnedBytesPastK", kByteGemm, "held_[i] = !Edges::kSizeK", "held_[i] = true", IllegalAddress,
+     "read"},
     {"AttentionWaitOneShort", kDecoding, "Config::kStages - 2>", "Config::kStages - 1>",
      LaunchFailed, "unfinished cp.async"},
     {"AttentionBarrier", kDecoding, "__syncthreads();  // All threads'", "//", LaunchFailed,
@@ -213,10 +214,10 @@ const PlantedFault kPlantedFaults[] = {
     {"WgmmaLastWait", kWgmma, "await_products<0>();  // The last", "//", LaunchFailed,
      "unfinished wgmma"},
     {"WgmmaFence", kWgmma, "    fence_products();", "", LaunchFailed, "missing wgmma.fence"},
-    {"WgmmaProxyFence", kDecodingWgmma, "fence_async_proxy();  // The tensor", "//", LaunchFailed,
-     "missing fence.proxy.async"},
-    {"WgmmaLanesNotMet", kDecodingWgmma, "__syncwarp();         // One lane", "//", LaunchFailed,
-     "race"},
+    {"WgmmaProxyFence", kDequantizingWgmma, "fence_async_proxy();  // The tensor", "//",
+     LaunchFailed, "missing fence.proxy.async"},
+    {"WgmmaLanesNotMet", kDequantizingWgmma, "__syncwarp();         // One lane", "//",
+     LaunchFailed, "race"},
 };
 
 std::string replace_all(std::string text, std::string_view from, std::string_view to) {

@@ -89,7 +89,7 @@ TEST(Overlap, AnotherSizesWinnerIsTriedWithoutIt) {
     const std::vector<Config> configs =
         plan_search(problem, key, *test::private_store(), 0).configs;
     EXPECT_THAT(configs, testing::Not(testing::Contains(neighbour.config)));
-    // Only the default and its hunch come before it.
+    // Only the default and its promising change come before it.
     EXPECT_LE(std::ranges::find(configs, hint) - configs.begin(), 2) << name;
   }
 }

@@ -80,7 +80,7 @@ KernelReport local_kernel(const RemoteJob& job, const Pipeline& pipeline, const 
   const Step& step = pipeline.steps[first];
   return {.steps = job.steps,
           .origins = step.origins,
-          .skeleton = std::string(skeleton_name(*step.kernel)),
+          .kind = std::string(kind_name(*step.kernel)),
           .bytes_moved = bytes_moved({*step.kernel, {}, dims})};
 }
 

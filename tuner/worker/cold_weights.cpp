@@ -8,9 +8,9 @@ namespace ks {
 namespace {
 
 bool is_weight(const Pipeline& pipeline, const Step& step, const Binding& binding) {
-  const std::string_view skeleton = skeleton_name(*step.kernel);
+  const std::string_view kind = kind_name(*step.kernel);
   const Buffer::Role role = pipeline.buffers[binding.buffer].role;
-  return (skeleton == "product" || skeleton == "attention") && binding.after == kNoNode &&
+  return (kind == "product" || kind == "attention") && binding.after == kNoNode &&
          (role == Buffer::Role::Input || role == Buffer::Role::Constant ||
           role == Buffer::Role::Packed);
 }

@@ -69,7 +69,7 @@ void change_config(Winner& winner, const Assignments& settings, std::vector<Meas
   Config config = changed(winner.config, settings, timed);
   if (config == winner.config) return;
   // A winner was checked for overlapping only as it is.
-  if (winner.skeleton != "user") config = without_overlap(config);
+  if (winner.kind != "user") config = without_overlap(config);
   const auto found = std::ranges::find(timed, config, &Measurement::config);
   if (found == timed.end()) {
     std::string message = fmt::format("--set: no search has passed {}", to_string(config));

@@ -91,7 +91,7 @@ std::string label_of(const Winner& winner, const Gains& gains) {
 }
 
 std::string kernel_of(const Winner& winner) {
-  return winner.skeleton + " " + winner.key.kernel.substr(0, 8);
+  return winner.kind + " " + winner.key.kernel.substr(0, 8);
 }
 
 std::string sizes_of(const Winner& winner) {
@@ -108,7 +108,7 @@ Json winners_json(const std::vector<Winner>& winners, const Gains& gains) {
     rows.push_back({{"name", winner.label},
                     {"operation", gains.operation(winner.key)},
                     {"kernel", winner.key.kernel},
-                    {"skeleton", winner.skeleton},
+                    {"skeleton", winner.kind},
                     {"model", winner.key.device},
                     {"threads", winner.key.threads},
                     {"bucket", winner.key.bucket},

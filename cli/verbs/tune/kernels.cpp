@@ -63,7 +63,7 @@ void print_comparison(const KernelReport& kernel, bool estimated) {
 Json kernel_json(const KernelReport& kernel) {
   const CandidateCounts& counts = kernel.candidates;
   Json json = {{"indices", kernel.steps},
-               {"skeleton", kernel.skeleton},
+               {"skeleton", kernel.kind},
                {"bytes_moved", kernel.bytes_moved},
                {"default", to_json(kernel.baseline)},
                {"best", to_json(kernel.best)},
@@ -86,10 +86,9 @@ void print_kernel(const KernelReport& kernel, bool estimated) {
   std::vector<std::string> indices;
   for (const int step : kernel.steps) indices.push_back(std::to_string(step));
   if (!indices.empty()) {
-    print_line(fmt::format("Kernel{} {} ({}, {} moved){}", indices.size() > 1 ? "s" : "",
-                           join(indices), kernel.skeleton,
-                           format_bytes(static_cast<double>(kernel.bytes_moved)),
-                           describe_counts(kernel.candidates)));
+    print_line(fmt::format(
+        "Kernel{} {} ({}, {} moved){}", indices.size() > 1 ? "s" : "", join(indices), kernel.kind,
+        format_bytes(static_cast<double>(kernel.bytes_moved)), describe_counts(kernel.candidates)));
   }
   print_comparison(kernel, estimated);
   for (std::size_t k = 0; k < std::min(kernel.failures.size(), kFailuresShown); ++k) {

@@ -77,18 +77,18 @@ class Convolution {
     }
     const std::optional<AffineCodes> image = quantised_image();
     if (channels_ == 1 && groups_ != 1) return arranged(depthwise(image), true);
-    const auto filters = image && !is_transposed_ && depth().range().max <= kDeepestIntegerSum
+    const auto filters = image && !is_transposed_ && size_k().range().max <= kDeepestIntegerSum
                              ? affine_codes(w_, 0)
                              : std::nullopt;
     if (image && filters) return arranged(in_integers(*image, *filters), false);
-    const bool is_stored = is_decoded(call_.lowering().graph(), w_.node());
+    const bool is_stored = is_dequantized(call_.lowering().graph(), w_.node());
     const Value matrix = is_stored ? as_matrix(w_) : in_panels(w_, 1);
     return arranged(sum_products(windows(x_, 0), matrix, true), false);
   }
 
  private:
   int rank() const { return static_cast<int>(axes_.size()); }
-  Expr depth() const { return element_count(terms_); }
+  Expr size_k() const { return element_count(terms_); }
 
   Shape result_shape() const {
     Shape shape{x_.size(0), groups_ * filters_};
@@ -113,10 +113,11 @@ class Convolution {
     return zero && zero->to(image->codes.dtype()).real() == zero->real() ? image : std::nullopt;
   }
 
+  // With one channel in a group, K does not run along the channels, so any order will do.
   Value in_memory(Value image) const {
     const Layout& layout = call_.tensor().layout();
     const bool is_in_place = image.node() == x_.node() && is_given(image) &&
-                             (layout.strides.end()[-1 - rank()] == 1 || image.size(1) == 1);
+                             (layout.strides.end()[-1 - rank()] == 1 || channels_ == 1);
     return is_in_place ? image : kept(image, channels_last(image.rank()));
   }
 
@@ -152,20 +153,20 @@ class Convolution {
   }
 
   Value windows(Value image, Value outside) const {
-    const Shape shape = leading(true, {groups_, 1, depth()});
+    const Shape shape = leading(true, {groups_, 1, size_k()});
     const Index at = axes_of(shape);
     return read_image(image, outside, shape, at.end()[-3], unflatten(at.back(), terms_));
   }
 
   Value as_matrix(Value w) const {
-    const Shape shape = leading(false, {groups_, filters_, depth()});
+    const Shape shape = leading(false, {groups_, filters_, size_k()});
     const Index at = axes_of(shape);
     return read_filter(w, shape, at.end()[-3], at.end()[-2], unflatten(at.back(), terms_));
   }
 
   // The same matrix, read from a copy that is [panel][K / quad][column][quad].
   Value in_panels(Value w, int quad) const {
-    const Shape along = quad == 1 ? terms_ : Shape{ceil_div(depth(), quad)};
+    const Shape along = quad == 1 ? terms_ : Shape{ceil_div(size_k(), quad)};
     Shape shape = leading(false, {groups_, ceil_div(filters_, kPanelColumns)});
     shape.insert(shape.end(), along.begin(), along.end());
     shape.insert(shape.end(), {kPanelColumns, quad});
@@ -178,7 +179,7 @@ class Convolution {
         kept(read_filter(w, shape, own[0], own[1] * kPanelColumns + at.end()[-2], term),
              row_major(shape.size()));
 
-    const Shape matrix = leading(false, {groups_, filters_, depth()});
+    const Shape matrix = leading(false, {groups_, filters_, size_k()});
     Index index = axes_of(matrix);
     const Expr k = index.back();
     const Expr filter = index.end()[-2];

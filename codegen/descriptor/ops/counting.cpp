@@ -107,7 +107,10 @@ Results histc(const Call& call) {
   const Value count = Value::number(lowering, bins);
   const Value bin = where(is_inside, (x - low) * count / (high - low), 0).to(DType::Int64);
   const Value ones = is_inside.to(position_type(element_count(x.shape())));
-  return add_up(bins, clamp(bin, 0, Value::number(lowering, bins - 1)), ones).to(dtype);
+  // No bins cover a NaN or an infinity, so a range that was taken from one is out of range.
+  const Value place = where(is_nan((high - high) + (low - low)), count.to(DType::Int64),
+                            clamp(bin, 0, Value::number(lowering, bins - 1)));
+  return add_up(bins, place, ones).to(dtype);
 }
 
 Results one_hot(const Call& call) {

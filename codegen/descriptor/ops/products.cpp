@@ -12,19 +12,19 @@
 namespace ks::descriptor {
 namespace {
 
-// A decoded tensor in float32, without the roundings between its codes and itself that are no
+// A dequantised tensor in float32, without the roundings between its codes and itself that are no
 // coarser than `half`.
 Value unrounded(Value x, DType half) {
   const Graph& graph = x.lowering().graph();
   const Node node = graph[x.node()];  // A copy, since the graph grows.
   if (node.dtype == DType::Float64 || info(node.dtype).precision < info(half).precision)
     return x.to(DType::Float32);
-  if (node.kind == NodeKind::Concat && is_decoded(graph, x.node())) {
+  if (node.kind == NodeKind::Concat && is_dequantized(graph, x.node())) {
     std::vector<Value> pieces;
     for (const NodeId piece : node.operands) pieces.push_back(unrounded(x.with_node(piece), half));
     return concat(pieces, node.axes[0]);
   }
-  const std::optional<int> inner = decoded_operand(graph, x.node());
+  const std::optional<int> inner = dequantized_operand(graph, x.node());
   if (!inner) return x.to(DType::Float32);
 
   const Value source = unrounded(x.with_node(node.operands[*inner]), half);
@@ -51,7 +51,7 @@ Value sum_products(Value left, Value right, bool is_window) {
       is_chosen_matrix(lowering.graph(), left.node()))
     return transposed(sum_products(right, left));
   const Shape batches = batches_of({left, right});
-  const Expr& depth = a.back().is_constant() ? a.back() : b.back();
+  const Expr& size_k = a.back().is_constant() ? a.back() : b.back();
 
   Scalar precision;
   if (is_storage(dtype) && size_of(dtype) == 1) {
@@ -59,12 +59,12 @@ Value sum_products(Value left, Value right, bool is_window) {
     right = widen(right);
   } else if (is_storage(dtype)) {
     for (Value* factor : {&right, &left}) {
-      if (is_decoded(lowering.graph(), factor->node())) *factor = unrounded(*factor, dtype);
+      if (is_dequantized(lowering.graph(), factor->node())) *factor = unrounded(*factor, dtype);
     }
     if (left.dtype() != dtype && right.dtype() != dtype) precision = Scalar::from_bits(dtype, 0);
   }
-  const NodeId first = in_batches(left, batches, a.end()[-2], depth).node();
-  const NodeId second = in_batches(right, batches, b.end()[-2], depth).node();
+  const NodeId first = in_batches(left, batches, a.end()[-2], size_k).node();
+  const NodeId second = in_batches(right, batches, b.end()[-2], size_k).node();
   const Value total =
       left.with_node(lowering.builder().matmul(first, second, precision, is_window));
   lowering.require_valid(total.shape());

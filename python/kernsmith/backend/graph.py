@@ -17,6 +17,7 @@ from kernsmith.backend.partition import Partition, partition
 from kernsmith.backend.products import hand_products_over, join_low_bit_layers
 from kernsmith.backend.regions import build_regions, link, tune_regions
 from kernsmith.backend.roles import Roles, assign_roles
+from kernsmith.backend.selections import hand_slow_selections_over
 from kernsmith.backend.shared_heads import share_repeated_heads
 
 _SHARE_FOR_PRODUCTS = 0.6  # Of the budget.
@@ -60,6 +61,7 @@ def divide_work(graph: Graph, options: Options) -> Roles:
     low_bit = join_low_bit_layers(graph, roles)
     if options.fallback:
         hand_products_over(roles, low_bit, options, _SHARE_FOR_PRODUCTS * options.budget)
+        hand_slow_selections_over(roles)
     elif fallbacks := roles.fallbacks():
         raise refusal(fallbacks, [])
     share_repeated_heads(graph, roles)

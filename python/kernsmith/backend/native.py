@@ -43,7 +43,7 @@ else:
         """Whether a tensor at one of those ascending positions shares memory with another."""
 
     def has_low_bit_product(descriptor: str, /) -> bool:
-        """Whether one of its products decodes a factor from codes, is of integers, or has experts."""
+        """Whether one of its products dequantises a factor from codes, is of integers, or has experts."""
 
     def may_fault(descriptor: str, /) -> bool:
         """Whether some inputs may put an index out of range, or divide an integer by zero."""
@@ -107,7 +107,7 @@ else:
         ) -> None: ...
         def __call__(self, *inputs_then_dims: torch.Tensor | int) -> tuple[torch.Tensor, ...]: ...
         def kernels(self) -> list[tuple[str, list[str], str, bool, str, str, list[str]]]:
-            """Each kernel's skeleton, ops and config, and whether that is tuned."""
+            """Each kernel's kind, ops and config, and whether that is tuned."""
 
         def refresh(self) -> None:
             """Adopts the store's winners."""

@@ -8,7 +8,7 @@ import torch
 from torch.fx import Graph, Node
 
 from kernsmith.backend import native
-from kernsmith.backend.decoding import decoding_of, repeat_before
+from kernsmith.backend.dequantization import dequantization_of, repeat_before
 from kernsmith.backend.nodes import (
     bytes_of,
     device_of,
@@ -29,11 +29,11 @@ _MEASURED = "PyTorch's library runs it: both were timed, and Kernsmith's kernel 
 
 
 def join_low_bit_layers(graph: Graph, roles: Roles) -> set[Node]:
-    """Finds the products with a low-bit factor or experts, and decodes it in each one's region."""
+    """Finds the products with a low-bit factor or experts, and dequantises it in each one's region."""
     changing = set(map(first_operand, input_updates(graph)))
     low_bit = set()
     for product in sorted(filter(is_product, roles.having(Role.COMPUTED))):
-        steps = {x for y in product.all_input_nodes for x in decoding_of(y, changing).steps}
+        steps = {x for y in product.all_input_nodes for x in dequantization_of(y, changing).steps}
         producers = producers_of(product, roles, shared=steps)
         if _is_low_bit(product, producers, roles):
             low_bit.add(product)

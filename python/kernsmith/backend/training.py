@@ -8,7 +8,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
-from kernsmith.backend.decoding import decoding_of
+from kernsmith.backend.dequantization import dequantization_of
 from kernsmith.backend.nodes import input_updates, is_tensor, traced, with_views
 from kernsmith.backend.roles import is_product
 
@@ -23,8 +23,10 @@ def split_passes(
     """PyTorch's split may save an input to recompute from, though the forward pass updates it."""
     changing = {*_updated(joint.graph), *filter(_is_tangent, joint.graph.nodes)}
     for product in filter(is_product, joint.graph.nodes):
-        # Saving a decoded matrix would store it.
-        for step in (x for y in product.all_input_nodes for x in decoding_of(y, changing).steps):
+        # Saving a dequantised matrix would store it.
+        for step in (
+            x for y in product.all_input_nodes for x in dequantization_of(y, changing).steps
+        ):
             step.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
             step.meta.setdefault("ac_graph_id", 0)
     forward, backward = min_cut_rematerialization_partition(

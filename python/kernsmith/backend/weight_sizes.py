@@ -1,4 +1,4 @@
-"""Fixes the sizes of filters and packed weights, and a decoder's integers, if traced as varying.
+"""Fixes the sizes of filters and packed weights, and a dequantiser's integers, if traced as varying.
 
 Under `dynamic=True` even a block's length and a field's width are symbols.
 """
@@ -13,7 +13,7 @@ from torch.fx import Graph, Node, map_arg
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from kernsmith.backend import attention
-from kernsmith.backend.decoding import decoding_of
+from kernsmith.backend.dequantization import dequantization_of
 from kernsmith.backend.nodes import bytes_of, traced
 from kernsmith.backend.roles import is_product
 
@@ -31,8 +31,10 @@ def fix_sizes_of_weights(graph: Graph) -> None:
     if compile_id.frame_compile_id == 0:  # Dynamo numbers functions anew after a reset.
         _first_values.pop(compile_id.frame_id, None)
     products = [node for node in graph.nodes if is_product(node)]
-    decoders = {product: found for product in products if (found := _symbols_of_decoder(product))}
-    if not decoders:
+    dequantizers = {
+        product: found for product in products if (found := _symbols_of_dequantizer(product))
+    }
+    if not dequantizers:
         return
 
     first = _first_values[compile_id.frame_id]
@@ -45,16 +47,16 @@ def fix_sizes_of_weights(graph: Graph) -> None:
             if all(first.setdefault(x.name, value) == value for x in shapes.var_to_sources[symbol]):
                 shapes.evaluate_expr(sympy.Eq(symbol, value))
 
-    fix(set().union(*decoders.values()))
-    for product in decoders:
+    fix(set().union(*dequantizers.values()))
+    for product in dequantizers:
         fix(_other_names_for_depth(product))
     _fold_known_integers(graph)
 
 
-def _symbols_of_decoder(product: Node) -> set[sympy.Symbol]:
+def _symbols_of_dequantizer(product: Node) -> set[sympy.Symbol]:
     """Of a matrix product's factors, the weights are the larger."""
     filters = product.all_input_nodes[1:] if product.target is aten.convolution.default else []
-    steps = decoding_of(max(filters or product.all_input_nodes, key=bytes_of)).steps
+    steps = dequantization_of(max(filters or product.all_input_nodes, key=bytes_of)).steps
     nodes = (node for step in steps for node in (step, *step.all_input_nodes))
     values = map(traced, (*filters, *nodes))
     return set(free_symbols([x for x in values if isinstance(x, torch.Tensor | torch.SymInt)]))

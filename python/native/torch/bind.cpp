@@ -43,11 +43,18 @@ std::vector<TensorType> output_types(std::string_view descriptor) {
 
 bool has_low_bit_product(std::string_view descriptor) {
   const Graph graph = parse_descriptor(descriptor);
+  // Gathering many tiny matrices, such as rotations, costs less than sorting their rows.
+  const auto is_expert = [&](NodeId id) {
+    constexpr std::int64_t kFewestWeights = 256;
+    const Shape& shape = graph[id].shape;
+    return is_chosen_matrix(graph, id) &&
+           (shape.end()[-2] * shape.back()).evaluate(graph.opt_dims()) >= kFewestWeights;
+  };
   return std::ranges::any_of(graph.nodes, [&](const Node& node) {
     // An outer product of positions is no layer.
     return node.kind == NodeKind::Matmul && summed_sizes(graph, node)[0] != 1 &&
-           (is_integer(node.dtype) || is_decoded(graph, node.operands[0]) ||
-            is_decoded(graph, node.operands[1]) || is_chosen_matrix(graph, node.operands[1]));
+           (is_integer(node.dtype) || is_dequantized(graph, node.operands[0]) ||
+            is_dequantized(graph, node.operands[1]) || is_expert(node.operands[1]));
   });
 }
 
@@ -155,7 +162,7 @@ nb::tuple call(TorchRegion& region, const nb::args& arguments) {
   }
 }
 
-// The skeleton, the ops, the config, whether that is tuned, the schedule, the shape and the
+// The schedule, the ops, the config, whether that is tuned, the schedule, the shape and the
 // remarks.
 using KernelSummary = std::tuple<std::string_view, std::vector<std::string>, std::string, bool,
                                  std::string, std::string, std::vector<std::string>>;
@@ -173,7 +180,7 @@ std::vector<KernelSummary> kernels(const TorchRegion& region) {
     const Problem problem{*step.kernel, program.device().target(), program.graph().opt_dims()};
     const RenderedKernel& rendered = reports[i].rendered;
     summaries.emplace_back(
-        skeleton_name(*step.kernel), std::move(ops), to_string(reports[i].config),
+        kind_name(*step.kernel), std::move(ops), to_string(reports[i].config),
         is_tuned(reports[i].source), rendered.schedule, shape_text(problem),
         remarks_on(program.graph(), program.pipeline(), step, rendered, problem));
   }

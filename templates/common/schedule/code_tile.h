@@ -27,12 +27,12 @@ struct CodesAt {};
 // The steps along a slab. The last moves back, to end where the slab does.
 template <class Config>
 struct Steps {
-  Index depth;
+  Index size_k;
 
-  KS_INLINE Index count() const { return ceil_quotient(depth, Config::kStep); }
+  KS_INLINE Index count() const { return ceil_quotient(size_k, Config::kStep); }
   KS_INLINE Index start(Index step) const {
     const Index usual = step * Config::kStep;
-    return Config::kUnit == Config::kStep ? usual : least(usual, depth - Config::kStep);
+    return Config::kUnit == Config::kStep ? usual : least(usual, size_k - Config::kStep);
   }
   // How much of its start the step before has covered. Those inputs are staged as zeros.
   KS_INLINE int overlap(Index step) const { return int(step * Config::kStep - start(step)); }
@@ -45,7 +45,7 @@ struct Steps {
   template <int Width, class F>
   KS_INLINE auto inputs(const F& f, Index batch, Index row, Index step, int slab,
                         int position) const {
-    const Index k = slab * depth + start(step) + position;
+    const Index k = slab * size_k + start(step) + position;
     return position < overlap(step) ? Returned<F, Width>{}
                                     : f(Packet<Width, true>{row, batch, quotient(k, Width)});
   }
@@ -82,17 +82,17 @@ struct LineSums {
   template <int Slab, int Number, bool Starts, bool Ends, bool OneGroup, class G, class Codes>
   KS_INLINE void operator()(CodesAt<Slab, Number, Starts, Ends, OneGroup>, const G& group,
                             const Codes& codes) {
-    constexpr int kDepthSlab = Slab % Config::kDepthSlabs;
+    constexpr int kKSlab = Slab % Config::kKSlabs;
     constexpr Packet<kLanes, true> kAt{};
     Sums(&line)[kVectors] = totals[Slab % Config::kColumnSlabs];
     if constexpr (Config::kIntegers) {
       KS_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        const auto bytes = inputs.template bytes<kDepthSlab, Number>(v);
+        const auto bytes = inputs.template bytes<kKSlab, Number>(v);
         dots[v] = dot_bytes<Config::kMostCode>(codes, bytes, Starts ? Dots{} : dots[v]);
-        input_sums[v] = inputs.template sum<kDepthSlab, Number>(v, Starts ? Dots{} : input_sums[v]);
+        input_sums[v] = inputs.template sum<kKSlab, Number>(v, Starts ? Dots{} : input_sums[v]);
         if constexpr (Ends) {
-          const Sums scale = mul(group.scale(), inputs.template scale<kDepthSlab, Number>(v));
+          const Sums scale = mul(group.scale(), inputs.template scale<kKSlab, Number>(v));
           line[v] = multiply_add(weight(kAt, group, cast<T>(dots[v]), cast<T>(input_sums[v])),
                                  scale, line[v]);
         }
@@ -114,7 +114,7 @@ struct LineSums {
         const Sums weights = kWeighsTable ? slice : weigh(slice);
         KS_UNROLL
         for (int v = 0; v < kVectors; ++v) {
-          const Sums x = inputs.template slice<kDepthSlab, Number, kPlace>(v);
+          const Sums x = inputs.template slice<kKSlab, Number, kPlace>(v);
           sums[v] = Starts && kPlace == 0 ? mul(weights, x) : multiply_add(weights, x, sums[v]);
         }
       });

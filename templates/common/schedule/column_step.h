@@ -6,7 +6,7 @@
 
 namespace ks {
 
-// The group of the columns at `at`, whose line is a depth, or None if the matrix has none.
+// The group of the columns at `at`, whose line is a place in K, or None if the matrix has none.
 template <class Groups, class At>
 KS_INLINE auto group_at(const Groups& groups, const At& at) {
   if constexpr (kIsSame<Groups, None>) {
@@ -16,7 +16,7 @@ KS_INLINE auto group_at(const Groups& groups, const At& at) {
   }
 }
 
-// Adds `length` elements of depth from `at.line`, times `input(i, v)` in order of i, to `totals`.
+// Adds `length` elements of K from `at.line`, times `input(i, v)` in order of i, to `totals`.
 // They are in `group(i)`, which is the same for all unless it is selected.
 template <class Config, class At, class Levels, class Weight, class GroupOf, class Input,
           class Sums>

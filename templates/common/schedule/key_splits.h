@@ -42,7 +42,7 @@ KS_INLINE bool sees_any(const Biases& biases, const Extents& extents, Index batc
   const int count = int(least(extents.rows - top, Config::kRows)) * kPackets;
   for (int i = rank; i < count; i += stride) {
     const auto at = packet_at<Width, Config::kRaggedKeys>(
-        batch, top + i / kPackets, quotient(first, Width) + i % kPackets, extents.depth);
+        batch, top + i / kPackets, quotient(first, Width) + i % kPackets, extents.size_k);
     if (at.count > 0 && any(within(at, ne(biases(at), extreme<float32, Width, false>()))))
       return true;
   }

@@ -15,8 +15,7 @@ struct PackedFormat {
   using Code = CodeType;
   static constexpr int kBits = Bits, kLeastCode = 0, kMostCode = MostCode;
   static constexpr int kTable = Table, kZero = Zero, kLanes = Lanes;
-  static constexpr int kGroup = GroupSize, kGroups = kChunkDepth / GroupSize,
-                       kQuads = GroupSize / 4;
+  static constexpr int kGroup = GroupSize, kGroups = kChunkK / GroupSize, kQuads = GroupSize / 4;
   static constexpr bool kScaled = Scaled, kSloped = Sloped, kOffset = Offset, kIntegers = Integers;
   static constexpr bool kWeightIsLevel = !Sloped && !Offset;
   static constexpr int kShared = 1 + Sloped + Offset;  // The values of a Group.

@@ -6,7 +6,7 @@
 
 namespace ks {
 
-constexpr int kPanelColumns = 32, kChunkDepth = 32, kChunkQuads = kChunkDepth / 4;
+constexpr int kPanelColumns = 32, kChunkK = 32, kChunkQuads = kChunkK / 4;
 
 // The plane that starts at bit `First` of a code.
 template <int Bits, int First>
@@ -39,8 +39,8 @@ struct ChunkToPack {
 
   template <int Bits, class Codes>
   KS_INLINE void put_codes(uint32* words, Index pitch, const Codes& codes) const {
-    const auto quads = bitcast<uint32>(codes(Packet<kChunkDepth, true>{source(), 0, chunk}));
-    constexpr Index kChunks = Config::kDepth / kChunkDepth;
+    const auto quads = bitcast<uint32>(codes(Packet<kChunkK, true>{source(), 0, chunk}));
+    constexpr Index kChunks = Config::kSizeK / kChunkK;
     put_plane<Bits, 0>(words + place(kChunks, chunk), pitch, quads);
     // Nothing reads the gaps between streams, but they are saved with the rest.
     if (chunk + 1 < kChunks ||
@@ -54,10 +54,10 @@ struct ChunkToPack {
   // What each group that starts in the chunk shares.
   template <int Group, class T, class Shared>
   KS_INLINE void put_groups(T* values, const Shared& shared) const {
-    for (int i = 0; i < kChunkDepth; i += Group) {
-      const Index k = chunk * kChunkDepth + i;
+    for (int i = 0; i < kChunkK; i += Group) {
+      const Index k = chunk * kChunkK + i;
       if (residue(k, Group) != 0) return;
-      store<sizeof(T)>(values + place(ceil_quotient(Config::kDepth, Group), quotient(k, Group)),
+      store<sizeof(T)>(values + place(ceil_quotient(Config::kSizeK, Group), quotient(k, Group)),
                        shared(Packet<1, true>{source(), 0, k}));
     }
   }

@@ -8,7 +8,7 @@
 namespace ks {
 
 struct Extents {
-  Index batches, rows, columns, depth;
+  Index batches, rows, columns, size_k;
 };
 
 // Which of the kernel's launches this is, and the memory in which they meet.

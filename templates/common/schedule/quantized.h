@@ -49,11 +49,11 @@ KS_INLINE Packet<Width, true> lanes_at(const At& at) {
 }
 
 template <class Rows, class Columns>
-KS_INLINE float32 plain_sum(Index batch, Index row, Index column, Index depth, const Rows& rows,
+KS_INLINE float32 plain_sum(Index batch, Index row, Index column, Index size_k, const Rows& rows,
                             const Columns& columns) {
   float64 sum = 0;
   KS_NO_UNROLL
-  for (Index k = 0; k < depth; ++k)
+  for (Index k = 0; k < size_k; ++k)
     sum += float64(lane(rows(Packet<1, true>{row, batch, k}), 0)) *
            lane(columns(Packet<1, true>{column, batch, k}), 0);
   return float32(sum);
@@ -63,7 +63,7 @@ KS_INLINE float32 plain_sum(Index batch, Index row, Index column, Index depth, c
 // where the product as it was written does not, so that is computed instead.
 template <class At, int N, class Rows, class Columns>
 KS_INLINE Vec<float32, N> checked_totals(const At& at, const Vec<float32, N>& total, float32 excess,
-                                         Index depth, const Rows& rows, const Columns& columns) {
+                                         Index size_k, const Rows& rows, const Columns& columns) {
   auto sums = mul(total, splat<float32, N>(1 / excess));
   const auto zero = sub(sums, sums);
   if (__builtin_expect(any(within(at, ne(zero, zero))), 0)) {
@@ -74,7 +74,7 @@ KS_INLINE Vec<float32, N> checked_totals(const At& at, const Vec<float32, N>& to
       if (!any(is_wanted)) continue;
       const Index column = at.packet * At::kWidth + i;
       sums = where(is_wanted,
-                   splat<float32, N>(plain_sum(at.segment, at.line, column, depth, rows, columns)),
+                   splat<float32, N>(plain_sum(at.segment, at.line, column, size_k, rows, columns)),
                    sums);
     }
   }
@@ -85,7 +85,7 @@ KS_INLINE Vec<float32, N> checked_totals(const At& at, const Vec<float32, N>& to
 template <class Rows, class Columns, class Results>
 struct CheckedResults {
   float32 excess;
-  Index depth;
+  Index size_k;
   const Rows& rows;
   const Columns& columns;
   const Results& results;
@@ -95,7 +95,7 @@ struct CheckedResults {
     if constexpr (!kIsFloat<T> || kIsSame<Rows, None>) {
       results(at, total);
     } else {
-      results(at, checked_totals(at, total, excess, depth, rows, columns));
+      results(at, checked_totals(at, total, excess, size_k, rows, columns));
     }
   }
 };

@@ -30,15 +30,15 @@ class Amx {
   // Or else the system would save 8 KB of tiles at each switch of threads.
   KS_INLINE ~Amx() { KS_AMX("tilerelease" : :); }
 
-  // As Panel::multiply, for 32 lines along the depth and a panel of 16 or 32 rows. Both factors
-  // must be padded with zeros to a multiple of 16 in depth.
+  // As Panel::multiply, for 32 lines along K and a panel of 16 or 32 rows. Both factors
+  // must be padded with zeros to a multiple of 16 along K.
   template <int Rows, int LineStride>
-  static KS_INLINE void multiply(const float32* panel, const float32* lines, Index depth,
+  static KS_INLINE void multiply(const float32* panel, const float32* lines, Index size_k,
                                  bool starts, float32* totals) {
     for_each_sum<Rows>(totals, [&](auto tile, float32* sums) KS_LAMBDA {
       starts ? zero<tile.kValue>() : load<tile.kValue, Rows>(sums);
     });
-    for (Index k = 0; k < depth; k += kSide) {
+    for (Index k = 0; k < size_k; k += kSide) {
       load<4, LineStride>(lines + k);
       load_once<6, Rows>(panel + k * Rows);
       multiply_add<0, 4, 6>();

@@ -77,7 +77,7 @@ class Attention {
 
   // How many keys the queries before `end` see.
   KS_INLINE Index seen_by(Index end) const {
-    return Config::kCausal ? least(extents.depth, end) : extents.depth;
+    return Config::kCausal ? least(extents.size_k, end) : extents.size_k;
   }
 
   template <int Length, int Pitch, class F>
@@ -112,7 +112,7 @@ class Attention {
         for (int i = 0; i * kLanes < count; ++i) {
           const auto at =
               packet_at<kLanes, Config::kRaggedKeys>(batch, least(first + row, extents.rows - 1),
-                                                     quotient(begin, kLanes) + i, extents.depth);
+                                                     quotient(begin, kLanes) + i, extents.size_k);
           const auto bits = bitcast<uint32>(tile[row][i] = padded(biases, at));
           shown = bitwise_or(shown, bitwise_xor(bits, bitcast<uint32>(never())));
           set = bitwise_or(set, bits);

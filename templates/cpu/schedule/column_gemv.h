@@ -19,22 +19,22 @@ KS_INLINE void column_gemv(Tasks tasks, Phase phase, const Extents& extents, con
   constexpr int kPackets = Config::kPanel / kWidth;
   constexpr bool kSelects = Config::kSelectable > 0;
   constexpr int kStaged =
-      kVectors + kSelects;  // At each depth: the vectors, and then the selector.
+      kVectors + kSelects;  // At each place in K: the vectors, and then the selector.
   using T = ElementOf<Vectors, 1>;
   const Index blocks = ceil_quotient(extents.rows, kVectors);
   const auto staged = [&](Index block, Index k) KS_LAMBDA {
-    return static_cast<T*>(phase.scratch) + (block * extents.depth + k) * kStaged;
+    return static_cast<T*>(phase.scratch) + (block * extents.size_k + k) * kStaged;
   };
 
   if (phase.number == 0) {
     for (Index block = tasks.begin; block < tasks.end; ++block) {
       for (int v = 0; v < kVectors; ++v) {
         const Index row = least(residue(block, blocks) * kVectors + v, extents.rows - 1);
-        for (Index k = 0; k < extents.depth; ++k)
+        for (Index k = 0; k < extents.size_k; ++k)
           store(staged(block, k) + v, vectors(Packet<1, true>{row, quotient(block, blocks), k}));
       }
       if constexpr (kSelects) {
-        for (Index k = 0; k < extents.depth; ++k)
+        for (Index k = 0; k < extents.size_k; ++k)
           store(staged(block, k) + kVectors,
                 bitcast<T>(selector(Packet<1, true>{0, quotient(block, blocks), k})));
       }
@@ -43,7 +43,7 @@ KS_INLINE void column_gemv(Tasks tasks, Phase phase, const Extents& extents, con
   }
 
   const CheckedResults<Rows, Columns, Results> finish{
-      Config::kScaled ? kHeadroom : 1, extents.depth, plain_rows, plain_columns, results};
+      Config::kScaled ? kHeadroom : 1, extents.size_k, plain_rows, plain_columns, results};
   const Index panels = ceil_quotient(extents.columns, Config::kPanel);
   for (Index task = tasks.begin; task < tasks.end; ++task) {
     const Index block = quotient(task, panels), batch = quotient(block, blocks);
@@ -59,9 +59,9 @@ KS_INLINE void column_gemv(Tasks tasks, Phase phase, const Extents& extents, con
         held[slot][packet] = group_at(groups, at(line, packet));
     };
     for (int number = 0; number < Config::kSelectable; ++number) hold(number, number);
-    for (Index k = 0; k < extents.depth; k += kStep) {
+    for (Index k = 0; k < extents.size_k; k += kStep) {
       if (!kSelects && k % Config::kGroup == 0) hold(0, k);
-      const int length = Config::kRagged ? int(least(extents.depth - k, kStep)) : kStep;
+      const int length = Config::kRagged ? int(least(extents.size_k - k, kStep)) : kStep;
       const T* const x = staged(block, k);
       const auto input = [x](int i, int v) KS_LAMBDA { return x[i * kStaged + v]; };
       for (int packet = 0; packet < packets; ++packet) {

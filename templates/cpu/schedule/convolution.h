@@ -50,11 +50,11 @@ template <class Config, class Windows, class Filters, class Requests, class Resu
 class Convolution {
   static constexpr int kWidth = Config::kWidth, kLanes = Config::kLanes, kQuad = Config::kQuad;
   static constexpr int kLines = Config::kLines, kRows = Config::kRows, kColumns = Config::kColumns;
-  static constexpr int kDepth = Config::kDepth, kAbreast = Config::kRegisters * kLanes;
+  static constexpr int kSizeK = Config::kSizeK, kBlockColumns = Config::kRegisters * kLanes;
   // An odd number of cache lines, with room for a last packet's spare lanes.
   static constexpr int kWindowPitch =
-      ((kDepth - kWidth + lanes_for(kWidth)) / kQuad / 16 + 1 | 1) * 16;
-  static constexpr int kTotalPitch = Config::kOneStretch ? kAbreast : kColumns + 16;
+      ((kSizeK - kWidth + lanes_for(kWidth)) / kQuad / 16 + 1 | 1) * 16;
+  static constexpr int kTotalPitch = Config::kOneStretch ? kBlockColumns : kColumns + 16;
 
   using Element = ElementOf<Windows, kWidth>;
   using T = If<(kQuad > 1), int32, Element>;
@@ -82,12 +82,12 @@ class Convolution {
     alignas(64) T totals[(Config::kOneStretch ? kLines : kRows) * kTotalPitch];
     Index begin = 0;
     do {
-      const int length = int(least(extents.depth - begin, kDepth));
+      const int length = int(least(extents.size_k - begin, kSizeK));
       copy_windows(tile, begin, length, copies);
-      for (int column = 0; column < tile.columns; column += kAbreast)
+      for (int column = 0; column < tile.columns; column += kBlockColumns)
         multiply(tile, column, begin, length, copies, totals);
-      begin += kDepth;
-    } while (begin < extents.depth);
+      begin += kSizeK;
+    } while (begin < extents.size_k);
   }
 
  private:
@@ -98,7 +98,7 @@ class Convolution {
       const Index pixel = least(tile.top + row, extents.rows - 1);
       for (int packet = 0; packet * kWidth < length; ++packet) {
         const auto at = packet_at<kWidth, Config::kWindowTail>(
-            tile.batch, pixel, quotient(begin, kWidth) + packet, extents.depth);
+            tile.batch, pixel, quotient(begin, kWidth) + packet, extents.size_k);
         store(reinterpret_cast<Element*>(to) + packet * kWidth, padded(windows, at));
       }
     }
@@ -107,15 +107,15 @@ class Convolution {
   KS_INLINE void multiply(const Tile& tile, int column, Index begin, int length, const T* copies,
                           T* all_totals) const {
     const int words = (length + kQuad - 1) / kQuad;
-    alignas(64) T computed[Config::kInPanels ? 1 : kDepth * kPanelColumns];
+    alignas(64) T computed[Config::kInPanels ? 1 : kSizeK * kPanelColumns];
     const T* panel = computed;
     const T* next = computed;
     if constexpr (Config::kInPanels) {
       panel = stored_panel(tile.batch, tile.left + column, begin);
-      next = column + kAbreast < tile.columns
-                 ? stored_panel(tile.batch, tile.left + column + kAbreast, begin)
-             : begin + kDepth < extents.depth ? stored_panel(tile.batch, tile.left, begin + kDepth)
-                                              : stored_panel(tile.batch, tile.left + kColumns, 0);
+      next = column + kBlockColumns < tile.columns
+                 ? stored_panel(tile.batch, tile.left + column + kBlockColumns, begin)
+             : begin + kSizeK < extents.size_k ? stored_panel(tile.batch, tile.left, begin + kSizeK)
+                                               : stored_panel(tile.batch, tile.left + kColumns, 0);
     } else {
       compute_panel(tile.batch, tile.left + column, begin, length, computed);
     }
@@ -128,40 +128,44 @@ class Convolution {
                              : multiply_windows<Config, kLines / 2, kWindowPitch, kTotalPitch, T>;
       T* const totals = all_totals + (Config::kOneStretch ? 0 : row * kTotalPitch + column);
       block(copies + row * kWindowPitch, panel, words,
-            reinterpret_cast<const char*>(next) + row / kLines * words * step, step, begin == 0, totals);
-      if (begin + kDepth >= extents.depth) finish(tile, row, column, totals);
+            reinterpret_cast<const char*>(next) + row / kLines * words * step, step, begin == 0,
+            totals);
+      if (begin + kSizeK >= extents.size_k) finish(tile, row, column, totals);
     }
   }
 
   // What the next block's results will touch arrives while that is multiplied.
   KS_INLINE void finish(const Tile& tile, int row, int column, const T* totals) const {
     const bool is_last = row + kLines >= tile.rows;
-    const Index packet = quotient(tile.left + column, kAbreast);
+    const Index packet = quotient(tile.left + column, kBlockColumns);
     for (int i = 0; i < kLines; ++i, totals += kTotalPitch) {
-      requests(Packet<kAbreast, true>{tile.top + i + (is_last ? 0 : row + kLines), tile.batch, packet + is_last});
+      requests(Packet<kBlockColumns, true>{tile.top + i + (is_last ? 0 : row + kLines), tile.batch,
+                                           packet + is_last});
       if (row + i >= tile.rows) continue;
-      const auto give = [&](auto at) KS_LAMBDA { results(at, load<kAbreast>(totals)); };
-      visit(packet_at<kAbreast, Config::kResultTail>(tile.batch, tile.top + row + i, packet, extents.columns), give);
+      const auto give = [&](auto at) KS_LAMBDA { results(at, load<kBlockColumns>(totals)); };
+      visit(packet_at<kBlockColumns, Config::kResultTail>(tile.batch, tile.top + row + i, packet,
+                                                          extents.columns),
+            give);
     }
   }
 
   KS_INLINE const T* stored_panel(Index batch, Index column, Index k) const {
     const Index row =
-        quotient(column, kPanelColumns) * ceil_quotient(extents.depth, kQuad) + quotient(k, kQuad);
+        quotient(column, kPanelColumns) * ceil_quotient(extents.size_k, kQuad) + quotient(k, kQuad);
     return reinterpret_cast<const T*>(filters(Packet<1, true>{0, batch, 0})) + row * kPanelColumns +
            residue(column, kPanelColumns);
   }
 
   KS_INLINE void compute_panel(Index batch, Index left, Index begin, int length, T* to) const {
-    for (int first = 0; first < kAbreast; first += kLanes) {
-      for (int k = 0; k < length; k += Config::kFiltersAlongDepth ? kLanes : 1) {
-        if constexpr (Config::kFiltersAlongDepth) {
+    for (int first = 0; first < kBlockColumns; first += kLanes) {
+      for (int k = 0; k < length; k += Config::kFiltersAlongK ? kLanes : 1) {
+        if constexpr (Config::kFiltersAlongK) {
           T square[kLanes][kLanes];
           for (int i = 0; i < kLanes; ++i) {
             store(square[i],
                   padded(filters, packet_at<kLanes, Config::kFilterTail>(
                                       batch, least(left + first + i, extents.columns - 1),
-                                      quotient(begin + k, kLanes), extents.depth)));
+                                      quotient(begin + k, kLanes), extents.size_k)));
           }
           Panel<Config, T>::turn(square[0], kLanes, to + k * kPanelColumns + first, kPanelColumns);
         } else {
@@ -176,7 +180,8 @@ class Convolution {
 };
 
 template <class Config, class... Functors>
-KS_INLINE void convolution(Tasks tasks, Phase, const Extents& extents, const Functors&... functors) {
+KS_INLINE void convolution(Tasks tasks, Phase, const Extents& extents,
+                           const Functors&... functors) {
   const Convolution<Config, Functors...> work{extents, functors...};
   for (Index task = tasks.begin; task < tasks.end; ++task) work.run(task);
 }

@@ -69,7 +69,7 @@ class Decoding {
       KS_UNROLL
       for (int f = 0; f < kFeaturePackets; ++f) {
         const Sums key =
-            packet_of<kLanes, kFeatures>(keys, batch, least(first + i, extents.depth - 1), f);
+            packet_of<kLanes, kFeatures>(keys, batch, least(first + i, extents.size_k - 1), f);
         KS_UNROLL
         for (int r = 0; r < kRows; ++r) sums[r] = multiply_add(key, queries[r][f], sums[r]);
       }
@@ -85,9 +85,9 @@ class Decoding {
       if constexpr (!kIsSame<Capped, None>) scores = capped(Packet<kLanes, true>{}, scores);
       if constexpr (!kIsSame<Biases, None>) {
         scores = add(scores, padded(biases, packet_at<kLanes, Config::kRaggedKeys>(
-                                                batch, row(r), first / kLanes, extents.depth)));
+                                                batch, row(r), first / kLanes, extents.size_k)));
       }
-      const Index seen = Config::kCausal ? least(row(r) + 1, extents.depth) : extents.depth;
+      const Index seen = Config::kCausal ? least(row(r) + 1, extents.size_k) : extents.size_k;
       const auto unmasked = splat<int32, kLanes>(int32(least(seen - first, kLanes)));
       store(tile[r] + at, where(lt(iota<int32, kLanes>(0), unmasked), scores, never()));
     }
@@ -154,7 +154,8 @@ KS_INLINE void decoding(Tasks tasks, Phase phase, const Extents& extents, const 
     const int split = int(residue(task, Config::kSplits));
     const Index tile = quotient(task, Config::kSplits);
     const Index batch = quotient(tile, tiles), top = residue(tile, tiles) * Config::kRows;
-    const Index seen = Config::kCausal ? least(extents.depth, top + Config::kRows) : extents.depth;
+    const Index seen =
+        Config::kCausal ? least(extents.size_k, top + Config::kRows) : extents.size_k;
     Work work{extents, keys, values, biases, lane(scale(Packet<1, true>{}), 0), capped, batch, top};
     KeyRange<Config> range(split, seen);
     if constexpr (!kIsSame<Biases, None>) {

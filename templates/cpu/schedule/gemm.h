@@ -1,7 +1,7 @@
 // A matrix product on the CPU.
 //
-// A first launch lays the rows out in panels, a few registers wide and the whole depth long. In the
-// second, a task is a tile of the results. It computes its columns a stretch of depth at a time, in
+// A first launch lays the rows out in panels, a few registers wide and as long as K. In the
+// second, a task is a tile of the results. It computes its columns a stretch of K at a time, in
 // whichever order they are stored, so weights never exist whole, and only AMX has them transposed.
 #pragma once
 
@@ -14,13 +14,13 @@ template <class Config, class Rows, class Columns>
 class Gemm {
   static constexpr int kLanes = Config::kLanes, kWidth = Config::kWidth;
   static constexpr int kLines = Config::kLines, kPanel = Config::kRegisters * kLanes;
-  static constexpr int kRows = Config::kRows, kColumns = Config::kColumns, kDepth = Config::kDepth;
-  static constexpr bool kAlongDepth = Config::kColumnsAlongDepth;
+  static constexpr int kRows = Config::kRows, kColumns = Config::kColumns, kSizeK = Config::kSizeK;
+  static constexpr bool kAlongK = Config::kColumnsAlongK;
   // A cache line of padding keeps neighbouring lines out of each other's cache sets.
-  static constexpr int kPitch = kAlongDepth ? kDepth + 16 : kColumns;
-  static constexpr bool kTurned = Config::kAmx && !kAlongDepth;
-  static constexpr int kColumnStride = kAlongDepth || kTurned ? kDepth + 16 : 1;
-  static constexpr int kDepthStride = kAlongDepth || kTurned ? 1 : kColumns;
+  static constexpr int kPitch = kAlongK ? kSizeK + 16 : kColumns;
+  static constexpr bool kTurned = Config::kAmx && !kAlongK;
+  static constexpr int kColumnStride = kAlongK || kTurned ? kSizeK + 16 : 1;
+  static constexpr int kStrideK = kAlongK || kTurned ? 1 : kColumns;
 
   using T = ElementOf<Rows, kLanes>;
   using Panels = Panel<Config, T, Config::kPairs>;
@@ -42,16 +42,16 @@ class Gemm {
     const Index batch = quotient(task, panels());
     const Index top = residue(task, panels()) * kPanel;
     T* const to = panel(batch, top, 0);
-    if constexpr (Config::kRowsAlongDepth) {
-      for (Index packet = 0; packet < ceil_quotient(extents.depth, kLanes); ++packet) {
+    if constexpr (Config::kRowsAlongK) {
+      for (Index packet = 0; packet < ceil_quotient(extents.size_k, kLanes); ++packet) {
         Panels::fill(to + packet * kLanes * kPanel, [&](int i) KS_LAMBDA {
           const Index row = least(top + i, extents.rows - 1);
           return padded(rows,
-                        packet_at<kLanes, Config::kRowTail>(batch, row, packet, extents.depth));
+                        packet_at<kLanes, Config::kRowTail>(batch, row, packet, extents.size_k));
         });
       }
     } else {
-      for (Index k = 0; k < extents.depth; ++k) {
+      for (Index k = 0; k < extents.size_k; ++k) {
         for (int first = 0; first < kPanel; first += kLanes) {
           const auto at = packet_at<kLanes, Config::kRowTail>(
               batch, k, quotient(top + first, kLanes), extents.rows);
@@ -59,7 +59,7 @@ class Gemm {
         }
       }
       if constexpr (Config::kAmx) {
-        for (Index i = extents.depth * kPanel; i < padded_depth() * kPanel; i += kLanes)
+        for (Index i = extents.size_k * kPanel; i < padded_k() * kPanel; i += kLanes)
           store(to + i, Sums{});
       }
     }
@@ -74,10 +74,10 @@ class Gemm {
     const Tile tile{quotient(task, across * down), top, left, int(least(extents.rows - top, kRows)),
                     int(least(extents.columns - left, kColumns))};
     alignas(64) Totals totals;
-    alignas(64) T stretch[kColumns * (kDepth + 16)];
+    alignas(64) T stretch[kColumns * (kSizeK + 16)];
     Index begin = 0;
     do {
-      const int length = int(least(extents.depth - begin, kDepth));
+      const int length = int(least(extents.size_k - begin, kSizeK));
       if constexpr (kTurned) {
         turn_columns(tile, begin, length, stretch);
       } else {
@@ -89,49 +89,49 @@ class Gemm {
                          length, begin == 0, totals[row / kPanel] + column);
         }
       }
-      begin += kDepth;
-    } while (begin < extents.depth);
+      begin += kSizeK;
+    } while (begin < extents.size_k);
     finish(tile, totals, results);
   }
 
  private:
   KS_INLINE Index panels() const { return ceil_quotient(extents.rows, kPanel); }
-  KS_INLINE Index padded_depth() const { return ceil_quotient(extents.depth, kLanes) * kLanes; }
+  KS_INLINE Index padded_k() const { return ceil_quotient(extents.size_k, kLanes) * kLanes; }
 
   KS_INLINE T* panel(Index batch, Index top, Index k) const {
     return static_cast<T*>(scratch) +
-           ((batch * panels() + quotient(top, kPanel)) * padded_depth() + k) * kPanel;
+           ((batch * panels() + quotient(top, kPanel)) * padded_k() + k) * kPanel;
   }
 
-  static KS_INLINE void multiply_block(const T* panel, const T* lines, int depth, bool starts,
+  static KS_INLINE void multiply_block(const T* panel, const T* lines, int size_k, bool starts,
                                        typename Panels::Line* totals) {
     if constexpr (Config::kAmx) {
-      Amx::multiply<kPanel, kColumnStride>(panel, lines, depth, starts,
+      Amx::multiply<kPanel, kColumnStride>(panel, lines, size_k, starts,
                                            reinterpret_cast<T*>(totals));
     } else {
-      Panels::template multiply<kColumnStride, kDepthStride>(panel, lines, depth, starts, totals);
+      Panels::template multiply<kColumnStride, kStrideK>(panel, lines, size_k, starts, totals);
     }
   }
 
   // Columns past the last, up to a multiple of kLines, are given values that no result depends on.
   KS_INLINE void compute_columns(const Tile& tile, Index begin, int length, T* to) const {
     const int filled = (tile.columns + kLines - 1) / kLines * kLines;
-    const Index start = quotient(kAlongDepth ? begin : tile.left, kWidth);
-    const int packets = ((kAlongDepth ? length : tile.columns) + kWidth - 1) / kWidth;
-    for (int i = 0; i < (kAlongDepth ? filled : length); ++i, to += kPitch) {
-      const Index line = kAlongDepth ? least(tile.left + i, extents.columns - 1) : begin + i;
+    const Index start = quotient(kAlongK ? begin : tile.left, kWidth);
+    const int packets = ((kAlongK ? length : tile.columns) + kWidth - 1) / kWidth;
+    for (int i = 0; i < (kAlongK ? filled : length); ++i, to += kPitch) {
+      const Index line = kAlongK ? least(tile.left + i, extents.columns - 1) : begin + i;
       for (int packet = 0; packet < packets; ++packet) {
         const auto at = packet_at<kWidth, Config::kColumnTail>(
-            tile.batch, line, start + packet, kAlongDepth ? extents.depth : extents.columns);
+            tile.batch, line, start + packet, kAlongK ? extents.size_k : extents.columns);
         store(to + packet * kWidth, padded(columns, at));
       }
-      if constexpr (!kAlongDepth) {
+      if constexpr (!kAlongK) {
         for (int spare = packets * kWidth; spare < filled; ++spare) to[spare] = 0;
       }
     }
   }
 
-  // Lays columns that are stored across the depth along it, and pads them with zeros.
+  // Lays columns that are stored across K along it, and pads them with zeros.
   KS_INLINE void turn_columns(const Tile& tile, Index begin, int length, T* to) const {
     for (int k = 0; k < length; k += kLanes) {
       alignas(64) T band[kLanes * kColumns];
@@ -184,9 +184,9 @@ template <class Config, class Rows, class Columns, class Results>
 KS_INLINE void gemm(Tasks tasks, Phase phase, const Extents& extents, const Rows& rows,
                     const Columns& columns, const Results& results) {
   if constexpr (Config::kPairs) {
-    const Extents halved{extents.batches, extents.rows, extents.columns, extents.depth / 2};
-    run_gemm<Config>(tasks, phase, halved, in_pairs<Config::kRowsAlongDepth>(rows),
-                     in_pairs<Config::kColumnsAlongDepth>(columns), results);
+    const Extents halved{extents.batches, extents.rows, extents.columns, extents.size_k / 2};
+    run_gemm<Config>(tasks, phase, halved, in_pairs<Config::kRowsAlongK>(rows),
+                     in_pairs<Config::kColumnsAlongK>(columns), results);
   } else {
     run_gemm<Config>(tasks, phase, extents, rows, columns, results);
   }

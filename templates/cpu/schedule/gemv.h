@@ -1,4 +1,4 @@
-// A few vectors times a matrix whose lines run along the depth, on the CPU.
+// A few vectors times a matrix whose lines run along K, on the CPU.
 //
 // A sum does not care in which order its terms come. So narrow elements are widened where they lie
 // in their words, and a first launch stages the vectors in that order. In the second, a task is a
@@ -74,7 +74,7 @@ class Gemv {
   }
 
  private:
-  KS_INLINE Index steps() const { return ceil_quotient(extents.depth, kStep); }
+  KS_INLINE Index steps() const { return ceil_quotient(extents.size_k, kStep); }
 
   KS_INLINE T* staged(Index block, Index step) const {
     return static_cast<T*>(scratch) + (block * steps() + step) * kStep * kVectors;
@@ -84,7 +84,7 @@ class Gemv {
     T plain[kStep];
     for (int i = 0; i < kStep / kLanes; ++i) {
       const auto at =
-          packet_at<kLanes, Config::kTail>(batch, row, step * (kStep / kLanes) + i, extents.depth);
+          packet_at<kLanes, Config::kTail>(batch, row, step * (kStep / kLanes) + i, extents.size_k);
       store(plain + i * kLanes, at.count > 0 ? padded(vectors, at) : Sums{});
     }
     for (int slice = 0; slice < kStep / kLanes; ++slice, to += kVectors * kLanes) {
@@ -118,7 +118,7 @@ class Gemv {
       for (int r = 0; r < kLines; ++r) {
         packets[r] =
             padded(matrix, packet_at<kWidth, Tail>(
-                               batch, lines[r], step * Config::kUnroll + kPacket, extents.depth));
+                               batch, lines[r], step * Config::kUnroll + kPacket, extents.size_k));
       }
       for_constants<kSlices>([&](auto slice) KS_LAMBDA {
         constexpr int kSlice = decltype(slice)::kValue;
@@ -140,7 +140,7 @@ class Gemv {
   KS_INLINE void sum_steps(Index block, Index batch, const Index (&lines)[kLines], Index begin,
                            Index end, Sums (&totals)[kLines][kVectors]) const {
     Sums sums[kLines][kVectors] = {};
-    const Index whole = Config::kTail ? least(end, quotient(extents.depth, kStep)) : end;
+    const Index whole = Config::kTail ? least(end, quotient(extents.size_k, kStep)) : end;
     const T* x = staged(block, begin);
     for (Index step = begin; step < whole; ++step, x += kStep * kVectors)
       sum_step<false>(batch, lines, step, x, sums);

@@ -16,7 +16,7 @@ KS_INLINE void raise_fault(int32* word, int32 fault) {
 }  // namespace ks
 
 #include "common/schedule/packet.h"
-#include "cpu/schedule/outlet.h"
+#include "cpu/schedule/stream_writer.h"
 
 #define KS_ENTRY_POINT(Config, Args, program)                                  \
   extern "C" void kernsmith_kernel(const Args* args, int64 begin, int64 end) { \

@@ -61,7 +61,7 @@ __attribute__((noinline)) void multiply_panel(const uint32* words, Index pitch,
 // may be padded. A row that is left alone is a tile too.
 template <class Config, class Format>
 struct RowTiles {
-  static constexpr int kChunks = Config::kDepth / kChunkDepth, kSmall = 4;
+  static constexpr int kChunks = Config::kSizeK / kChunkK, kSmall = 4;
 
   Index rows;
   void* scratch;
@@ -98,7 +98,7 @@ struct RowTiles {
       alignas(64) PanelGroup<Format> groups[Config::kStretch * Format::kGroups];
       for (int g = 0; g < count * Format::kGroups; ++g) {
         groups[g] = matrix.groups(
-            Packet<kPanelColumns, true>{chunk * kChunkDepth + g * Format::kGroup, 0, panel});
+            Packet<kPanelColumns, true>{chunk * kChunkK + g * Format::kGroup, 0, panel});
       }
       const uint32* const words = matrix.words + (panel * kChunks + chunk) * kPanelColumns;
       for (Index top = first; top < end; top += height(top)) {
@@ -157,7 +157,7 @@ KS_INLINE void packed(Tasks tasks, Phase phase, const Extents& extents, Format, 
       const auto at = packet_at<kPanelColumns, Config::kTail>(0, row, panel, extents.columns);
       PanelSums totals[kCount];
       for_each_matrix([&](const auto& matrix, int i) KS_LAMBDA {
-        totals[i] = checked_totals(at, sums[i][row - first], kPackedExcess<Format>, extents.depth,
+        totals[i] = checked_totals(at, sums[i][row - first], kPackedExcess<Format>, extents.size_k,
                                    plain_rows, matrix.plain);
       });
       results(at, totals);

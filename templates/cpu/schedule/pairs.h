@@ -1,4 +1,4 @@
-// Two neighbours along a product's depth in one 32-bit lane, which one instruction multiplies and
+// Two neighbours along a product's K in one 32-bit lane, which one instruction multiplies and
 // sums: bfloat16 for float32 sums, and int16 for int32 sums. A pair travels in the sums' type.
 #pragma once
 
@@ -8,15 +8,15 @@
 
 namespace ks {
 
-// The functor of a factor, as that of one with half the depth.
-template <bool AlongDepth, class F>
+// The functor of a factor, as that of one with half of K.
+template <bool AlongK, class F>
 KS_INLINE auto in_pairs(const F& f) {
   const auto as_words = [](const auto& bits, const auto& sample) KS_LAMBDA {
     return bitcast<If<kIsSame<decltype(lane(sample, 0)), bfloat16>, float32, int32>>(bits);
   };
   return [&f, as_words](auto at) KS_LAMBDA {
     using At = decltype(at);
-    if constexpr (AlongDepth) {
+    if constexpr (AlongK) {
       const auto both =
           f(Packet<2 * At::kWidth, At::kWhole>{at.line, at.segment, at.packet, 2 * at.count});
       return as_words(both, both);

@@ -1,5 +1,5 @@
 // The innermost loop of the CPU's matrix products. A panel holds a few registers of rows for each
-// element of depth. The other factor's elements are broadcast one by one, and so may lie any way.
+// element of K. The other factor's elements are broadcast one by one, and so may lie any way.
 #pragma once
 
 #include "cpu/schedule/pairs.h"
@@ -23,7 +23,7 @@ struct Panel {
     for (int i = 0; i < kLanes; ++i) store(to + i * to_pitch, square[i]);
   }
 
-  // Fills kLanes of a panel's depth with `packet_in(row)` for each of its rows.
+  // Fills kLanes of a panel's K with `packet_in(row)` for each of its rows.
   template <class F>
   static KS_INLINE void fill(T* panel, F packet_in) {
     for (int first = 0; first < kRows; first += kLanes) {
@@ -51,18 +51,18 @@ struct Panel {
 
   // Adds the panel times kLines lines to `totals`, or else starts them with that. It is not
   // inlined, so that it has all the registers to itself.
-  template <int LineStride, int DepthStride>
-  __attribute__((noinline)) static void multiply(const T* panel, const T* lines, Index depth,
+  template <int LineStride, int StrideK>
+  __attribute__((noinline)) static void multiply(const T* panel, const T* lines, Index size_k,
                                                  bool starts, Line* totals) {
     Line sums[kLines] = {};
 #pragma GCC unroll 4
-    for (Index k = 0; k < depth; ++k) {
+    for (Index k = 0; k < size_k; ++k) {
       Line inputs;
       KS_UNROLL
       for (int r = 0; r < kRegisters; ++r) inputs[r] = load<kLanes>(panel + k * kRows + r * kLanes);
       KS_UNROLL
       for (int i = 0; i < kLines; ++i) {
-        const Sums weight = splat<T, kLanes>(lines[i * LineStride + k * DepthStride]);
+        const Sums weight = splat<T, kLanes>(lines[i * LineStride + k * StrideK]);
         KS_UNROLL
         for (int r = 0; r < kRegisters; ++r) {
           if constexpr (Pairs) {

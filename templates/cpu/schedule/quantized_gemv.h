@@ -1,4 +1,4 @@
-// A few vectors times a quantised matrix whose lines run along the depth, on the CPU. A first
+// A few vectors times a quantised matrix whose lines run along K, on the CPU. A first
 // launch stages the vectors in the order of the codes. In the second, a task is a panel of lines.
 #pragma once
 
@@ -14,7 +14,7 @@ template <class Config, class T, class Input, int Packets, bool Scaled>
 struct StagedStep {
   static constexpr int kLanes = Config::kLanes, kVectors = Config::kVectors;
   static constexpr int kRegisters = Config::kIntegers ? 3 : 4;
-  static constexpr int kSize = Config::kDepthSlabs * Packets * kRegisters * kVectors * kLanes;
+  static constexpr int kSize = Config::kKSlabs * Packets * kRegisters * kVectors * kLanes;
 
   T* first;
 
@@ -45,7 +45,7 @@ KS_INLINE void stage_step(const Staged& staged, int v, const Steps<Config>& step
                           Index row, Index step, const Vectors& vectors, const Scales& scales) {
   constexpr int kWidth = Config::kVectorWidth, kLanes = Config::kLanes, kStep = Config::kStep;
   using Input = ElementOf<Vectors, kWidth>;
-  for (int slab = 0; slab < Config::kDepthSlabs; ++slab) {
+  for (int slab = 0; slab < Config::kKSlabs; ++slab) {
     Input padded_inputs[1 + kStep];
     padded_inputs[0] = 0;
     Input* const inputs = padded_inputs + 1;
@@ -96,7 +96,7 @@ KS_INLINE void quantized_gemv(Tasks tasks, Phase phase, const Extents& extents, 
   using Staged = StagedStep<Config, T, ElementOf<Vectors, Config::kVectorWidth>,
                             Positions::kCount / Config::kWidth, !kIsSame<Scales, None>>;
   using Sink = LineSums<Config, T, Staged, Weight>;
-  const Steps<Config> steps{extents.depth};
+  const Steps<Config> steps{extents.size_k};
   const Index blocks = ceil_quotient(extents.rows, kVectors);
   const auto staged = [&](Index block, Index step) KS_LAMBDA {
     return Staged{static_cast<T*>(phase.scratch) + (block * steps.count() + step) * Staged::kSize};
@@ -121,7 +121,7 @@ KS_INLINE void quantized_gemv(Tasks tasks, Phase phase, const Extents& extents, 
       levels.table[i] = lane(level(Packet<1, true>{}, code_of_entry<Config, Code>(i)), 0);
   }
   const CheckedResults<Rows, Columns, Results> finish{
-      Sink::kExcess, extents.depth * Config::kDepthSlabs, plain_rows, plain_columns, results};
+      Sink::kExcess, extents.size_k * Config::kKSlabs, plain_rows, plain_columns, results};
   const Index panels = ceil_quotient(extents.columns, Config::kPanel);
   const Index stretch =
       ceil_quotient(steps.count(), ceil_quotient(steps.count(), Config::kCachedSteps));

@@ -10,7 +10,7 @@ namespace ks {
 template <class Config, class F>
 KS_INLINE void for_each_chunk(Tasks tasks, F f) {
   for (Index panel = tasks.begin; panel < tasks.end; ++panel) {
-    for (Index chunk = 0; chunk < Config::kDepth / kChunkDepth; ++chunk) {
+    for (Index chunk = 0; chunk < Config::kSizeK / kChunkK; ++chunk) {
 #pragma GCC unroll 1
       for (int i = 0; i < kPanelColumns; ++i)
         f(ChunkToPack<Config>{panel * kPanelColumns + i, chunk});

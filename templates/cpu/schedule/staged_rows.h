@@ -11,7 +11,7 @@ namespace ks {
 // Of one row.
 template <class Format, bool Integers = Format::kIntegers>
 struct StagedChunk {
-  float32 elements[kChunkDepth];
+  float32 elements[kChunkK];
 
   template <class Rows, class Scales>
   KS_INLINE void stage(const Rows& rows, const Scales&, Index row, Index chunk) {
@@ -30,15 +30,15 @@ struct StagedChunk<Format, true> {
 
   template <class Rows, class Scales>
   KS_INLINE void stage(const Rows& rows, const Scales& scales, Index row, Index chunk) {
-    const auto bytes = rows(Packet<kChunkDepth, true>{row, 0, chunk});
+    const auto bytes = rows(Packet<kChunkK, true>{row, 0, chunk});
     store(quads, bitcast<int32>(bytes));
-    const auto sums = dot_bytes<1>(splat<uint8, kChunkDepth>(1), bytes, Vec<int32, kChunkQuads>{});
+    const auto sums = dot_bytes<1>(splat<uint8, kChunkK>(1), bytes, Vec<int32, kChunkQuads>{});
     for_constants<Format::kGroups>([&](auto g) KS_LAMBDA {
       constexpr int kNumber = decltype(g)::kValue;
       const int32 sum = lane(reduce_lanes(part<kNumber, Format::kQuads>(sums), Sum{}), 0);
       groups[kNumber] = {-Format::kZero * sum, 1, float32(sum)};
       if constexpr (!kIsSame<Scales, None>) {
-        const Index k = chunk * kChunkDepth + kNumber * Format::kGroup;
+        const Index k = chunk * kChunkK + kNumber * Format::kGroup;
         groups[kNumber].scale = lane(scales(Packet<1, true>{row, 0, k}), 0);
       }
     });

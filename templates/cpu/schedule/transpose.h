@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/schedule/map.h"
-#include "cpu/schedule/tile_outlet.h"
+#include "cpu/schedule/tile_stream_writer.h"
 
 #include "common/schedule/tile.h"
 

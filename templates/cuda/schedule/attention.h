@@ -56,13 +56,13 @@ struct Scoring {
   }
 
   KS_INLINE Index seen_by(Index query) const {
-    return Config::kCausal ? least(query + 1, extents.depth) : extents.depth;
+    return Config::kCausal ? least(query + 1, extents.size_k) : extents.size_k;
   }
 
   KS_INLINE Vec<float32, 2> bias(Index batch, Index query, Index key) const {
-    const Index packet = quotient(Config::kRaggedKeys ? least(key, extents.depth - 1) : key, 2);
+    const Index packet = quotient(Config::kRaggedKeys ? least(key, extents.size_k - 1) : key, 2);
     return padded(biases, packet_at<2, Config::kRaggedKeys>(batch, least(query, extents.rows - 1),
-                                                            packet, extents.depth));
+                                                            packet, extents.size_k));
   }
 };
 
@@ -83,12 +83,12 @@ template <class Config, class Queries, class Keys, class Values>
 class AttentionTiles {
   static constexpr int kBlock = Config::kBlock, kWidth = Config::kOperandWidth,
                        kKeys = Config::kKeys;
-  static constexpr int kFeatures = Config::kFeatures, kDepth = Config::kPaddedFeatures;
+  static constexpr int kFeatures = Config::kFeatures, kSizeK = Config::kPaddedFeatures;
   static constexpr int kOutputs = Config::kOutputs, kColumns = Config::kPaddedOutputs;
-  static constexpr bool kTail = kFeatures % kWidth != 0, kPadded = kFeatures != kDepth;
-  using QueryLoader = TileLoader<kBlock, Config::kRows, kDepth, true, kWidth,
+  static constexpr bool kTail = kFeatures % kWidth != 0, kPadded = kFeatures != kSizeK;
+  using QueryLoader = TileLoader<kBlock, Config::kRows, kSizeK, true, kWidth,
                                  Ragged<kTail, true, kPadded>, Queries>;
-  using KeyLoader = TileLoader<kBlock, kKeys, kDepth, true, kWidth,
+  using KeyLoader = TileLoader<kBlock, kKeys, kSizeK, true, kWidth,
                                Ragged<kTail, Config::kRaggedKeys, kPadded>, Keys>;
   using ValueLoader =
       TileLoader<kBlock, kColumns, kKeys, false, kWidth,
@@ -112,8 +112,8 @@ class AttentionTiles {
                            const Keys& keys, const Values& values)
       : end_(end),
         query_loader_(queries, query_tile(), batch, extents.rows, kFeatures),
-        key_loader_(keys, shared_memory, batch, extents.depth, kFeatures),
-        value_loader_(values, value_tile(), batch, kOutputs, extents.depth),
+        key_loader_(keys, shared_memory, batch, extents.size_k, kFeatures),
+        value_loader_(values, value_tile(), batch, kOutputs, extents.size_k),
         queries_(query_tile(), warp_row()),
         keys_(shared_memory, warp_key()),
         values_(value_tile() + warp_key() * ValueLoader::Tile::kPitch, 0) {}

@@ -1,5 +1,5 @@
 // A gemm of two factors' codes, on the tensor cores for integers or for float8. Scales that change
-// along the depth pass through the stages beside the codes. The sums of each group of codes are
+// along K pass through the stages beside the codes. The sums of each group of codes are
 // then promoted: scaled, and added to totals in float32.
 #pragma once
 
@@ -12,7 +12,7 @@ namespace ks {
 // What a tile's groups share, as floats in shared memory: [member of Group][group][line].
 template <class Config, int Lines, class F>
 class GroupTile {
-  static constexpr int kGroups = Config::kDepth / Config::kGroup;
+  static constexpr int kGroups = Config::kSizeK / Config::kGroup;
   static constexpr int kPitch =
       Lines + kWarp / kGroups;  // A warp's stores miss each other's banks.
   static constexpr int kLinesInATurn = Config::kBlock / kGroups;
@@ -23,16 +23,16 @@ class GroupTile {
   static constexpr int kMembers = sizeof(Shared) / sizeof(float32);
   static constexpr int kBytes = sizeof(Shared) * kGroups * kPitch;
 
-  KS_INLINE GroupTile(const F& f, char* tile, Index batch, Index lines, Index depth)
-      : f_(f), tile_(tile), batch_(batch), lines_(lines), depth_(depth) {}
+  KS_INLINE GroupTile(const F& f, char* tile, Index batch, Index lines, Index size_k)
+      : f_(f), tile_(tile), batch_(batch), lines_(lines), size_k_(size_k) {}
 
   // Past an edge, it repeats the last line or group.
   KS_INLINE void fetch(Index first, Index step) {
-    const Index k = step * Config::kDepth + own_group() * Config::kGroup;
+    const Index k = step * Config::kSizeK + own_group() * Config::kGroup;
     KS_UNROLL
     for (int turn = 0; turn < kTurns; ++turn) {
       held_[turn] = f_(Packet<1, true>{least(first + own_line(turn), lines_ - 1), batch_,
-                                       Config::kRaggedDepth ? least(k, depth_ - 1) : k});
+                                       Config::kRaggedK ? least(k, size_k_ - 1) : k});
     }
   }
 
@@ -71,7 +71,7 @@ class GroupTile {
 
   const F& f_;
   char* tile_;
-  Index batch_, lines_, depth_;
+  Index batch_, lines_, size_k_;
   Shared held_[kTurns];
 };
 
@@ -91,7 +91,7 @@ class GroupTile<Config, Lines, None> {
   }
 };
 
-// FactorTiles, with sums that are promoted after every Config::kGroup of depth. A group of columns
+// FactorTiles, with sums that are promoted after every Config::kGroup of K. A group of columns
 // adds  scale * weight(at, group, sum of code * input, sum of inputs)  or, with no such functor,
 // its scale times the first sum.
 template <class Config, class Rows, class Columns, class RowGroups, class ColumnGroups,
@@ -106,8 +106,8 @@ class PromotingTiles {
   using Floats = Vec<float32, 4>;
   static constexpr int kDown = Config::kWarpRows / 16, kAcross = Config::kWarpColumns / 8;
   // A slice is one step of the tensor cores, or two if a group is only half of it.
-  static constexpr int kSliceDepth = kSliceBytes / sizeof(A);
-  static constexpr int kSteps = Config::kGroup < kSliceDepth ? 2 : 1, kStep = kSliceDepth / kSteps;
+  static constexpr int kSliceK = kSliceBytes / sizeof(A);
+  static constexpr int kSteps = Config::kGroup < kSliceK ? 2 : 1, kStep = kSliceK / kSteps;
 
   // Converting an integer is slow. But added to the bits of this float, a sum below 2^22 is added
   // to its value.
@@ -135,9 +135,9 @@ class PromotingTiles {
       : tile_(tile),
         codes_(tile, extents, rows, columns),
         row_groups_(row_groups, shared_memory + Codes::kBytes, tile.batch, extents.rows,
-                    extents.depth),
+                    extents.size_k),
         column_groups_(column_groups, shared_memory + Codes::kBytes + RowGroupTile::kBytes,
-                       tile.batch, extents.columns, extents.depth),
+                       tile.batch, extents.columns, extents.size_k),
         weight_(weight) {}
 
   KS_INLINE void fetch(Index step, int stage) {
@@ -162,7 +162,7 @@ class PromotingTiles {
     Slice slice{codes_.template read<Number>(stage)};
     KS_UNROLL
     for (int step = 0; step < kSteps; ++step) {
-      const int group = (Number * kSliceDepth + step * kStep) / Config::kGroup;
+      const int group = (Number * kSliceK + step * kStep) / Config::kGroup;
       KS_UNROLL
       for (int i = 0; i < kDown; ++i)
         slice.rows[step][i] = row_groups_.template read<8, 0>(stage, group, row + 16 * i);
@@ -176,8 +176,8 @@ class PromotingTiles {
 
   template <int Number>
   KS_INLINE void add(const Slice& slice, Warp& warp) {
-    constexpr bool kStarts = Number * kSliceDepth % Config::kGroup == 0;
-    constexpr bool kEnds = (Number + 1) * kSliceDepth % Config::kGroup == 0;
+    constexpr bool kStarts = Number * kSliceK % Config::kGroup == 0;
+    constexpr bool kEnds = (Number + 1) * kSliceK % Config::kGroup == 0;
     KS_UNROLL
     for (int n = 0; n < kSteps * kDown; ++n) {
       const int step = n / kDown, i = n % kDown;
@@ -239,7 +239,7 @@ class PromotingTiles {
   Sums dots_[kDown][kAcross], inputs_[kDown];  // Of the group so far.
 };
 
-// `scales` gives, for a packet of results, the scales that hold for the whole depth.
+// `scales` gives, for a packet of results, the scales that hold for all of K.
 template <class Config, class Rows, class Columns, class RowGroups, class ColumnGroups,
           class Weight, class Scales, class PlainRows, class PlainColumns, class Results>
 KS_INLINE void byte_gemm(Tasks tasks, Phase phase, const Extents& extents, const Rows& rows,
@@ -250,8 +250,8 @@ KS_INLINE void byte_gemm(Tasks tasks, Phase phase, const Extents& extents, const
   constexpr float32 kExcess = Config::kScales == 2   ? kHeadroom * kHeadroom
                               : Config::kScales == 1 ? kHeadroom
                                                      : 1;
-  const CheckedResults<PlainRows, PlainColumns, Results> checked{kExcess, extents.depth, plain_rows,
-                                                                 plain_columns, results};
+  const CheckedResults<PlainRows, PlainColumns, Results> checked{
+      kExcess, extents.size_k, plain_rows, plain_columns, results};
   const auto finish = [&](const auto& at, const auto& sums) KS_LAMBDA {
     if constexpr (kIsSame<Scales, None>) {
       checked(at, sums);

@@ -21,10 +21,11 @@ KS_INLINE void column_gemv(Tasks tasks, Phase phase, const Extents& extents, con
   using T = ElementOf<Vectors, kRun>;
 
   const CheckedResults<Rows, Columns, Results> finish{
-      Config::kScaled ? kHeadroom : 1, extents.depth, plain_rows, plain_columns, results};
-  const Outlet<Config, T, 1, false, decltype(finish)> outlet{extents, phase.scratch, finish};
+      Config::kScaled ? kHeadroom : 1, extents.size_k, plain_rows, plain_columns, results};
+  const SplitKEpilogue<Config, T, 1, false, decltype(finish)> epilogue{extents, phase.scratch,
+                                                                       finish};
   if constexpr (Config::kSplits > 1) {
-    if (phase.number > 0) return outlet.add_splits(tasks);
+    if (phase.number > 0) return epilogue.add_splits(tasks);
   }
   const int split = tasks.block % Config::kSplits;
   const Index across = ceil_quotient(extents.columns, kColumns);
@@ -54,11 +55,11 @@ KS_INLINE void column_gemv(Tasks tasks, Phase phase, const Extents& extents, con
   Vec<T, kWidth> totals[kVectors] = {};
   KS_NO_UNROLL
   for (Index k = Index(split * kTeam + tasks.thread / kAcross) * kStep;
-       has_columns && k < extents.depth; k += kTeam * Config::kSplits * kStep) {
+       has_columns && k < extents.size_k; k += kTeam * Config::kSplits * kStep) {
     const auto at = columns_at(k);
     const Held own = kSelects ? Held{} : group_at(groups, at);
     int numbers[kStep];
-    const int length = Config::kRagged ? int(least(extents.depth - k, kStep)) : kStep;
+    const int length = Config::kRagged ? int(least(extents.size_k - k, kStep)) : kStep;
     if constexpr (kSelects) {
       KS_UNROLL
       for (int i = 0; i < kStep && i < length; i += kRun) {
@@ -107,7 +108,7 @@ KS_INLINE void column_gemv(Tasks tasks, Phase phase, const Extents& extents, con
       total = add(total, splat<T, 1>(parts[warp][v][place][neighbour]));
     const Index column = packet * kWidth + place;
     if (top + v < extents.rows && column < extents.columns)
-      outlet.give(split, batch, top + v, column, total);
+      epilogue.give(split, batch, top + v, column, total);
   }
 }
 

@@ -14,7 +14,7 @@ template <class Config>
 struct BlockTile {
   Index batch, top, left;
   int split;
-  Index begin, end;  // Tiles of depth.
+  Index begin, end;  // Tiles of K.
 
   // Blocks go down a band of a few tiles before they move across, so that those that run together
   // share rows and columns in the cache.
@@ -30,7 +30,7 @@ struct BlockTile {
     top = (band + residue(in_band, height)) * Config::kRows;
     left = quotient(in_band, height) * Config::kColumns;
 
-    const Index steps = ceil_quotient(extents.depth, Config::kDepth);
+    const Index steps = ceil_quotient(extents.size_k, Config::kSizeK);
     split = tasks.block % Config::kSplits;
     begin = split * ceil_quotient(steps, Config::kSplits);
     end = least(begin + ceil_quotient(steps, Config::kSplits), steps);
@@ -51,14 +51,13 @@ struct BlockTile {
 // The two factors' tiles, from global memory to a warp's fragments. A stage is named by its offset.
 template <class Config, class Rows, class Columns>
 class FactorTiles {
-  using RowLoader =
-      LoaderOf<Config::kBlock, Config::kRows, Config::kDepth, Config::kRowsAlongDepth,
-               Config::kRowWidth,
-               Ragged<Config::kRowTail, Config::kRaggedRows, Config::kRaggedDepth>, Rows>;
+  using RowLoader = LoaderOf<Config::kBlock, Config::kRows, Config::kSizeK, Config::kRowsAlongK,
+                             Config::kRowWidth,
+                             Ragged<Config::kRowTail, Config::kRaggedRows, Config::kRaggedK>, Rows>;
   using ColumnLoader =
-      LoaderOf<Config::kBlock, Config::kColumns, Config::kDepth, Config::kColumnsAlongDepth,
+      LoaderOf<Config::kBlock, Config::kColumns, Config::kSizeK, Config::kColumnsAlongK,
                Config::kColumnWidth,
-               Ragged<Config::kColumnTail, Config::kRaggedColumns, Config::kRaggedDepth>, Columns>;
+               Ragged<Config::kColumnTail, Config::kRaggedColumns, Config::kRaggedK>, Columns>;
   using RowTile = typename RowLoader::Tile;
   using ColumnTile = typename ColumnLoader::Tile;
 
@@ -68,14 +67,14 @@ class FactorTiles {
   using Warp = WarpProduct<A, Config::kWarpRows, Config::kWarpColumns>;
   static constexpr int kBytes = RowTile::kBytes + ColumnTile::kBytes;
   // Plain arithmetic reads shared memory as it goes, so it does all in the first of two slices.
-  static constexpr int kSlices = kOnTensorCores<A> ? Config::kDepth * sizeof(A) / kSliceBytes : 2;
+  static constexpr int kSlices = kOnTensorCores<A> ? Config::kSizeK * sizeof(A) / kSliceBytes : 2;
 
   KS_INLINE FactorTiles(const BlockTile<Config>& tile, const Extents& extents, const Rows& rows,
                         const Columns& columns)
       : tile_(tile),
-        rows_(rows, shared_memory, tile.batch, extents.rows, extents.depth),
+        rows_(rows, shared_memory, tile.batch, extents.rows, extents.size_k),
         columns_(columns, shared_memory + RowTile::kBytes, tile.batch, extents.columns,
-                 extents.depth),
+                 extents.size_k),
         row_reader_(shared_memory, tile.warp_top()),
         column_reader_(shared_memory + RowTile::kBytes, tile.warp_left()) {}
 
@@ -98,9 +97,9 @@ class FactorTiles {
   template <int Slice>
   KS_INLINE auto read(int stage) const {
     if constexpr (kOnTensorCores<A>) {
-      constexpr int kDepth = Slice * kSliceBytes / sizeof(A);
-      return Fragments{row_reader_.template fragments<Config::kWarpRows, kDepth>(stage),
-                       column_reader_.template fragments<Config::kWarpColumns, kDepth>(stage)};
+      constexpr int kSizeK = Slice * kSliceBytes / sizeof(A);
+      return Fragments{row_reader_.template fragments<Config::kWarpRows, kSizeK>(stage),
+                       column_reader_.template fragments<Config::kWarpColumns, kSizeK>(stage)};
     } else {
       return stage;
     }
@@ -172,10 +171,10 @@ template <class Config, class Tiles, class Results, class... Functors>
 KS_INLINE void multiply_tiles(Tasks tasks, Phase phase, const Extents& extents,
                               const Results& results, const Functors&... functors) {
   using Warp = typename Tiles::Warp;
-  const Outlet<Config, typename Warp::Total, Config::kWidth, Config::kTail, Results> outlet{
-      extents, phase.scratch, results};
+  const SplitKEpilogue<Config, typename Warp::Total, Config::kWidth, Config::kTail, Results>
+      epilogue{extents, phase.scratch, results};
   if constexpr (Config::kSplits > 1) {
-    if (phase.number > 0) return outlet.add_splits(tasks);
+    if (phase.number > 0) return epilogue.add_splits(tasks);
   }
   const BlockTile<Config> tile(tasks, extents);
   Tiles tiles(tile, extents, functors...);
@@ -187,7 +186,7 @@ KS_INLINE void multiply_tiles(Tasks tasks, Phase phase, const Extents& extents,
     if ((Config::kRaggedRows && m >= extents.rows) ||
         (Config::kRaggedColumns && n >= extents.columns))
       return;
-    outlet.give(tile.split, tile.batch, m, quotient(n, Config::kWidth), sum);
+    epilogue.give(tile.split, tile.batch, m, quotient(n, Config::kWidth), sum);
   });
 }
 

@@ -1,4 +1,4 @@
-// A few vectors times a matrix whose lines run along the depth, on CUDA.
+// A few vectors times a matrix whose lines run along K, on CUDA.
 //
 // A team of threads shares some lines, and each thread takes a packet of them at a time. A warp
 // holds parts of several teams, which read the same elements of the vectors in one request.
@@ -30,7 +30,7 @@ struct Gemv {
     Returned<Matrix, kWidth> packets[kLines];
     KS_UNROLL
     for (int r = 0; r < kLines; ++r) {
-      packets[r] = padded(matrix, packet_at<kWidth, Tail>(batch, lines[r], packet, extents.depth));
+      packets[r] = padded(matrix, packet_at<kWidth, Tail>(batch, lines[r], packet, extents.size_k));
     }
     for_constants<kWidth / kSlice>([&](auto slice) KS_LAMBDA {
       constexpr int kNumber = decltype(slice)::kValue;
@@ -38,7 +38,7 @@ struct Gemv {
       KS_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         const auto at = packet_at<kSlice, Tail>(
-            batch, rows[v], packet * (kWidth / kSlice) + kNumber, extents.depth);
+            batch, rows[v], packet * (kWidth / kSlice) + kNumber, extents.size_k);
         inputs[v] = at.count > 0 ? padded(vectors, at) : Vec<T, kSlice>{};
       }
       KS_UNROLL
@@ -53,13 +53,13 @@ struct Gemv {
   // Takes every `Stride`-th packet from `first`.
   template <int Stride>
   KS_INLINE void add_packets(Index first) {
-    const Index whole = quotient(extents.depth, kWidth);
+    const Index whole = quotient(extents.size_k, kWidth);
     constexpr int kUnroll = Config::kUnroll;
     Index packet = first;
 #pragma unroll kUnroll
     for (; packet < whole; packet += Stride) add_packet<false>(packet);
     if constexpr (Config::kTail) {
-      if (packet * kWidth < extents.depth) add_packet<true>(packet);
+      if (packet * kWidth < extents.size_k) add_packet<true>(packet);
     }
   }
 };
@@ -74,9 +74,9 @@ KS_INLINE void gemv(Tasks tasks, Phase phase, const Extents& extents, const Vect
   constexpr int kNeighbours = Config::kNeighbours;
   constexpr int kParts = kTeam / kNeighbours, kResults = kTeams * kLines * kVectors;
 
-  const Outlet<Config, T, 1, false, Results> outlet{extents, phase.scratch, results};
+  const SplitKEpilogue<Config, T, 1, false, Results> epilogue{extents, phase.scratch, results};
   if constexpr (Config::kSplits > 1) {
-    if (phase.number > 0) return outlet.add_splits(tasks);
+    if (phase.number > 0) return epilogue.add_splits(tasks);
   }
   const int split = tasks.block % Config::kSplits;
   const Index across = ceil_quotient(extents.columns, kTeams * kLines);
@@ -114,7 +114,7 @@ KS_INLINE void gemv(Tasks tasks, Phase phase, const Extents& extents, const Vect
     for (int each = 0; each < kParts; ++each) total = add(total, splat<T, 1>(parts[each][i]));
     const Index row = top + i / (kTeams * kLines), column = left + i % (kTeams * kLines);
     if (row < extents.rows && column < extents.columns)
-      outlet.give(split, work.batch, row, column, total);
+      epilogue.give(split, work.batch, row, column, total);
   }
 }
 

@@ -1,7 +1,7 @@
 // Pointwise work on CUDA. Neighbouring threads take neighbouring packets, so accesses coalesce.
 #pragma once
 
-#include "cuda/schedule/abreast.h"
+#include "cuda/schedule/coalesced.h"
 
 #include "common/schedule/combiner.h"
 
@@ -12,15 +12,15 @@ KS_INLINE void for_each_packet(Tasks tasks, Lattice<Config::kWidth, Config::kTai
   constexpr int kPerBlock = Config::kBlock * Config::kUnroll;
   const Index first = Index(tasks.block) * kPerBlock;
   const bool one_segment = lattice.segments == 1;
-  constexpr bool kGains = !Config::kRagged || Config::kUnroll > 1 || Config::kAbreast;
+  constexpr bool kGains = !Config::kRagged || Config::kUnroll > 1 || Config::kCoalesced;
   if (kGains && (!Config::kRagged ||
                  first + kPerBlock <= (one_segment ? lattice.whole_packets() : lattice.size()))) {
     // With no branch between the packets, all their loads can be in flight at once.
     auto at = lattice.at(0, first + tasks.thread);
     KS_UNROLL
     for (int i = 0; i < Config::kUnroll; ++i, at = lattice.after(at, Config::kBlock)) {
-      if constexpr (Config::kAbreast) {
-        f(Abreast<Config::kWidth>{at.as_whole()});
+      if constexpr (Config::kCoalesced) {
+        f(CoalescedPacket<Config::kWidth>{at.as_whole()});
       } else {
         one_segment ? f(at.as_whole()) : visit(at, f);
       }

@@ -1,5 +1,5 @@
 // The tensor cores' instructions. Each adds 16 rows times 8 columns over a slice of 32 bytes of
-// depth, and every type's fragments have the same bytes in the same places.
+// K, and every type's fragments have the same bytes in the same places.
 #pragma once
 
 #include "cuda/schedule/kernel.h"

@@ -1,8 +1,8 @@
-// Up to 64 rows of a half type times a decoded matrix, on the tensor cores.
+// Up to 64 rows of a half type times a dequantised matrix, on the tensor cores.
 //
 // The weights are mma's left operand, so that 8 rows cost one instruction for 256 of them. A sum
-// takes its terms in any order, so each thread decodes whichever are cheapest to reach, straight
-// into its fragments, and the rows are staged in that order too.
+// takes its terms in any order, so each thread dequantises whichever are cheapest to reach,
+// straight into its fragments, and the rows are staged in that order too.
 //
 // In each round, thread 4 * member + rank of a warp has step number `rank` of its member's columns.
 // Each warp has a ring of stages for the stored bytes, and waits for no other within a span of
@@ -11,7 +11,7 @@
 #pragma once
 
 #include "cuda/schedule/box_copy.h"
-#include "cuda/schedule/pair_decoder.h"
+#include "cuda/schedule/pair_dequantizer.h"
 #include "cuda/schedule/split_k.h"
 #include "cuda/schedule/warp_product.h"
 
@@ -37,12 +37,12 @@ struct GemvTile {
   Index number, batch, top, left;
   Index first_column;  // That no other tile has.
   int split;
-  Index depth, begin, end;  // Its rounds.
+  Index size_k, begin, end;  // Its rounds.
 
   KS_INLINE GemvTile(Tasks tasks, const Extents& extents)
       : number(tasks.block / Config::kSplits),
         split(tasks.block % Config::kSplits),
-        depth(extents.depth) {
+        size_k(extents.size_k) {
     const Index down = ceil_quotient(extents.rows, Config::kRows);
     const Index across = ceil_quotient(extents.columns, Config::kColumns);
     const Index padded = ceil_quotient(extents.columns, Config::kColumnUnit) * Config::kColumnUnit;
@@ -50,7 +50,7 @@ struct GemvTile {
     top = residue(number, down) * Config::kRows;
     first_column = (quotient(number, down) - batch * across) * Config::kColumns;
     left = least(first_column, padded - Config::kColumns);
-    const Index rounds = ceil_quotient(depth, kRound);
+    const Index rounds = ceil_quotient(size_k, kRound);
     begin = quotient(split * rounds, Config::kSplits);
     end = Config::kEvenSplits ? begin + rounds / Config::kSplits
                               : quotient((split + 1) * rounds, Config::kSplits);
@@ -59,7 +59,7 @@ struct GemvTile {
   // Where a round starts, in units.
   KS_INLINE Index start(Index round) const {
     const Index usual = round * (kRound / Config::kUnit);
-    return Config::kUnit == kRound ? usual : least(usual, quotient(depth - kRound, Config::kUnit));
+    return Config::kUnit == kRound ? usual : least(usual, quotient(size_k - kRound, Config::kUnit));
   }
 
   KS_INLINE Packet<1, true> at(int column, Index round) const {
@@ -266,13 +266,14 @@ KS_INLINE Together<A, B, C> together(const A& a, const B& b = {}, const C& c = {
   return {a, b, c};
 }
 
-// `decode` calls sums.add() with all of a thread's weights in a round.
-template <class Config, class Decode, class CopyRound, class CopyStretch, class Level, class Rows,
-          class PlainRows, class PlainColumns, class Results>
-KS_INLINE void mma_gemv(Tasks tasks, Phase phase, const Extents& extents, const Decode& decode,
-                        const CopyRound& copy_round, const CopyStretch& copy_stretch,
-                        const Level& level, const Rows& rows, const PlainRows& plain_rows,
-                        const PlainColumns& plain_columns, const Results& results) {
+// `dequantize` calls sums.add() with all of a thread's weights in a round.
+template <class Config, class Dequantize, class CopyRound, class CopyStretch, class Level,
+          class Rows, class PlainRows, class PlainColumns, class Results>
+KS_INLINE void mma_gemv(Tasks tasks, Phase phase, const Extents& extents,
+                        const Dequantize& dequantize, const CopyRound& copy_round,
+                        const CopyStretch& copy_stretch, const Level& level, const Rows& rows,
+                        const PlainRows& plain_rows, const PlainColumns& plain_columns,
+                        const Results& results) {
   using T = ElementOf<Rows, Config::kRowWidth>;
   using Sums = FragmentSums<Config, T>;
   constexpr int kStages = Config::kStages, kSlices = Config::kSlices;
@@ -309,7 +310,7 @@ KS_INLINE void mma_gemv(Tasks tasks, Phase phase, const Extents& extents, const 
   char* const scratch = static_cast<char*>(phase.scratch) +
                         tile.number * (Arrivals<Config::kSplits>::kBytes + 4 * kPartials);
   const Arrivals<Config::kSplits> arrivals(scratch);
-  const PairDecoder<Config, T> pairs(level, shared_memory);
+  const PairDequantizer<Config, T> pairs(level, shared_memory);
 
   Sums sums;
   for (uint32 stage = ring;;) {
@@ -322,8 +323,9 @@ KS_INLINE void mma_gemv(Tasks tasks, Phase phase, const Extents& extents, const 
       await_copies<kStages - 1>();
       __syncwarp();
       sums.rows = staged.own_piece(int(round - first), member % Config::kRows, rank);
-      decode(tile.at(warp * Config::kWarpColumns, round), rank, member, warp, tile.start(origin),
-             static_cast<const char*>(__cvta_shared_to_generic(stage)), stretch, pairs, sums);
+      dequantize(tile.at(warp * Config::kWarpColumns, round), rank, member, warp,
+                 tile.start(origin), static_cast<const char*>(__cvta_shared_to_generic(stage)),
+                 stretch, pairs, sums);
       __syncwarp();
       fetch_round(round + kStages * kSlices, stage);
       const uint32 last = ring + (kStages - 1) * Config::kStageBytes;
@@ -337,7 +339,7 @@ KS_INLINE void mma_gemv(Tasks tasks, Phase phase, const Extents& extents, const 
     if (!Config::kOneStretch && first == origin + Config::kStretch) fetch_stretch(origin = first);
   }
   finish_tile(tile, extents, sums, arrivals, reinterpret_cast<float32*>(scratch + arrivals.kBytes),
-              CheckedResults<PlainRows, PlainColumns, Results>{1, extents.depth, plain_rows,
+              CheckedResults<PlainRows, PlainColumns, Results>{1, extents.size_k, plain_rows,
                                                                plain_columns, results});
 }
 

@@ -30,7 +30,7 @@ struct RowChunks {
     if constexpr (kIsSame<Scales, None>) {
       return 1;
     } else {
-      return lane(scales(Packet<1, true>{row(r), 0, chunk * kChunkDepth + g * Format::kGroup}), 0);
+      return lane(scales(Packet<1, true>{row(r), 0, chunk * kChunkK + g * Format::kGroup}), 0);
     }
   }
 
@@ -55,7 +55,7 @@ KS_INLINE void packed(Tasks tasks, Phase, const Extents& extents, Format, const 
   constexpr int kCount = sizeof...(Matrices), kVectors = Config::kVectors, kLanes = Format::kLanes;
   constexpr int kColumns = kPanelColumns / 2;
   constexpr int kAcross = kColumns / kLanes, kWarps = Config::kBlock / kWarp;
-  constexpr int kChunks = Config::kDepth / kChunkDepth;
+  constexpr int kChunks = Config::kSizeK / kChunkK;
   struct Shared {
     float32 parts[kCount][kWarps][kVectors][kColumns];
     float32 tables[kCount][256];
@@ -91,8 +91,8 @@ KS_INLINE void packed(Tasks tasks, Phase, const Extents& extents, Format, const 
         words[0][w] =
             load<kLanes, 16>(matrix.words + start + chunk * kPanelColumns + w * matrix.pitch);
       const auto groups = [&](int, int g) KS_LAMBDA {
-        return matrix.groups(Packet<kLanes, true>{chunk * kChunkDepth + g * Format::kGroup, 0,
-                                                  quotient(own, kLanes)});
+        return matrix.groups(
+            Packet<kLanes, true>{chunk * kChunkK + g * Format::kGroup, 0, quotient(own, kLanes)});
       };
       add_chunk<Format, kVectors, 1>(words, Levels<Format>{shared.tables[i]}, groups, inputs,
                                      sums[i]);
@@ -119,8 +119,8 @@ KS_INLINE void packed(Tasks tasks, Phase, const Extents& extents, Format, const 
       float32 total = 0;
       KS_UNROLL
       for (int warp = 0; warp < kWarps; ++warp) total += shared.parts[i][warp][v][column];
-      totals[i] = checked_totals(at, splat<float32, 1>(total), kPackedExcess<Format>, extents.depth,
-                                 plain_rows, matrix.plain);
+      totals[i] = checked_totals(at, splat<float32, 1>(total), kPackedExcess<Format>,
+                                 extents.size_k, plain_rows, matrix.plain);
     });
     results(at, totals);
   }

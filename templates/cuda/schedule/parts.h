@@ -20,7 +20,7 @@ KS_INLINE void await_part() { __syncthreads(); }
 // A prologue for a few rows, which every block repeats to spare a launch. For each row, it reduces
 // `terms` along K, and leaves `finish(at, total)` in shared memory.
 template <class Combiner, int Width, bool Tail, class Terms, class Finish, class T>
-KS_INLINE void reduce_rows(Tasks tasks, Index rows, Index depth, const Terms& terms,
+KS_INLINE void reduce_rows(Tasks tasks, Index rows, Index size_k, const Terms& terms,
                            const Finish& finish, T* results) {
   __shared__ float32 cells[kWarp];
   const Combiner combine{};
@@ -28,8 +28,8 @@ KS_INLINE void reduce_rows(Tasks tasks, Index rows, Index depth, const Terms& te
   for (Index row = 0; row < rows; ++row) {
     const auto nothing = Combiner::template identity<float32, Width>();
     auto partial = nothing;
-    for (Index packet = tasks.thread; packet * Width < depth; packet += blockDim.x) {
-      const auto at = packet_at<Width, Tail>(0, row, packet, depth);
+    for (Index packet = tasks.thread; packet * Width < size_k; packet += blockDim.x) {
+      const auto at = packet_at<Width, Tail>(0, row, packet, size_k);
       partial = combine(partial, where(within(at, splat<bool, Width>(true)), terms(at), nothing));
     }
     auto total = reduce_lanes(partial, combine);

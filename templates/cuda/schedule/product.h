@@ -13,10 +13,10 @@ KS_INLINE void add_products(Operand<T, N, I...> a, const Vec<T, N>& b, T& sum) {
   ((sum = multiply_add(One{{a.regs[I]}}, One{{b.regs[I]}}, One{{sum}}).regs[0]), ...);
 }
 
-// Where a block's sums go. If several blocks share the depth, their sums meet in scratch memory,
+// Where a block's sums go. If several blocks share K, their sums meet in scratch memory,
 // and a second launch adds them in a fixed order.
 template <class Config, class T, int Width, bool Tail, class Results>
-class Outlet {
+class SplitKEpilogue {
   static constexpr int kAlign = Width * sizeof(T) < 16 ? Width * sizeof(T) : 16;
 
  public:

@@ -1,8 +1,9 @@
-// A few vectors times a quantised matrix whose lines run along the depth, on CUDA.
+// A few vectors times a quantised matrix whose lines run along K, on CUDA.
 //
 // In each round, a block copies a team's steps of its lines to shared memory, as they are stored,
-// and stages the vectors beside them. Each thread then decodes one step of one line. Neighbouring
-// threads have the same step of different lines, and so read the vectors in one request.
+// and stages the vectors beside them. Each thread then dequantises one step of one line.
+// Neighbouring threads have the same step of different lines, and so read the vectors in one
+// request.
 #pragma once
 
 #include "cuda/schedule/codes.h"
@@ -159,13 +160,13 @@ KS_INLINE void quantized_gemv(Tasks tasks, Phase, const Extents& extents, const 
   const Index left = residue(tasks.block, across) * kLines;
   const Index top = residue(quotient(tasks.block, across), down) * kVectors;
   const int line = tasks.thread % kLines, rank = tasks.thread / kLines;
-  const Steps<Config> steps{extents.depth};
+  const Steps<Config> steps{extents.size_k};
   const auto staged = [&](int step) KS_LAMBDA {
     return Staged{shared + kLines * Config::kLineBytes + step * Config::kInputBytes};
   };
   // Calls f(step, slab, i) for each i below Count, in each slab of the round's steps.
   const auto share_out = [&](auto count, int steps_in_round, const auto& f) KS_LAMBDA {
-    constexpr uint32 kCount = decltype(count)::kValue, kInAStep = kCount * Config::kDepthSlabs;
+    constexpr uint32 kCount = decltype(count)::kValue, kInAStep = kCount * Config::kKSlabs;
     for (uint32 i = tasks.thread; i < steps_in_round * kInAStep; i += Config::kBlock)
       f(int(i / kInAStep), int(i % kInAStep / kCount), int(i % kCount));
   };
@@ -211,7 +212,7 @@ KS_INLINE void quantized_gemv(Tasks tasks, Phase, const Extents& extents, const 
   }
   __syncthreads();
   const CheckedResults<Rows, Columns, Results> finish{
-      Sink::kExcess, extents.depth * Config::kDepthSlabs, plain_rows, plain_columns, results};
+      Sink::kExcess, extents.size_k * Config::kKSlabs, plain_rows, plain_columns, results};
   KS_NO_UNROLL
   for (int i = rank; i < kSlabs * kVectors; i += kTeam) {
     Vec<T, 1> total{};

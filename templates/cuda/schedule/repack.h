@@ -9,7 +9,7 @@ namespace ks {
 
 template <class Config, class F>
 KS_INLINE void for_each_chunk(Tasks tasks, F f) {
-  constexpr Index kChunks = Config::kDepth / kChunkDepth;
+  constexpr Index kChunks = Config::kSizeK / kChunkK;
   const Index number = quotient(Index(tasks.block) * Config::kBlock + tasks.thread, kPanelColumns);
   const Index first = quotient(number, kChunks) * kPanelColumns;
   if (first < Config::kColumns)

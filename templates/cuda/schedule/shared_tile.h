@@ -17,16 +17,16 @@ KS_INLINE SharedAddress<0> shared_address(const void* pointer) {
   return {uint32(__cvta_generic_to_shared(pointer))};
 }
 
-// `Lines` x `Depth` elements, in the order in which the factor is stored: strips along the depth,
+// `Lines` x `Depth` elements, in the order in which the factor is stored: strips along K,
 // or else across the lines. A swizzle puts the same chunk of 8 neighbouring strips on all 32 banks.
 // A tile starts at a multiple of 128 bytes.
-template <class Element, int Lines, int Depth, bool AlongDepth>
+template <class Element, int Lines, int SizeK, bool AlongK>
 struct SharedTile {
   using T = Element;
-  static constexpr int kDepth = Depth;
-  static constexpr bool kAlongDepth = AlongDepth;
-  static constexpr int kStrips = AlongDepth ? Lines : Depth;
-  static constexpr int kLength = AlongDepth ? Depth : Lines;
+  static constexpr int kSizeK = SizeK;
+  static constexpr bool kAlongK = AlongK;
+  static constexpr int kStrips = AlongK ? Lines : SizeK;
+  static constexpr int kLength = AlongK ? SizeK : Lines;
   static constexpr int kPitch = kLength * sizeof(T);
   static constexpr int kBytes = kStrips * kPitch;
   static constexpr int kChunk = kChunkBytes / sizeof(T);
@@ -34,7 +34,7 @@ struct SharedTile {
   static KS_INLINE constexpr uint32 offset(uint32 strip, uint32 element) {
     constexpr int kChunks = kPitch < 8 * kChunkBytes ? kPitch / kChunkBytes : 8;
     // Only single elements of a wide type are read across the lines, and they meet no conflict.
-    constexpr bool kSwizzled = AlongDepth || sizeof(T) == 2;
+    constexpr bool kSwizzled = AlongK || sizeof(T) == 2;
     const uint32 swizzle = kSwizzled ? strip / (8 / kChunks) % kChunks * kChunkBytes : 0;
     return strip * kPitch + (uint32(element * sizeof(T)) ^ swizzle);
   }

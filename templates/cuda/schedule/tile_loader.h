@@ -20,39 +20,39 @@ template <class T>
 struct Source<T*> : Source<const T*> {};
 
 // Which sizes may not divide: a line's length by the width, and the factor's by the tile's.
-template <bool Tail, bool Lines, bool Depth>
+template <bool Tail, bool Lines, bool SizeK>
 struct Ragged {
-  static constexpr bool kTail = Tail, kLines = Lines, kDepth = Depth;
+  static constexpr bool kTail = Tail, kLines = Lines, kSizeK = SizeK;
 };
 
 // One thread's share in filling a factor's tiles. Where the functor gives addresses, the packets
 // are copied behind the thread's back. Computed ones wait in registers from fetch() until put().
 // Depth past the end is zeros, and lines past the end repeat others.
-template <int Block, int Lines, int Depth, bool AlongDepth, int Width, class Edges, class F>
+template <int Block, int Lines, int SizeK, bool AlongK, int Width, class Edges, class F>
 class TileLoader {
  public:
   using T = typename Source<Returned<F, Width>>::Element;
-  using Tile = SharedTile<T, Lines, Depth, AlongDepth>;
+  using Tile = SharedTile<T, Lines, SizeK, AlongK>;
   static constexpr bool kCopies = Source<Returned<F, Width>>::kIsAddress;
 
-  KS_INLINE TileLoader(const F& f, const char* tile, Index batch, Index lines, Index depth)
+  KS_INLINE TileLoader(const F& f, const char* tile, Index batch, Index lines, Index size_k)
       : f_(f),
         place_(tile, strip(), packet() * Width),
         batch_(batch),
         lines_(lines),
-        depth_(depth) {}
+        size_k_(size_k) {}
 
-  // The tile with the lines from `first` and the `step`-th stretch of depth. Only a copy may be of
+  // The tile with the lines from `first` and the `step`-th stretch of K. Only a copy may be of
   // one that does not exist.
   KS_INLINE void fetch(Index first, Index step, int stage, bool exists = true) {
     if (!has_work()) return;
     for_constants<kTurns>([&](auto turn) KS_LAMBDA {
       constexpr int kTurn = decltype(turn)::kValue;
       const int own = strip() + kTurn * kStrips;
-      const Index k = step * Depth + (AlongDepth ? packet() * Width : own);
-      const bool inside = !Edges::kDepth || k < depth_;
-      const auto at = AlongDepth ? along(first + own, inside ? step * kAcross + packet() : 0)
-                                 : across(inside ? k : 0, quotient(first, Width) + packet());
+      const Index k = step * SizeK + (AlongK ? packet() * Width : own);
+      const bool inside = !Edges::kSizeK || k < size_k_;
+      const auto at = AlongK ? along(first + own, inside ? step * kAcross + packet() : 0)
+                             : across(inside ? k : 0, quotient(first, Width) + packet());
       if constexpr (kCopies) {
         copy_async(place_.template moved<kTurn * kStrips, 0>(stage), f_(at),
                    inside ? at.count * sizeof(T) : 0, exists);
@@ -92,7 +92,7 @@ class TileLoader {
 
   KS_INLINE auto along(Index line, Index packet) const {
     return packet_at<Width, Edges::kTail>(batch_, Edges::kLines ? least(line, lines_ - 1) : line,
-                                          packet, depth_);
+                                          packet, size_k_);
   }
 
   KS_INLINE auto across(Index k, Index packet) const {
@@ -102,35 +102,35 @@ class TileLoader {
 
   const F& f_;
   typename Tile::Place place_;
-  Index batch_, lines_, depth_;
+  Index batch_, lines_, size_k_;
   Vec<T, Width> held_[kCopies ? 1 : kTurns];
 };
 
 // The same, for bytes that are stored across their lines, which ldmatrix cannot transpose. A thread
-// reads 4 lines at each of 16 depths, and turns them into a chunk of each line.
-template <int Block, int Lines, int Depth, class Edges, class F>
+// reads 4 lines at each of 16 along K, and turns them into a chunk of each line.
+template <int Block, int Lines, int SizeK, class Edges, class F>
 class TurningLoader {
  public:
   using T = ElementOf<F, 4>;
-  using Tile = SharedTile<T, Lines, Depth, true>;
+  using Tile = SharedTile<T, Lines, SizeK, true>;
   static constexpr bool kCopies = false;
   static_assert(Tile::kPitch == 8 * kChunkBytes);
 
-  KS_INLINE TurningLoader(const F& f, const char* tile, Index batch, Index lines, Index depth)
+  KS_INLINE TurningLoader(const F& f, const char* tile, Index batch, Index lines, Index size_k)
       : f_(f),
         place_(tile, line(), chunk() * kChunkBytes),
         batch_(batch),
         lines_(lines),
-        depth_(depth) {}
+        size_k_(size_k) {}
 
   KS_INLINE void fetch(Index first, Index step, int /*stage*/) {
     if (!has_work()) return;
     KS_UNROLL
     for (int i = 0; i < kTurns * kChunkBytes; ++i) {
-      const Index k = step * Depth + chunk() * kChunkBytes + i % kChunkBytes;
+      const Index k = step * SizeK + chunk() * kChunkBytes + i % kChunkBytes;
       const Index own = first + line() + i / kChunkBytes * kLinesInATurn;
       const Index packet = quotient(Edges::kLines ? least(own, lines_ - 1) : own, 4);
-      held_[i] = !Edges::kDepth || k < depth_
+      held_[i] = !Edges::kSizeK || k < size_k_
                      ? padded(f_, packet_at<4, Edges::kTail>(batch_, k, packet, lines_)).regs[0]
                      : 0;
     }
@@ -162,13 +162,13 @@ class TurningLoader {
 
   const F& f_;
   typename Tile::Place place_;
-  Index batch_, lines_, depth_;
+  Index batch_, lines_, size_k_;
   uint32 held_[kTurns * kChunkBytes];
 };
 
-template <int Block, int Lines, int Depth, bool AlongDepth, int Width, class Edges, class F>
-using LoaderOf = If<!AlongDepth && sizeof(typename Source<Returned<F, Width>>::Element) == 1,
-                    TurningLoader<Block, Lines, Depth, Edges, F>,
-                    TileLoader<Block, Lines, Depth, AlongDepth, Width, Edges, F>>;
+template <int Block, int Lines, int SizeK, bool AlongK, int Width, class Edges, class F>
+using LoaderOf = If<!AlongK && sizeof(typename Source<Returned<F, Width>>::Element) == 1,
+                    TurningLoader<Block, Lines, SizeK, Edges, F>,
+                    TileLoader<Block, Lines, SizeK, AlongK, Width, Edges, F>>;
 
 }  // namespace ks

@@ -19,13 +19,13 @@ template <class Tile, bool Left, bool = kOnTensorCores<typename Tile::T>>
 class TileReader {
  public:
   KS_INLINE TileReader(const char* tile, int first)
-      : place_(tile, (Tile::kAlongDepth ? first + line() : depth()) + threadIdx.x % 8,
-               Tile::kAlongDepth ? depth() : first + line()) {}
+      : place_(tile, (Tile::kAlongK ? first + line() : size_k()) + threadIdx.x % 8,
+               Tile::kAlongK ? size_k() : first + line()) {}
 
   // The slice from K, of 16 lines.
   template <int Line, int K>
   KS_INLINE void fragment(int stage, uint32 (&out)[4]) const {
-    constexpr bool kAlong = Tile::kAlongDepth;
+    constexpr bool kAlong = Tile::kAlongK;
     load_matrices<!kAlong>(place_.template moved<kAlong ? Line : K, kAlong ? K : Line>(stage), out);
   }
 
@@ -41,7 +41,7 @@ class TileReader {
  private:
   // Of the matrix of 8 lines and one chunk that this thread has a row of.
   static KS_INLINE int line() { return (Left ? threadIdx.x : threadIdx.x / 2) & 8; }
-  static KS_INLINE int depth() {
+  static KS_INLINE int size_k() {
     return (Left ? threadIdx.x / 16 : threadIdx.x / 8) % 2 * Tile::kChunk;
   }
 
@@ -53,17 +53,17 @@ class TileReader<Tile, Left, false> {
   using T = typename Tile::T;
 
  public:
-  static constexpr int kDepth = Tile::kDepth, kChunk = Tile::kChunk;
+  static constexpr int kSizeK = Tile::kSizeK, kChunk = Tile::kChunk;
 
   KS_INLINE TileReader(const char* tile, int first)
       : tile_(tile),
         own_(first + (Left ? threadIdx.x % kWarp / 4 : threadIdx.x % 4 * 2)),
         strips_{{tile, own_, 0}, {tile, own_ + 1, 0}} {}
 
-  // One chunk of depth, from `k`, of the thread's i-th line.
+  // One chunk of K, from `k`, of the thread's i-th line.
   KS_INLINE Vec<T, kChunk> line(int stage, int i, int k) const {
     const int near = Left ? 0 : i % 2, far = (Left ? i : i / 2) * 8;
-    if constexpr (Tile::kAlongDepth) {
+    if constexpr (Tile::kAlongK) {
       return load<kChunk, kChunkBytes>(strips_[near].advanced(stage, k) + far * Tile::kLength);
     } else {
       return generate<T, kChunk>(
@@ -83,7 +83,7 @@ class TileReader<Tile, Left, false> {
 
   const char* tile_;
   int own_;
-  typename Tile::Place strips_[2];  // Of the first lines, where they lie along the depth.
+  typename Tile::Place strips_[2];  // Of the first lines, where they lie along K.
 };
 
 // In each block of 16 x 8 sums, thread 4 * g + t has columns 2 * t and 2 * t + 1 of rows g and
@@ -115,7 +115,7 @@ struct WarpProduct {
   KS_INLINE void add_tiles(const RowReader& rows, const ColumnReader& columns, int row_stage,
                            int column_stage) {
 #pragma unroll 1
-    for (int k = 0; k < RowReader::kDepth; k += RowReader::kChunk) {
+    for (int k = 0; k < RowReader::kSizeK; k += RowReader::kChunk) {
       Vec<T, RowReader::kChunk> a[Rows / 8];
       KS_UNROLL
       for (int i = 0; i < Rows / 8; ++i) a[i] = rows.line(row_stage, i, k);

@@ -11,23 +11,23 @@ namespace ks {
 constexpr int kWarpgroup = 4 * kWarp;
 
 // A factor's tile is a run of panels of 64 lines, each aligned to 1,024 bytes. A panel has 64
-// swizzled strips of 128 bytes, along the depth or across the lines. A wgmma takes a slice of it,
-// which is a quarter of the depth.
+// swizzled strips of 128 bytes, along K or across the lines. A wgmma takes a slice of it,
+// which is a quarter of K.
 constexpr int kPanelLines = 64, kStripBytes = 128, kPanelBytes = kPanelLines * kStripBytes;
 constexpr int kPanelAlignment = 8 * kStripBytes, kPanelSlices = 4;
 
 // The lines of one or more panels, as wgmma's matrix descriptor.
-template <class Element, bool AlongDepth>
+template <class Element, bool AlongK>
 struct Panels {
   using T = Element;
-  static constexpr bool kAlongDepth = AlongDepth;
+  static constexpr bool kAlongK = AlongK;
 
   uint32 address;
 
   KS_INLINE uint64 descriptor(int slice) const {
     constexpr uint64 kSwizzle = 1ULL << 62, kStride = uint64{kPanelAlignment / 16} << 32;
-    constexpr uint32 kLeading = (AlongDepth ? 1 : kPanelBytes / 16) << 16;
-    constexpr int kSliceBytes = (AlongDepth ? kStripBytes : kPanelBytes) / kPanelSlices;
+    constexpr uint32 kLeading = (AlongK ? 1 : kPanelBytes / 16) << 16;
+    constexpr int kSliceBytes = (AlongK ? kStripBytes : kPanelBytes) / kPanelSlices;
     return kSwizzle | kStride | (address / 16 + slice * kSliceBytes / 16 + kLeading);
   }
 };
@@ -57,7 +57,7 @@ KS_INLINE void wgmma(const A& a, const B& b, int slice, float32 (&d)[Count]) {
   asm volatile("wgmma.mma_async.sync.aligned.m64" form " {" KS_NAMES_##count "}, " operands ";" \
                : KS_SUMS_##count(0)                                                             \
                : "l"(a.descriptor(slice)), "l"(b.descriptor(slice)), "n"(int{Adds}),            \
-                 "n"(int{!A::kAlongDepth}), "n"(int{!B::kAlongDepth}))
+                 "n"(int{!A::kAlongK}), "n"(int{!B::kAlongK}))
 #define KS_TYPED_WGMMA(n, count, operands, majors)                                              \
   if constexpr (kIsSame<typename A::T, float16>) {                                              \
     KS_WGMMA(n "k16.f32.f16.f16", count, operands ", 1, 1, " majors);                           \

@@ -18,48 +18,48 @@ struct Mapped {
 };
 
 // A factor's tile, which the threads of a producer compute panel by panel.
-template <int Lines, bool AlongDepth, int Width, class Edges, class F>
+template <int Lines, bool AlongK, int Width, class Edges, class F>
 class PanelFiller {
   static constexpr int kPanels = Lines / kPanelLines;
-  using Loader = TileLoader<kWarpgroup, kPanelLines, kStripBytes / 2, AlongDepth, Width, Edges, F>;
+  using Loader = TileLoader<kWarpgroup, kPanelLines, kStripBytes / 2, AlongK, Width, Edges, F>;
 
  public:
-  using Operand = Panels<typename Loader::T, AlongDepth>;
+  using Operand = Panels<typename Loader::T, AlongK>;
   static constexpr int kCopiedBytes = 0;
 
   const F& f;
-  Index lines, depth;
+  Index lines, size_k;
 
   KS_INLINE void start_copies(char*, Index, Index, Index, Mbarrier) const {}
 
   // All the loads come before the first store, so that they are in flight together.
   template <int Panel = 0>
   KS_INLINE void compute(char* tile, Index batch, Index first, Index step) const {
-    Loader loader(f, tile, batch, lines, depth);
+    Loader loader(f, tile, batch, lines, size_k);
     loader.fetch(first + Panel * kPanelLines, step, 0);
     if constexpr (Panel + 1 < kPanels) compute<Panel + 1>(tile, batch, first, step);
     loader.put(Panel * kPanelBytes);
   }
 };
 
-template <int Lines, bool AlongDepth, int Width, class Edges, class T, bool Batched>
-class PanelFiller<Lines, AlongDepth, Width, Edges, Mapped<T, Batched>> {
+template <int Lines, bool AlongK, int Width, class Edges, class T, bool Batched>
+class PanelFiller<Lines, AlongK, Width, Edges, Mapped<T, Batched>> {
  public:
-  using Operand = Panels<T, AlongDepth>;
+  using Operand = Panels<T, AlongK>;
   static constexpr int kCopiedBytes = Lines * kStripBytes;
 
   Mapped<T, Batched> factor;
-  Index lines, depth;
+  Index lines, size_k;
 
-  // Along the depth, one box has all the panels.
+  // Along K, one box has all the panels.
   KS_INLINE void start_copies(char* tile, Index batch, Index first, Index step,
                               Mbarrier full) const {
     const int k = step * (kStripBytes / sizeof(T));
     KS_UNROLL
-    for (int panel = 0; panel < (AlongDepth ? 1 : Lines / kPanelLines); ++panel) {
+    for (int panel = 0; panel < (AlongK ? 1 : Lines / kPanelLines); ++panel) {
       const int line = first + panel * kPanelLines;
-      copy_box(shared_address(tile).base + panel * kPanelBytes, factor.map, AlongDepth ? k : line,
-               AlongDepth ? line : k, Batched ? batch : 0, full);
+      copy_box(shared_address(tile).base + panel * kPanelBytes, factor.map, AlongK ? k : line,
+               AlongK ? line : k, Batched ? batch : 0, full);
     }
   }
 
@@ -116,7 +116,7 @@ KS_INLINE void for_each_tile(Tasks tasks, const Extents& extents, F f) {
   for (; tasks.block < tiles; tasks.block += Config::kBlocks) f(BlockTile<Config>(tasks, extents));
 }
 
-// The producers take the stages in turn, so that one decodes while another waits for its loads.
+// The producers take the stages in turn, so that one dequantises while another waits for its loads.
 template <class Config, class RowFiller, class ColumnFiller>
 struct Producers {
   static constexpr int kCopiedBytes = RowFiller::kCopiedBytes + ColumnFiller::kCopiedBytes;
@@ -195,7 +195,7 @@ class Consumer {
     Sums partial = {};
 #pragma unroll 1
     for (Index step = tile.begin; step < tile.end; ++step, stage.advance()) {
-      const Index k = step * Config::kDepth;
+      const Index k = step * Config::kSizeK;
       const float32 shared = Config::kColumnsAlike ? scales.of_column(tile.batch, tile.left, k) : 1;
       const float32 by_row[2] = {shared * scales.of_row(tile.batch, row, k),
                                  shared * scales.of_row(tile.batch, row + 8, k)};
@@ -258,18 +258,17 @@ template <class Config, class Rows, class Columns, class Results, class Scales =
 KS_INLINE void wgmma_gemm(Tasks tasks, Phase phase, const Extents& extents, const Rows& rows,
                           const Columns& columns, const Results& results,
                           const Scales& scales = {}) {
-  using RowFiller = PanelFiller<Config::kRows, Config::kRowsAlongDepth, Config::kRowWidth,
-                                Ragged<Config::kRowTail, true, Config::kRaggedDepth>, Rows>;
-  using ColumnFiller =
-      PanelFiller<Config::kColumns, Config::kColumnsAlongDepth, Config::kColumnWidth,
-                  Ragged<Config::kColumnTail, true, Config::kRaggedDepth>, Columns>;
-  const Outlet<Config, float32, Config::kWidth, Config::kTail, Results> outlet{
+  using RowFiller = PanelFiller<Config::kRows, Config::kRowsAlongK, Config::kRowWidth,
+                                Ragged<Config::kRowTail, true, Config::kRaggedK>, Rows>;
+  using ColumnFiller = PanelFiller<Config::kColumns, Config::kColumnsAlongK, Config::kColumnWidth,
+                                   Ragged<Config::kColumnTail, true, Config::kRaggedK>, Columns>;
+  const SplitKEpilogue<Config, float32, Config::kWidth, Config::kTail, Results> epilogue{
       extents, phase.scratch, results};
   if constexpr (Config::kSplits > 1) {
-    if (phase.number > 0) return outlet.add_splits(tasks);
+    if (phase.number > 0) return epilogue.add_splits(tasks);
   }
   const Producers<Config, RowFiller, ColumnFiller> producers{
-      {rows, extents.rows, extents.depth}, {columns, extents.columns, extents.depth}};
+      {rows, extents.rows, extents.size_k}, {columns, extents.columns, extents.size_k}};
   if (tasks.thread < Config::kStages) {
     const Stage<Config> own(tasks.thread);
     own.full().initialise(producers.kArrivals);
@@ -293,7 +292,7 @@ KS_INLINE void wgmma_gemm(Tasks tasks, Phase phase, const Extents& extents, cons
       consumer.for_each_packet([&](int row, int column, const auto& sum) KS_LAMBDA {
         const Index m = tile.top + row, n = tile.left + column;
         if (m < extents.rows && n < extents.columns)
-          outlet.give(tile.split, tile.batch, m, quotient(n, Config::kWidth), sum);
+          epilogue.give(tile.split, tile.batch, m, quotient(n, Config::kWidth), sum);
       });
     });
   }
@@ -307,7 +306,7 @@ KS_INLINE void wgmma_gemm(Tasks tasks, Phase phase, const Extents& extents, cons
   }
 }
 
-// The scales of float8 factors that change along the depth. Past an edge, a line repeats the last.
+// The scales of float8 factors that change along K. Past an edge, a line repeats the last.
 template <class RowScales, class ColumnScales>
 struct StageScales {
   const Extents& extents;
@@ -322,7 +321,7 @@ struct StageScales {
   }
 };
 
-// `scales` gives, for a packet of results, the scales that hold for the whole depth.
+// `scales` gives, for a packet of results, the scales that hold for all of K.
 template <class Config, class Rows, class Columns, class RowScales, class ColumnScales,
           class Scales, class PlainRows, class PlainColumns, class Results>
 KS_INLINE void float8_wgmma_gemm(Tasks tasks, Phase phase, const Extents& extents, const Rows& rows,
@@ -332,8 +331,8 @@ KS_INLINE void float8_wgmma_gemm(Tasks tasks, Phase phase, const Extents& extent
                                  const Results& results) {
   constexpr float32 kExcess =
       (Config::kScales > 0 ? kHeadroom : 1) * (Config::kScales > 1 ? kHeadroom : 1);
-  const CheckedResults<PlainRows, PlainColumns, Results> checked{kExcess, extents.depth, plain_rows,
-                                                                 plain_columns, results};
+  const CheckedResults<PlainRows, PlainColumns, Results> checked{
+      kExcess, extents.size_k, plain_rows, plain_columns, results};
   const auto finish = [&](const auto& at, const auto& sums)
                           KS_LAMBDA { checked(at, mul(sums, scales(at))); };
   wgmma_gemm<Config>(tasks, phase, extents, rows, columns, finish,

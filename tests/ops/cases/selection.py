@@ -79,6 +79,8 @@ def classes_out_of_range(p):
     p.bincount(p.given([0, 3], torch.int64), minlength=3)
     p.histc(p.ordinary(torch.float32, 3), bins=0)
     p.histc(p.ordinary(torch.float32, 3), bins=2, min=2, max=1)
+    p.histc(p.given([1, torch.nan], torch.float32), bins=2)
+    p.histc(p.given([1, torch.inf], torch.float32), bins=2)
     p.neg(p.ordinary(torch.float32, 3))
 
 
