@@ -57,7 +57,7 @@ fuzzers: configure
 	cmake --build $(BUILD)/fuzz --parallel $(JOBS) --target $(FUZZERS:%=fuzz_%)
 	python3 tests/fuzz/seeds.py $(BUILD)/bin/kernsmith $(BUILD)/fuzz/inputs $(FUZZERS)
 
-bench: llama-cpp all
+bench: quantisers llama-cpp all
 	PYTHONPATH=$(BUILD)/python $(KERNSMITH_VENV)/bin/python bench/peers/run.py --build $(BUILD) $(ARGS)
 
 conformance: test-tools configure

@@ -25,7 +25,8 @@ MOST_INSTRUCTIONS = 1.25  # times Triton's
 SECTOR_BYTES = 32
 # A product reads its other tensors once for each tile, so they count as broadcast.
 STREAMED_BY_PRODUCTS = {"linear_int4": {"packed"}, "gemm": {"y"}, "prefill": {"query", "y"}}
-# Triton's decoding would be two kernels. tests/products has its counters, and low_bit_counters.py those of formats.
+# Triton's decoding would be two kernels. tests/products has its counters, and low_bit_counters.py
+# those of formats.
 WITHOUT_PEERS = ("decode", "linear_q4", "linear_awq", "linear_nf4", "gemm/int8", "gemm/float8")
 
 

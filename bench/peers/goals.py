@@ -7,6 +7,7 @@ from statistics import geometric_mean
 from contest import EAGER, INDUCTOR, LLAMA_CPP, OURS, PLAIN_READ, UNTUNED, Standing
 from format_layers import DECODED_ONCE, PLAIN_LAYER
 from own_kernels import GENERATED
+from vision import ONNX_RUNTIME
 
 
 @dataclass
@@ -113,6 +114,25 @@ GOALS = [
     ),
     Goal("Fused ops at 64 x 1,024", ("small/",), *VS_INDUCTOR, at_least=1.5),
     Goal("GPT-2, BERT, ViT, Llama", ("models/",), *VS_INDUCTOR, at_least=1.1, each_at_least=1),
+    Goal(
+        "GPT-2, BERT, ViT, Llama",
+        ("models/",),
+        "Tuned speed over untuned",
+        over(UNTUNED),
+        at_least=1,
+    ),
+    *(
+        goal
+        for dtype in ("float32", "int8")
+        for work, cases in [(f"ResNet-50 and MobileNetV2, {dtype}", (f"vision/{dtype}/",))]
+        for goal in (
+            Goal(
+                work, cases, "Speed over Inductor's, with freezing", over(INDUCTOR), each_at_least=1
+            ),
+            Goal(work, cases, "Speed over ONNX Runtime's", over(ONNX_RUNTIME)),
+        )
+    ),
+    Goal("Top-k of 128,000 logits", ("selection/topk/",), *VS_EAGER, each_at_least=2),
     Goal(
         "Default configs",
         ("unpack/", "large/", "small/"),

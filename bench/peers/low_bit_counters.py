@@ -84,8 +84,9 @@ def main() -> int:
     missed = False
     for layer in count_all(arguments.build, arguments.sm, arguments.batches):
         print(
-            f"{layer.name:22} {layer.batch:5}  {layer.instructions:12.2f}  {layer.code_sectors:14.2f}"
-            f"  {layer.sectors:4.2f}  {layer.bank_conflicts:9.2f}  {layer.spill_bytes:6}",
+            f"{layer.name:22} {layer.batch:5}  {layer.instructions:12.2f}",
+            f" {layer.code_sectors:14.2f}  {layer.sectors:4.2f}",
+            f" {layer.bank_conflicts:9.2f}  {layer.spill_bytes:6}",
             *(f"MISSED {goal}" for goal in layer.missed_goals()),
             flush=True,
         )

@@ -1,7 +1,7 @@
 """Runs the benchmarks, checks every result, and prints each goal beside its figure.
 
-docs/performance.md has a part for the cases beside llama.cpp, whose names start with "gguf", and a
-part for the rest. Each is written once all its cases have been measured on this device.
+A section of docs/results.md, and its goals in docs/performance.md, are written when a run has
+measured some of its cases, and this build has measured them all.
 """
 
 import argparse
@@ -17,9 +17,12 @@ import format_layers
 import fused
 import models
 import own_kernels
-import page
+import pages
 import products
+import selection
+import tables
 import torch
+import vision
 from contest import Settings, Standing
 from generation import llama, suite
 from timing import keep_freed_memory, require_vectorised_inductor
@@ -42,40 +45,40 @@ def run_program(path: Path, device: str, budget: float) -> dict[str, Any]:
         ]
         for each in results["benchmarks"]
     ]
-    return {"device": results["context"]["device"], "rows": rows}
+    return {"rows": rows}
 
 
 def starting_with(prefix: str, standings: dict[str, Standing]) -> dict[str, Standing]:
     return {name: each for name, each in standings.items() if name.startswith(prefix)}
 
 
-def write_llama_cpp_part(standings: dict[str, Standing]) -> None:
-    (processor, *_) = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [
-        "a CPU"
-    ]
-    page.fill_page(
-        {
-            "gguf_machine": f"Measured on {processor}, {torch.get_num_threads()} threads, "
-            f"beside llama-cpp-python {llama.api.__version__}.",
-            "gguf_goals": page.goals_table(standings),
-            "gguf": page.gguf_table(starting_with("gguf/", standings)),
-            "gguf_growth": page.cases_table(starting_with("gguf_growth/", standings)),
-        }
+def family_of(name: str) -> str:
+    return name.partition("/")[0]
+
+
+def machine(device: str) -> str:
+    cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or ["a CPU"]
+    processor = (
+        f"{cpu[0]} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"
+        if device == "cpu"
+        else torch.cuda.get_device_name(device)
     )
+    peers = f"PyTorch {torch.__version__} and llama-cpp-python {llama.api.__version__}"
+    return f"{processor}, with {peers}"
 
 
-def write_pytorch_part(results: dict[str, Any], standings: dict[str, Standing]) -> None:
-    blocks = {"goals": page.goals_table(standings)}
-    for family in dict.fromkeys(name.partition("/")[0] for name in standings):
-        blocks[family] = page.cases_table(starting_with(f"{family}/", standings))
-    for program in PROGRAMS:
-        blocks[program] = page.table(["Case", "Figures", ""], results[f"bench_{program}"]["rows"])
-    machine = f"{results['bench_kernels']['device']}, {torch.get_num_threads()} threads"
-    blocks["machine"] = f"Measured on {machine}, beside PyTorch {torch.__version__}."
-    if torch.get_default_device().type != "cuda":
-        blocks["machine"] += " **None of the figures here is from a GPU**, or from the simulator."
-    page.fill_page(blocks)
-    page.draw_chart(standings)
+def write_section(title: str, results: dict[str, Any], device: str) -> None:
+    standings = {name: Standing(**each) for name, each in results.items() if "/" in name}
+
+    def table_of(family: str) -> str:
+        if family in results:
+            return tables.table(["Case", "Figures", ""], results[family]["rows"])
+        form = tables.gguf_table if family == "gguf" else tables.cases_table
+        return form(starting_with(f"{family}/", standings))
+
+    pages.write_section(title, machine(device), {x: table_of(x) for x in pages.SECTIONS[title]})
+    pages.write_goals(tables.goals_table(standings))
+    pages.draw_chart()
 
 
 def main() -> None:
@@ -92,7 +95,8 @@ def main() -> None:
     record = arguments.build / f"bench-{arguments.device}.json"
     results = json.loads(record.read_text()) if record.exists() else {}
     cases = dict([*fused.cases(), *models.cases(), *products.cases(), *format_layers.cases()])
-    cases |= own_kernels.cases()
+    cases |= dict([*own_kernels.cases(), *selection.cases()])
+    cases |= vision.cases() if arguments.device == "cpu" else {}
     beside_pytorch = [*(f"bench_{program}" for program in PROGRAMS), *cases]
     beside_llama_cpp = dict(suite.cases()) if arguments.device == "cpu" else {}
     cases |= beside_llama_cpp
@@ -108,8 +112,8 @@ def main() -> None:
                 torch.manual_seed(0)
                 torch.compiler.reset()
                 standing = cases[name](Settings(Path(folder), arguments.budget))
-                times = (f"{who} {page.duration(each)}" for who, each in standing.seconds.items())
-                print(f"{name:44}", ", ".join(times), *page.figures(name, standing), flush=True)
+                times = (f"{who} {tables.duration(each)}" for who, each in standing.seconds.items())
+                print(f"{name:44}", ", ".join(times), *tables.figures(name, standing), flush=True)
                 results[name] = dataclasses.asdict(standing)
             else:
                 path = arguments.build / "bin" / name
@@ -119,14 +123,12 @@ def main() -> None:
     standings = {name: Standing(**results[name]) for name in cases if name in results}
     measured = {name: standings[name] for name in chosen if name in standings}
     if files := starting_with("gguf/", measured):
-        print(page.gguf_table(files), end="\n\n")
-    print(page.goals_table(measured))
-    if beside_llama_cpp and results.keys() >= beside_llama_cpp.keys():
-        write_llama_cpp_part({name: standings[name] for name in beside_llama_cpp})
-    if results.keys() >= set(beside_pytorch):
-        write_pytorch_part(
-            results, {name: standings[name] for name in beside_pytorch if name in standings}
-        )
+        print(tables.gguf_table(files), end="\n\n")
+    print(tables.goals_table(measured))
+    for title, families in pages.SECTIONS.items():
+        own = [name for name in names if family_of(name) in families]
+        if set(own) & set(chosen) and results.keys() >= set(own):
+            write_section(title, {name: results[name] for name in own}, arguments.device)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ Work = Callable[[], Any]
 
 
 def random_model(name: str) -> nn.Module:
-    """Its batch norms have seen some images, and its residuals are modest, as a trained one's are."""
+    """As in a trained one, its batch norms have seen some images and its residuals are modest."""
     import torchvision
 
     model: nn.Module = torchvision.models.get_model(name)

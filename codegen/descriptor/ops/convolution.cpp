@@ -19,6 +19,7 @@ namespace {
 
 // With fewer channels, one tap does not fill a packet.
 constexpr std::int64_t kFewChannels = 16;
+constexpr std::int64_t kFewTaps = 64;
 // Sums of so many products of bytes, less their zero points, fit in 32 bits.
 constexpr std::int64_t kDeepestIntegerSum = INT32_MAX / (255 * 255);
 
@@ -113,11 +114,12 @@ class Convolution {
     return zero && zero->to(image->codes.dtype()).real() == zero->real() ? image : std::nullopt;
   }
 
-  // With one channel in a group, K does not run along the channels, so any order will do.
   Value in_memory(Value image) const {
     const Layout& layout = call_.tensor().layout();
     const bool is_in_place = image.node() == x_.node() && is_given(image) &&
-                             (layout.strides.end()[-1 - rank()] == 1 || channels_ == 1);
+                             (layout.strides.end()[-1 - rank()] == 1 || image.size(1) == 1 ||
+                              // A short depthwise sum is unrolled, with packets along any axis.
+                              (channels_ == 1 && size_k().range().max <= kFewTaps));
     return is_in_place ? image : kept(image, channels_last(image.rank()));
   }
 

@@ -43,16 +43,15 @@ class Pooling {
     expect_category(x_.dtype(), kNumber | kFloating);
     const Value least =
         Value::number(call_.lowering(), identity_of(Op::Maximum, compute_type(x_.dtype())));
+    if (!with_indices) return finish(reduce_windows(Op::Maximum, least).to(x_.dtype()));
     const Value windows = padded_view(widen(x_), shape_, sources_, least);
     const Value greatest = reduce_taps(Op::Maximum, windows, rank());
-    std::vector results{finish(greatest.to(x_.dtype()))};
-    if (with_indices) results.push_back(finish(index_of(greatest, windows)));
-    return results;
+    return std::vector{finish(greatest.to(x_.dtype())), finish(index_of(greatest, windows))};
   }
 
   Results averages(std::optional<Value> divisor = {}) const {
     expect_category(x_.dtype(), kFloating);
-    const Value sums = reduce_taps(Op::Add, widen(padded_view(x_, shape_, sources_, 0)), rank());
+    const Value sums = reduce_windows(Op::Add, 0);
     Expr count = 1;
     for (std::size_t i = 0; i < axes_.size(); ++i)
       count = count * axes_[i].divisor(positions_[i + 2]);
@@ -68,6 +67,33 @@ class Pooling {
     const AxisOrder& own = call_.lowering().graph()[x_.node()].order;
     if (!own.empty()) return own;
     return call_.tensor().rank() == rank() ? call_.operand_order(rank()) : row_major(rank());
+  }
+
+  // A large window is cheaper one axis at a time, unless it is the whole image.
+  Value reduce_windows(Op op, Value outside) const {
+    constexpr std::int64_t kMostTapsAtOnce = 16;
+    const Expr taps = element_count(Shape(shape_.begin() + rank(), shape_.end()));
+    const bool is_global =
+        std::ranges::all_of(axes_, [](const PoolingAxis& axis) { return axis.positions == 1; });
+    if (is_global || taps.range().max <= kMostTapsAtOnce)
+      return reduce_taps(op, padded_view(widen(x_), shape_, sources_, outside), rank());
+    Value pooled = reduce_axis(op, widen(x_), 0, outside);
+    for (int i = 1; i < std::ssize(axes_); ++i)
+      pooled = reduce_axis(op, kept(in_logical_order(pooled, order_), order_), i, outside);
+    return pooled;
+  }
+
+  Value reduce_axis(Op op, Value images, int pooled, Value outside) const {
+    const PoolingAxis& along = axes_[pooled];
+    Shape shape = images.shape();
+    shape[pooled + 2] = along.positions;
+    shape = sizes_along(shape, order_);
+    shape.push_back(along.taps);
+    const Index at = axes_of(shape);
+    Index index(rank());
+    for (int axis = 0; axis < rank(); ++axis) index[order_[axis]] = at[axis];
+    index[pooled + 2] = along.source(index[pooled + 2], at.back());
+    return reduce_taps(op, padded_view(images, shape, index, outside), rank());
   }
 
   Tensor finish(Value pooled) const { return like_images(call_, in_logical_order(pooled, order_)); }

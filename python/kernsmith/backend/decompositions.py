@@ -22,7 +22,8 @@ _ADDED = """
     _native_batch_norm_legit_no_training _batch_norm_no_update _batch_norm_with_update_functional
     native_batch_norm upsample_nearest1d upsample_nearest2d upsample_nearest3d
     _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
-    upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d permute_copy view_copy narrow_copy unbind_copy as_strided_copy dist
+    upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d
+    permute_copy view_copy narrow_copy unbind_copy as_strided_copy dist
 """
 
 # One kernel of PyTorch's beats the pieces that these would become.

@@ -43,7 +43,7 @@ else:
         """Whether a tensor at one of those ascending positions shares memory with another."""
 
     def has_low_bit_product(descriptor: str, /) -> bool:
-        """Whether one of its products dequantises a factor from codes, is of integers, or has experts."""
+        """Whether one of its products dequantises a factor, is of integers, or has experts."""
 
     def may_fault(descriptor: str, /) -> bool:
         """Whether some inputs may put an index out of range, or divide an integer by zero."""

@@ -29,7 +29,7 @@ _MEASURED = "PyTorch's library runs it: both were timed, and Kernsmith's kernel 
 
 
 def join_low_bit_layers(graph: Graph, roles: Roles) -> set[Node]:
-    """Finds the products with a low-bit factor or experts, and dequantises it in each one's region."""
+    """Finds the products with a low-bit factor or experts. Each dequantises in its own region."""
     changing = set(map(first_operand, input_updates(graph)))
     low_bit = set()
     for product in sorted(filter(is_product, roles.having(Role.COMPUTED))):

@@ -235,7 +235,7 @@ def _cat(writer: Writer, tensors: list[Node], dim: int = 0) -> Names:
 
 @_rule(aten.bmm.default)
 def _batched_product(writer: Writer, left: Node, right: Node) -> Names:
-    """`matmul` expands a matrix over the batches, which would hide that it is dequantised only once."""
+    """`matmul` expands a matrix over the batches, which would hide that they share it."""
 
     def is_shared(x: Node) -> bool:
         return hint(traced(x).stride(0)) == 0 and (hint(traced(x).size(0)) or 0) > 1

@@ -1,4 +1,4 @@
-"""Fixes the sizes of filters and packed weights, and a dequantiser's integers, if traced as varying.
+"""Fixes the sizes of filters and packed weights, and their formats' integers, if traced as varying.
 
 Under `dynamic=True` even a block's length and a field's width are symbols.
 """

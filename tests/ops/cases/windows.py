@@ -78,7 +78,9 @@ def pooling(p, dtype, ceil_mode):
 def large_windows(p):
     x = p.ordinary(torch.float32, 1, 20, 13, 12, strides=[3120, 1, 240, 20])
     p.max_pool2d_with_indices(x, kernel_size=9, stride=3, padding=4)
+    p.max_pool2d(p.ordinary(torch.float32, 2, 3, 13, 12), kernel_size=[5, 9], stride=2, padding=2)
     p.match = CLOSE
+    p.conv2d(x, p.ordinary(torch.float32, 20, 1, 9, 9), padding=4, groups=20)
     p.avg_pool2d(x, kernel_size=[10, 9], stride=1, divisor_override=7)
     p.adaptive_avg_pool2d(x, output_size=1)
     p.avg_pool3d(x, kernel_size=2)

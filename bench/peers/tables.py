@@ -1,23 +1,11 @@
-"""Writes results into docs/performance.md, as tables and a chart."""
+"""Results as Markdown tables."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 from contest import LLAMA_CPP, OURS, Standing
 from generation.suite import ROWS
 from goals import judge
-
-BOOK = Path(__file__).parents[2] / "docs"
-CHARTED = {
-    "unpack/": "Unpacking 2 to 8 bits",
-    "products/int": "Integer-quantised layers",
-    "large/": "Fused ops, 4,096 x 4,096",
-    "small/": "Fused ops, 64 x 1,024",
-    "products/gemm/": "Dense products",
-    "models/": "Whole models",
-}
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -40,7 +28,7 @@ def goals_table(standings: Mapping[str, Standing]) -> str:
                 f"{each.mean:.2f}",
                 f"{min(each.ratios):.2f} to {max(each.ratios):.2f}",
                 str(each.goal),
-                "met" if each.is_met else "**missed**",
+                ("met" if each.is_met else "**missed**") if str(each.goal) else "",
             ]
             for each in judge(standings)
         ],
@@ -82,37 +70,3 @@ def gguf_table(standings: Mapping[str, Standing]) -> str:
         columns[f"{model} {recipe}"][row] = cell
     rows = [[ROWS[row].title, *(each.get(row, "") for each in columns.values())] for row in ROWS]
     return table([f"{OURS} / {LLAMA_CPP}", *columns], [row for row in rows if any(row[1:])])
-
-
-def draw_chart(standings: Mapping[str, Standing]) -> None:
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(8, 3), layout="constrained")
-    axes = figure.add_subplot(xscale="log", xlabel="Speed over the fastest peer; a dot is a case")
-    for place, prefix in enumerate(CHARTED):
-        ratios = [each.speed_up() for name, each in standings.items() if name.startswith(prefix)]
-        colours = ["#1f6fb2" if ratio >= 1 else "#c0392b" for ratio in ratios]
-        axes.scatter(ratios, [place] * len(ratios), c=colours, alpha=0.6, linewidths=0)
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(CHARTED)), list(CHARTED.values()))
-    axes.set_ylim(len(CHARTED) - 0.5, -0.5)
-    axes.xaxis.set_major_locator(matplotlib.ticker.LogLocator(subs=(1, 2, 5)))
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_minor_formatter("")
-    axes.spines[["top", "right"]].set_visible(False)
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
-        figure.savefig(BOOK / "performance.svg", metadata={"Date": None, "Creator": None})
-
-
-def fill_page(blocks: Mapping[str, str]) -> None:
-    """Replaces what lies between `<!-- name -->` and `<!-- end -->`, for each of the names."""
-    path = BOOK / "performance.md"
-    path.write_text(
-        re.sub(
-            rf"<!-- ({'|'.join(blocks)}) -->\n.*?<!-- end -->",
-            lambda found: f"<!-- {found[1]} -->\n{blocks[found[1]]}\n<!-- end -->",
-            path.read_text(),
-            flags=re.DOTALL,
-        )
-    )
