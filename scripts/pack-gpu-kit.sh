@@ -16,7 +16,7 @@ fi
 mkdir -p "$kit"/{bin,lib,examples,python,tests}
 cp scripts/run-gpu-kit.sh "$kit/run"
 cp LICENSE "$kit"
-cp docs/gpu-kit.md "$kit/README.md"
+cp bench/gpu/README.md "$kit/README.md"
 cp examples/*.json "$kit/examples"
 cp -r "$build/tests/ops/cases" "$kit/cases" # PyTorch's results, for the tests of ops.
 cp bench/peers/{suite,time_torch,torch_jobs}.py "$kit/python"

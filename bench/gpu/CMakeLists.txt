@@ -1,4 +1,4 @@
-# The programs of the kit for real GPUs (docs/gpu-kit.md).
+# The programs of the kit for real GPUs (bench/gpu/README.md).
 
 find_package(nlohmann_json REQUIRED)
 

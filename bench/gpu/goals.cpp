@@ -1,4 +1,4 @@
-// Tunes and times the suite, and holds each kernel against its goals on a GPU (docs/gpu-kit.md).
+// Tunes and times the suite, and holds each kernel against its goals on a GPU (README.md).
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// A program that has been compiled ahead of time (docs/bundles.md). It carries its whole plan, so
-// loading it depends on nothing that fusion or rendering does today.
+// A program that has been compiled ahead of time (docs/ship-to-cpp.md). It carries its whole plan,
+// so loading it depends on nothing that fusion or rendering does today.
 
 #include <memory>
 #include <string>

@@ -9,7 +9,7 @@
 
 namespace ks {
 
-// Each of `architectures` is "ARCH" or "ARCH=MODEL", as docs/bundles.md has them. With none,
+// Each of `architectures` is "ARCH" or "ARCH=MODEL", as docs/ship-to-cpp.md has them. With none,
 // `device` is the destination.
 std::vector<Destination> destinations_named(std::span<const std::string> architectures,
                                             const std::string& device, Store& store);

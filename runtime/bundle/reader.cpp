@@ -1,4 +1,4 @@
-// Reads each version of the format in docs/bundles.md.
+// Reads each version of the format in README.md.
 
 #include <algorithm>
 #include <bit>

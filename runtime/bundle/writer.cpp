@@ -1,4 +1,4 @@
-// Writes the format in docs/bundles.md. Structured bindings take the plan's structs apart, so that
+// Writes the format in README.md. Structured bindings take the plan's structs apart, so that
 // a member which is added to one cannot be left out unnoticed.
 
 #include <algorithm>

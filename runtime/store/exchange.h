@@ -1,6 +1,6 @@
 #pragma once
 
-// What passes between stores: configs and descriptors, and never code (docs/sharing.md).
+// What passes between stores: configs and descriptors, and never code (docs/store.md).
 
 #include <cstdint>
 #include <map>

@@ -8,7 +8,7 @@ namespace {
 constexpr std::int64_t kApplicationId = 0x4b534d48;  // "KSMH"
 constexpr std::int64_t kVersion = 1;
 
-// docs/store.md describes the columns. tests/runtime/fixtures holds a file of each version.
+// README.md describes the columns. tests/runtime/fixtures holds a file of each version.
 constexpr std::string_view kTables = R"(
 CREATE TABLE binaries (
   key TEXT PRIMARY KEY, checksum TEXT, used_at INTEGER, bytes INTEGER,

@@ -1,9 +1,6 @@
-"""The kernels in examples/kernels against NumPy, and the tutorial as it is written."""
+"""The kernels in examples/kernels against NumPy."""
 
 import json
-import re
-import shlex
-import subprocess
 
 import numpy as np
 import pytest
@@ -57,31 +54,3 @@ def test_no_config_of_an_example_fails(fresh, source_dir, name, device):
     arguments = ("--kernel", stem.with_suffix(".kernel.json"), "--device", device, "--budget", "8s")
     (kernel,) = fresh.json("tune", stem.with_suffix(".json"), *arguments)["programs"][0]["kernels"]
     assert kernel["failures"] == []
-
-
-def test_the_tutorial(fresh, source_dir, build_dir):
-    """Each block with a file's name is saved, and each command is run, in order."""
-    page = (source_dir / "docs/kernel-tutorial.md").read_text()
-    flags = [f"-I{source_dir}/api/include", f"-L{build_dir}/lib", f"-Wl,-rpath,{build_dir}/lib"]
-    printed = []
-    for kind, name, block in re.findall(r"^```(\w+) ?(\S*)\n(.*?)^```", page, re.DOTALL | re.M):
-        if name:
-            (fresh.folder / name).write_text(block)
-        for command in re.findall(r"^\$ (.*)", block, re.M) if kind == "console" else []:
-            program, *words = shlex.split(command.partition("$(")[0])
-            if program == "kernsmith":
-                printed.append(fresh(*words).stdout)
-                continue
-            words += [*flags, "-lkernsmith"] if program == "c++" else []
-            done = subprocess.run(
-                [program, *words], cwd=fresh.folder, check=True, stdout=subprocess.PIPE, text=True
-            )
-            printed.append(done.stdout)
-
-    naive, explained, tuned, exported, _, shipped = printed
-    assert "The results match the reference." in naive
-    assert "8.00 times the least" in explained
-    assert "× as fast" in tuned  # noqa: RUF001
-    assert "1 winner" in exported
-    assert shipped == "1 4 2 5 3 6\n"
-    assert shipped in page

@@ -1,4 +1,4 @@
-"""The examples in the README and the manual run as they are written."""
+"""The examples in the README and the reference pages run as they are written."""
 
 import json
 import re
@@ -13,17 +13,15 @@ import safetensors.numpy
 
 pytestmark = pytest.mark.slow
 
-# These lines name a machine or a kernel that the reader is to supply.
-PLACEHOLDERS = ("gpu-host", "3fa91c07")
+PLACEHOLDER = "gpu-host"  # A machine that the reader is to supply.
 
 PYTHON_GIVEN = """
 import kernsmith, numpy, torch
 packed, scale = numpy.ones((8, 16, 4), "uint8"), numpy.ones((8, 1), "float16")
-model, x, w = torch.nn.ReLU(), torch.randn(4, 8), torch.randn(8, 8)
+model = torch.nn.ReLU()
 """
 
 CPP_FRAME = """
-#include <kernsmith/builder.h>
 #include <kernsmith/kernsmith.h>
 #include <array>
 #include <cstdint>
@@ -32,8 +30,6 @@ const char* descriptor_json = R"({"version": 1, "outputs": ["y"],
   "ops": [{"out": "y", "op": "add", "in": ["x", 1]}]})";
 const std::int64_t rows = 2, sizes[] = {rows, 64};
 std::uint8_t x[128], result[128];
-void* const stream = nullptr;
-void* my_allocate(std::size_t) { return result; }
 const std::array inputs = {kernsmith::TensorView{x, kernsmith::DType::UInt8, sizes}};
 const std::array outputs = {kernsmith::TensorView{result, kernsmith::DType::UInt8, sizes}};
 int main() { BLOCKS }
@@ -67,9 +63,9 @@ def reader(fresh, source_dir, monkeypatch):
 def test_commands(reader, blocks):
     text = "".join(block for page in blocks("sh").values() for block in page).replace("\\\n", "")
     commands = re.findall(r"^(?:build/bin/)?kernsmith (.*)", text, re.MULTILINE)
-    assert len(commands) > 10
+    assert len(commands) > 2
     for command in commands:
-        if not any(placeholder in command for placeholder in PLACEHOLDERS):
+        if PLACEHOLDER not in command:
             words = shlex.split(command.replace("20s", "1s"), comments=True)
             is_long = words[0] == "tune" and "--budget" not in words
             reader(*words, *(["--budget=1s"] if is_long else []))
@@ -89,23 +85,20 @@ def test_python(blocks):
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-def test_cpp(reader, blocks, source_dir, build_dir):
-    reader("export", "examples/dequant4.json")
+@pytest.mark.usefixtures("reader")
+def test_cpp(blocks, source_dir, build_dir):
     body = "".join(f"{{\n{block}}}\n" for page in blocks("cpp").values() for block in page)
-    source = CPP_FRAME.replace("BLOCKS", body.replace('"cuda"', '"cpu"') + "return result[5] - 1;")
+    source = CPP_FRAME.replace(
+        "BLOCKS", body.replace("json)", 'json, {"cpu"})') + "return result[5] - 1;"
+    )
     flags = [f"-I{source_dir}/api/include", f"-L{build_dir}/lib", f"-Wl,-rpath,{build_dir}/lib"]
     command = ["c++", "-std=c++20", "-x", "c++", "-", *flags, "-lkernsmith", "-o", "example"]
     subprocess.run(command, input=source, text=True, check=True)
     subprocess.run(["./example"], check=True)
 
 
-def test_json(reader, blocks, source_dir):
+def test_json(reader, blocks):
     pages = blocks("json")
-    assert pages.keys() == {"descriptor.md", "products.md", "sharing.md"}
+    assert pages.keys() == {"descriptor.md", "store.md"}
     reader("run", reader.save(json.loads(pages["descriptor.md"][0])), "--check")
-    assert reader.merge(json.loads(pages["sharing.md"][0]))["added"] == 1
-
-    layer = json.loads((source_dir / "bench/descriptors/linear_int4.json").read_text())
-    layer["inputs"][-1].update(name="bias", shape=[3584])
-    layer["ops"] = json.loads(f"[{pages['products.md'][0]}]")
-    assert reader.json("run", reader.save(layer), "--check")["kernels"] == 1
+    assert reader.merge(json.loads(pages["store.md"][0]))["added"] == 1

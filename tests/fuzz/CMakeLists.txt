@@ -1,4 +1,4 @@
-# libFuzzer programs for our parsers. `make fuzz` builds and runs them (docs/fuzzing.md).
+# libFuzzer programs for our parsers. `make fuzz` builds and runs them (README.md).
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 if(NOT KERNSMITH_SANITIZE MATCHES fuzzer)

@@ -1,4 +1,4 @@
-"""`kernsmith.export`. docs/export.md describes it."""
+"""`kernsmith.export`. docs/ship-to-cpp.md describes it."""
 
 from pathlib import Path
 from typing import Any

@@ -1,1 +1,1 @@
-"""Pretrained language models, each as one program. docs/models.md describes them."""
+"""Pretrained language models, each as one program. docs/run-a-checkpoint.md describes them."""
