@@ -54,7 +54,7 @@ def test_explain_lists_kernels_and_fallbacks(backend):
     assert [kernel.skeleton for kernel in seen.kernels] == ["map", "row"]
     assert [fallback.op for fallback in seen.fallbacks] == ["aten.mm.default"]
     assert "relu" in str(seen)
-    assert "PyTorch's library" in str(seen)
+    assert "so PyTorch runs it" in str(seen)
 
 
 def test_equal_layers_compile_once(backend, tmp_path):

@@ -84,4 +84,4 @@ def test_a_kernel_that_could_not_be_tuned_gets_no_verdict(cpu, monkeypatch, tmp_
     options = {"fallback": True, "tune": "now", "db": tmp_path / "db"}
     with pytest.warns(RuntimeWarning, match="cannot tune now.*full"):
         seen = cpu.explain(torch.mm, torch.randn(9, 8), torch.randn(8, 9), **options)
-    assert "until ours is measured" in seen.fallbacks[0].reason
+    assert "not known to be faster" in seen.fallbacks[0].reason

@@ -24,8 +24,14 @@ from kernsmith.backend.surroundings import Surroundings, producers_of
 from kernsmith.backend.translations import translate
 from kernsmith.backend.writer import Writer
 
-_UNMEASURED = "PyTorch's library has it until ours is measured faster"
-_MEASURED = "PyTorch's library runs it: both were timed, and Kernsmith's kernel was no faster"
+_UNMEASURED = (
+    "Kernsmith's kernel is not known to be faster here, so PyTorch runs it. "
+    'Use tune="now" to time both at fixed sizes, or fallback=False to run Kernsmith\'s.'
+)
+_MEASURED = (
+    "Kernsmith's kernel was timed and was no faster than PyTorch's, so PyTorch runs it. "
+    "Use fallback=False to run Kernsmith's."
+)
 
 
 def join_low_bit_layers(graph: Graph, roles: Roles) -> set[Node]:
