@@ -56,7 +56,7 @@ def test_the_manuals_recipe_traces_only_once(source_dir, db, tmp_path, monkeypat
     manual = (source_dir / "docs/pytorch.md").read_text()
     recipe = re.search(r"(?s)## Quick restarts.*?```python\n(.*?)```", manual)[1]
     script = f"""
-import os, torch, transformers, kernsmith
+import torch, transformers, kernsmith
 config = transformers.GPT2Config(vocab_size=97, n_embd=32, n_layer=2, n_head=4)
 model, ids = transformers.GPT2LMHeadModel(config).eval(), torch.randint(97, (1, 11))
 {recipe}

@@ -75,6 +75,8 @@ def test_commands(reader, blocks):
 def test_python(blocks):
     program = PYTHON_GIVEN
     for block in (block for page in blocks("python").values() for block in page):
+        if "aot_compile" in block:
+            continue  # It needs a language model, which tests/backend/test_restarts.py gives it.
         if block.startswith(">>>"):
             block = textwrap.dedent(f"""
                 import doctest
