@@ -18,7 +18,7 @@ Verb::Verb(CLI::App& app, Invocation& invocation) : app_(&app), invocation_(&inv
   CommonOptions& common = invocation.common;
   add_flag("--json", common.json, "Print one JSON object");
   add_option("--device", "DEVICE", common.device, "cpu, cuda[:N] or sim[:sm_XX]");
-  add_option("--db", "PATH", common.db, "The database (default: $KERNSMITH_DB, else in ~/.cache)");
+  add_option("--db", "PATH", common.db, "The store (default: $KERNSMITH_DB, else in ~/.cache)");
 }
 
 Verb Verb::add_verb(const char* name, const char* summary) {

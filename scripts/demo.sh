@@ -24,5 +24,5 @@ step "2. Run the same descriptor's CUDA kernel on the simulator, and check that.
   kernsmith run $layer --input "$weight" --device sim --check
 step "3. Tune the layer." \
   kernsmith tune $layer --budget 15s
-step "4. A new process finds the tuned kernel in the database, and compiles nothing." \
+step "4. A new process finds the tuned kernel in the store, and compiles nothing." \
   kernsmith run $layer --input "$weight"

@@ -179,6 +179,7 @@ case ${1:-} in
   nvrtc) install_nvrtc ;;
   test-tools)
     have pkg-config || need_packages pkg-config
+    have curl || need_packages curl
     install_python
     install_linters
     ;;

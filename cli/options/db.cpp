@@ -11,7 +11,7 @@ void add_kernels(Verb verb, KernelNames& kernels, Verb::Need need = Verb::Need::
 }
 
 void add_list(Verb db) {
-  Verb verb = db.add_verb("list", "List the tuned kernels");
+  Verb verb = db.add_verb("list", "List the winners, and what each model gained");
   add_kernels(verb, verb.runs(db_list).kernels);
 }
 
@@ -50,7 +50,7 @@ void add_prune(Verb db) {
 }  // namespace
 
 void add_db(Verb command) {
-  Verb db = command.add_verb("db", "List, share and look after the database of kernels");
+  Verb db = command.add_verb("db", "List, share and look after the store of kernels");
   add_list(db);
   add_export(db);
   add_import(db);

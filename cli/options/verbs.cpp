@@ -41,7 +41,7 @@ void add_explain(Verb command) {
 }
 
 void add_bundle_export(Verb command) {
-  Verb verb = command.add_verb("export", "Write a bundle that runs with no compiler or database");
+  Verb verb = command.add_verb("export", "Write a bundle that runs with no compiler or store");
   BundleArguments& arguments = verb.runs(export_bundle);
   verb.add_operand("FILE", arguments.file, "A descriptor");
   verb.add_option("--arch", "ARCH[=MODEL]", arguments.architectures,
@@ -60,7 +60,7 @@ void add_verbs(Verb command) {
   add_bundle_export(command);
   add_report(command);
   add_db(command);
-  command.add_verb("doctor", "Check the compilers, the devices and the database").runs(doctor);
+  command.add_verb("doctor", "Check the compilers, the devices and the store").runs(doctor);
 }
 
 }  // namespace ks::cli

@@ -183,7 +183,7 @@ class SectionWriter {
     if (std::ranges::any_of(kernel.search, is_timed)) {
       charts.add(R"(<div class="charts">{}{}</div>)", progress_chart(kernel), heat_map(kernel));
     } else {
-      charts.add(R"(<p class="note">This database does not hold its search.</p>)");
+      charts.add(R"(<p class="note">This store does not hold its search.</p>)");
     }
     return Html().add(
         R"(<article class="panel" id="k{}-{}"><header><h3>{}<small>{} · {} · {} moved</small></h3>)"

@@ -141,7 +141,7 @@ def _spread(export: _Json, budget: str, db: list[str]) -> list[_Json]:
     """Says what became of each job. A winner is merged as soon as it comes."""
     import ray
 
-    waiting: list[_Json] = list(export["jobs"])  # The most used come first.
+    waiting: list[_Json] = list(export["jobs"])  # In the queue's order.
     free = list(_find_slots({_kind(job) for job in waiting}))
     running: dict[Any, tuple[_Json, _Slot]] = {}
     attempts: Counter[object] = Counter()
@@ -220,7 +220,7 @@ def _run(options: argparse.Namespace) -> list[_Json]:
 def _main() -> int:
     parser = argparse.ArgumentParser(prog="python -m kernsmith.fleet", description=__doc__)
     parser.add_argument("--address", help="the cluster (default: $RAY_ADDRESS, else this node's)")
-    parser.add_argument("--db", help="the database (default: $KERNSMITH_DB, else in ~/.cache)")
+    parser.add_argument("--db", help="the store (default: $KERNSMITH_DB, else in ~/.cache)")
     parser.add_argument("--budget", default="10s", help="the time for each job (default: 10s)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     options = parser.parse_args()

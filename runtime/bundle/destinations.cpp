@@ -31,7 +31,7 @@ void take_winners_of(const std::string& model, Store& store, DeviceInfo& device)
   }
   if (!models.contains(model)) {
     throw std::invalid_argument(
-        fmt::format("the database has no winners of '{}' for this kind of device; {}", model,
+        fmt::format("the store has no winners of '{}' for this kind of device; {}", model,
                     models.empty() ? "it has none of any model"
                                    : fmt::format("it has some of: {}", fmt::join(models, ", "))));
   }

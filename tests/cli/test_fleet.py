@@ -135,7 +135,7 @@ def test_jobs_are_spread_and_survive_a_killed_task(fresh, affine, tuning, enviro
     [
         ([], 0, "0 of 0"),
         (["--budget", "soon"], 2, "--budget"),
-        (["--db", "missing.db"], 2, "no such database"),
+        (["--db", "missing.db"], 2, "no such store"),
     ],
 )
 def test_what_needs_no_cluster(fresh, tuning, environment, arguments, status, phrase):

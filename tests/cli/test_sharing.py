@@ -88,9 +88,9 @@ class TestExport:
         assert json.loads(carried) == json.loads(text)
 
     def test_mistyped_paths_are_refused(self, fresh, tuning):
-        fresh.refuses("db", "export", saying=["no such database"])
+        fresh.refuses("db", "export", saying=["no such store"])
         fresh.merge(tuning)
-        fresh.refuses("db", "export", "--output", fresh.db, saying=["the database itself"])
+        fresh.refuses("db", "export", "--output", fresh.db, saying=["the store itself"])
         fresh("db", "verify")
 
 

@@ -236,8 +236,8 @@ class TestUpkeep:
         assert (totals["binaries"], totals["winners"], totals["measurements"]) == (0, 2, 4)
 
     def test_bad_input(self, fresh):
-        fresh.refuses("db", "verify", saying=["no such database"])
-        fresh.refuses("db", "prune", saying=["no such database"])
+        fresh.refuses("db", "verify", saying=["no such store"])
+        fresh.refuses("db", "prune", saying=["no such store"])
         fresh.refuses("db", "prune", "--max-size", "large", saying=["--max-size", "500MB"])
         sql(fresh.db, "CREATE TABLE recipes (name)")
         before = fresh.db.read_bytes()

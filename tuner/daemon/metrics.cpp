@@ -48,7 +48,7 @@ std::string render_metrics(const TuningService& service) {
     page.add(fmt::format(R"(state="{}")", name_of(state)),
              std::ranges::count(jobs, state, &JobStatus::state));
   }
-  page.begin("winners", "gauge", "Winners in the database.");
+  page.begin("winners", "gauge", "Winners in the store.");
   page.add("", service.store().totals().winners);
 
   page.begin("timing_put_off", "gauge", "1 while a job waits for its device to be quiet.");

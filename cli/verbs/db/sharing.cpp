@@ -20,7 +20,7 @@ Exchange collect(const CommonOptions& common, const ExportArguments& arguments) 
   Exchange exchange{.winners = selection.winners(store)};
   // An empty export from a mistyped path could be shipped unnoticed.
   if (!has_file(store) && exchange.winners.empty()) {
-    throw std::invalid_argument(store.path() + ": there is no such database");
+    throw std::invalid_argument(store.path() + ": there is no such store");
   }
   if (arguments.measurements) {
     for (const Winner& winner : exchange.winners) {

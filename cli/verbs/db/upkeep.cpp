@@ -19,7 +19,7 @@ namespace {
 constexpr double kCentury = 100 * 365 * 86400.0;
 
 void require_file(const Store& store) {
-  if (!has_file(store)) throw std::invalid_argument(store.path() + ": there is no such database");
+  if (!has_file(store)) throw std::invalid_argument(store.path() + ": there is no such store");
 }
 
 }  // namespace

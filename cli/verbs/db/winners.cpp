@@ -43,7 +43,7 @@ void require_sound(const Store& store) {
 void write_output(const CommonOptions& common, const std::string& path, std::string_view text) {
   const std::string database = real_path(Store(common.db).path());
   if (!database.empty() && real_path(path) == database) {
-    throw std::invalid_argument(fmt::format("--output: {} is the database itself", path));
+    throw std::invalid_argument(fmt::format("--output: {} is the store itself", path));
   }
   OutputFile file(path);
   file.write(std::as_bytes(std::span(text)));
