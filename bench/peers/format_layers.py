@@ -40,7 +40,7 @@ def one_row(kind: Format, settings: Settings) -> Standing:
 
 def decoded_once(kind: Format, dtype: torch.dtype, settings: Settings) -> Callable[..., Tensor]:
     """Each call writes the matrix, with our kernels, and PyTorch multiplies by it."""
-    decode = compile_for(UNTUNED, lambda *s: kind.decode(*s).reshape(N, K).to(dtype), settings)
+    decode = compile_for(UNTUNED, lambda *s: kind.dequantize(*s).reshape(N, K).to(dtype), settings)
     return lambda x, *stored: F.linear(x.to(dtype), decode(*stored)).to(x.dtype)
 
 

@@ -47,8 +47,8 @@ def awq(linear):
     n, k = linear.weight.shape
     qweight, qzeros = (torch.randint(-(2**31), 2**31, (x, n // 8)).int() for x in (k, k // GROUP))
     scales = (torch.rand(k // GROUP, n) / 64).half()
-    decode = lone_module("awq", "utils/packing_utils.py").dequantize_gemm
-    set_weight(linear, decode(qweight, qzeros, scales.float(), 4, GROUP).T)
+    dequantize = lone_module("awq", "utils/packing_utils.py").dequantize_gemm
+    set_weight(linear, dequantize(qweight, qzeros, scales.float(), 4, GROUP).T)
     return {"qweight": qweight, "qzeros": qzeros, "scales": scales}
 
 

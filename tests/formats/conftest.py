@@ -29,7 +29,7 @@ class Compiled:
         return self._call(*arguments)
 
     def assert_one_kernel_a_graph(self):
-        """So no decoded matrix reaches memory."""
+        """So no dequantised matrix reaches memory."""
         assert (len(self.seen.kernels), self.seen.fallbacks) == (self.graphs, []), str(self.seen)
 
 

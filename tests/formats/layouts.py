@@ -1,6 +1,6 @@
-"""Random block formats that nobody has seen: fields, their order, and the decoder's spelling.
+"""Random block formats that nobody has seen: fields, their order, and the dequantiser's spelling.
 
-Weights come from the codes before they are packed, so no decoder has a part in what is expected.
+Weights come from the codes before they are packed, so what is expected needs no dequantiser.
 """
 
 import random

@@ -40,8 +40,8 @@ def traceable_gguf(name, n, k):
     quants.np.uint16 = np.int32 if name == "TQ1_0" else np.uint16
     quants.np.hsplit = lambda x, at: [part.copy() for part in np.hsplit(x, at)]
     quants.np.take_along_axis = lambda x, at, axis: np.take_along_axis(x, at.astype(np.int64), axis)
-    decode = getattr(quants, name).dequantize_blocks
-    return lambda blocks: torch.from_numpy(decode(blocks.flatten(0, 1).numpy())).reshape(n, k)
+    dequantize = getattr(quants, name).dequantize_blocks
+    return lambda blocks: torch.from_numpy(dequantize(blocks.flatten(0, 1).numpy())).reshape(n, k)
 
 
 def transformers_gguf(name, n, k):
@@ -78,11 +78,11 @@ def pack_quantized(n, k):
 
     scheme = QuantizationArgs(num_bits=4, group_size=GROUP, symmetric=False)
 
-    def decode(packed, scale, zero_point):
+    def weights(packed, scale, zero_point):
         zeros = unpack_from_int32(zero_point, 4, scale.shape, packed_dim=0)
         return dequantize(unpack_from_int32(packed, 4, (n, k)), scale.float(), zeros, scheme)
 
-    return decode
+    return weights
 
 
 def nvfp4(n, k):
@@ -91,11 +91,11 @@ def nvfp4(n, k):
 
     scheme = preset_name_to_scheme("NVFP4A16", ["Linear"]).weights
 
-    def decode(packed, scale, global_scale):
+    def weights(packed, scale, global_scale):
         levels = unpack_fp4_from_uint8(packed, n, k, torch.float32)
         return dequantize(levels, scale.float(), args=scheme, global_scale=global_scale)
 
-    return decode
+    return weights
 
 
 def hqq(bits, n, k):
@@ -112,12 +112,12 @@ def hqq(bits, n, k):
 def bitsandbytes(kind, n, k):
     from bitsandbytes.functional import QuantState, dequantize_4bit
 
-    def decode(packed, _, absmax, nested_levels, nested_absmax, offset):
+    def weights(packed, _, absmax, nested_levels, nested_absmax, offset):
         nested = QuantState(nested_absmax, None, nested_levels, NESTED_BLOCK, dtype=torch.float32)
         state = QuantState(absmax, (n, k), None, BLOCK, kind, torch.float32, offset, nested)
         return dequantize_4bit(packed, state)
 
-    return decode
+    return weights
 
 
 def bitnet(n, k):
@@ -140,12 +140,12 @@ def gpt_oss(n, k):
     )
 
 
-def as_layer(make_decoder, n, k):
-    decode = make_decoder(n, k)
-    return lambda x, *stored: F.linear(x, decode(*stored).to(x.dtype))
+def as_layer(make_dequantizer, n, k):
+    dequantize = make_dequantizer(n, k)
+    return lambda x, *stored: F.linear(x, dequantize(*stored).to(x.dtype))
 
 
-def as_decoder(make_layer, n, k):
+def as_dequantizer(make_layer, n, k):
     return lambda *stored: make_layer(n, k)(torch.eye(k), *stored).T
 
 
@@ -165,7 +165,7 @@ IN_TRANSFORMERS = "Q4_0 Q4_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS"
 
 ORACLES = {
     **{kind.name: partial(gguf, kind.name) for kind in ggml.FORMATS},
-    **{name: partial(as_decoder, layer) for name, layer in GPTQ.items()},
+    **{name: partial(as_dequantizer, layer) for name, layer in GPTQ.items()},
     **IN_TENSOR_CODE,
 }
 SPELLINGS = {
@@ -178,5 +178,8 @@ SPELLINGS = {
         for name in IN_TRANSFORMERS.split()
     },
     **{(name, "maker"): layer for name, layer in GPTQ.items()},
-    **{(name, "maker"): partial(as_layer, decoder) for name, decoder in IN_TENSOR_CODE.items()},
+    **{
+        (name, "maker"): partial(as_layer, dequantizer)
+        for name, dequantizer in IN_TENSOR_CODE.items()
+    },
 }

@@ -45,11 +45,11 @@ def read_layer(tensors, settings, shape=(96, 192)):
 def through(weight, x):
     stored = weight.stored.values()
     x = weight.prepare_input(x, *stored) if weight.prepare_input else x
-    return F.linear(x, weight.decode(*stored).reshape(-1, x.shape[-1]))
+    return F.linear(x, weight.dequantize(*stored).reshape(-1, x.shape[-1]))
 
 
 def precision(name):
-    """compressed-tensors decodes NVFP4 in bfloat16."""
+    """compressed-tensors dequantises NVFP4 in bfloat16."""
     return 1e-2 if "nvfp4" in name else 1e-5
 
 
@@ -107,7 +107,7 @@ def test_experts_in_mxfp4_are_transformers():
     shapes = {"experts.down_proj": (3, 64, 16), "experts.down_proj_bias": (3, 16)}
     (weight,) = quantized_weights(tensors, {"quant_method": "mxfp4"}, shapes).values()
     expected = _convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
-    assert torch.equal(weight.decode(*weight.stored.values()), expected)
+    assert torch.equal(weight.dequantize(*weight.stored.values()), expected)
 
 
 @pytest.mark.slow
@@ -161,7 +161,7 @@ COMPRESSED = CASES["packed4"][0]
         ),
     ],
 )
-def test_what_cannot_be_decoded_is_named(settings, message):
+def test_what_cannot_be_dequantized_is_named(settings, message):
     stored = *FORMATS["GPTQ4"].make(96, 256), torch.zeros(256, dtype=torch.int32)
     tensors = dict(zip(("qweight", "qzeros", "scales", "g_idx"), stored, strict=True))
     tensors["weight"] = torch.zeros(96, 256, dtype=torch.int8)

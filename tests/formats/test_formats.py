@@ -35,9 +35,9 @@ def cases(every, quick):
 
 
 @pytest.mark.parametrize("name", cases(FORMATS, quick=GGUF))
-def test_our_decoders_agree_with_the_makers(name, sample):
+def test_our_dequantizers_agree_with_the_makers(name, sample):
     stored, weight = sample
-    ours = FORMATS[name].decode(*stored).reshape(weight.shape)
+    ours = FORMATS[name].dequantize(*stored).reshape(weight.shape)
     assert weight.isfinite().all() and len(weight.unique()) > 2
     step = max(2 * torch.finfo(ours.dtype).eps, 1e-6)
     torch.testing.assert_close(ours.float(), weight, rtol=step, atol=step * weight.abs().mean() / 8)
@@ -69,9 +69,9 @@ def test_other_peoples_spellings(compile_layer, name, whose, sample):
 
 
 @pytest.mark.parametrize("name", cases(FORMATS, quick={"Q6_K"}))
-def test_a_look_up_decodes_only_its_rows(compile_layer, name, sample):
+def test_a_look_up_dequantizes_only_its_rows(compile_layer, name, sample):
     def look_up(tokens, *stored):
-        return F.embedding(tokens, FORMATS[name].decode(*stored).reshape(weight.shape))
+        return F.embedding(tokens, FORMATS[name].dequantize(*stored).reshape(weight.shape))
 
     stored, weight = sample
     tokens, compiled = torch.tensor([[len(weight) - 1, 0, 19], [5, 19, 2]]), compile_layer(look_up)
@@ -104,7 +104,7 @@ def q4_0_sample():
     return *stored, ORACLES["Q4_0"](96, 96)(*stored)
 
 
-def test_products_on_both_sides_of_pytorchs_work_each_decode(compile_for_cpu, q4_0_sample):
+def test_products_on_both_sides_of_pytorchs_work_each_dequantize(compile_for_cpu, q4_0_sample):
     def tied(tokens, blocks):
         weight = q4_0(blocks).flatten(1)
         hidden = F.linear(weight[tokens].sort().values, weight)
@@ -130,7 +130,7 @@ def test_products_in_one_region_share_a_matrix_that_is_never_written(compile_lay
 
 
 @pytest.mark.slow
-def test_weights_are_decoded_before_their_update(compile_for_cpu, q4_0_sample):
+def test_weights_are_dequantized_before_their_update(compile_for_cpu, q4_0_sample):
     def layer(x, blocks):
         weight = q4_0(blocks).flatten(1)
         blocks[..., 2:] += 1
@@ -143,7 +143,7 @@ def test_weights_are_decoded_before_their_update(compile_for_cpu, q4_0_sample):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["Q4_K", "Q3_K"])
-def test_training_saves_no_decoded_matrix(compile_for_cpu, name, sample):
+def test_training_saves_no_dequantized_matrix(compile_for_cpu, name, sample):
     stored, weight = sample
     x, saved = torch.randn(2, weight.shape[1], requires_grad=True), []
     with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):

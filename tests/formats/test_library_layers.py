@@ -1,4 +1,4 @@
-"""Other people's layers, unchanged, give their eager results and decode inside our products."""
+"""Other people's layers, unchanged, give their eager results and dequantise inside our products."""
 
 import kernsmith
 import pytest
@@ -154,7 +154,7 @@ def quanto_on_cuda(x, packed, scale):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("layer", [nf4_on_cuda, quanto_on_cuda])
-def test_cuda_tensors_decode_inside_our_product(quantisers, db, monkeypatch, layer):
+def test_cuda_tensors_dequantize_inside_our_product(quantisers, db, monkeypatch, layer):
     import bitsandbytes  # noqa: F401
     import optimum.quanto  # noqa: F401
 

@@ -11,13 +11,13 @@ PAIRS, POWERS = torch.float4_e2m1fn_x2, torch.float8_e8m0fnu
 
 
 def test_mxfp4_in_its_own_dtypes(compile_layer):
-    def decode(pairs, scale):
+    def dequantize(pairs, scale):
         levels = torch.tensor(E2M1)[fields(pairs.view(torch.uint8), 4).flatten(-2).int()]
         return (levels * scale.float()).flatten(1)
 
     stored = random_bytes(5, 3, 16).view(PAIRS), (torch.rand(5, 3, 1) * 8).to(POWERS)
-    layer = compile_layer(lambda x, *stored: F.linear(x, decode(*stored)))
-    assert_is_linear(layer, stored, decode(*stored), torch.float32, rows=[1])
+    layer = compile_layer(lambda x, *stored: F.linear(x, dequantize(*stored)))
+    assert_is_linear(layer, stored, dequantize(*stored), torch.float32, rows=[1])
     layer.assert_one_kernel_a_graph()
 
 

@@ -1,4 +1,4 @@
-"""Decoders of formats that nobody has seen are right, and fuse."""
+"""Dequantisers of formats that nobody has seen are right, and fuse."""
 
 import os
 

@@ -71,7 +71,7 @@ def test_marked_sizes_stay_dynamic(compile_for_cpu, shapes, dynamic):
 
 
 @pytest.mark.slow
-def test_a_depth_that_is_marked_in_the_activations_stays_dynamic(compile_for_cpu, shapes):
+def test_a_k_that_is_marked_in_the_activations_stays_dynamic(compile_for_cpu, shapes):
     compiled = compile_for_cpu(layer, dynamic=True)
     for groups in (5, 7):
         x, *weights = operands(2, groups=groups)
@@ -82,7 +82,7 @@ def test_a_depth_that_is_marked_in_the_activations_stays_dynamic(compile_for_cpu
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["Q4_K", "GPTQ4", "HQQ2"])
-def test_a_decoders_integers_and_depth_are_fixed_too(compile_for_cpu, monkeypatch, name):
+def test_a_dequantizers_integers_and_k_are_fixed_too(compile_for_cpu, monkeypatch, name):
     descriptors, build = [], graph.build_regions
 
     def watched(parts, options):
@@ -91,7 +91,7 @@ def test_a_decoders_integers_and_depth_are_fixed_too(compile_for_cpu, monkeypatc
 
     monkeypatch.setattr(graph, "build_regions", watched)
     stored = FORMATS[name].make(40, 768)
-    weight = FORMATS[name].decode(*stored).reshape(40, 768)
+    weight = FORMATS[name].dequantize(*stored).reshape(40, 768)
     compiled = compile_for_cpu(FORMATS[name].linear, dynamic=True)
     assert_is_linear(compiled, stored, weight, torch.bfloat16, rows=(7, 9))
     assert [(len(x["dims"]), len(x["inputs"])) for x in descriptors] == [(1, 1 + len(stored))]

@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 from agreement import assert_close, assert_same_generation, assert_same_logits, on, relative_error
-from kernsmith.models.checkpoints.ggml import DECODERS
+from kernsmith.models.checkpoints.ggml import DEQUANTIZERS
 from kernsmith.models.tracing.weights import quantize_to_int8
 from safetensors.torch import save_file
 from tiny import padded, prompt, tiny_model, write_gguf
@@ -90,7 +90,7 @@ def test_each_tensor_has_its_own_type(load, device, tmp_path):
     assert_same_model(load(path, device=device), theirs)
 
 
-@pytest.mark.parametrize("kind", DECODERS)
+@pytest.mark.parametrize("kind", DEQUANTIZERS)
 def test_each_type_as_the_embedding_and_the_head(load, tmp_path, kind):
     """The `gguf` package cannot write most, so these are random blocks of a fitting size."""
     theirs = tiny_model(hidden_size=256, num_hidden_layers=1, tie_word_embeddings=True)

@@ -183,7 +183,7 @@ def write_quantized(folder, settings, maker):
 def test_quantized_experts(load, tmp_path, makers, kernels_of, method, products):
     theirs, ids = write_quantized(tmp_path, *makers[method]), prompt(2, 5)
     ours = load(tmp_path)
-    # A rounded input may fall on the other side of a step, and NVFP4's maker decodes in bfloat16.
+    # A rounded input may fall across a step, and NVFP4's maker dequantises in bfloat16.
     tolerance = 1e-2 if "inputs" in method or "nvfp4" in method else 1e-5
     assert relative_error(ours(ids).logits, theirs(ids).logits) < tolerance
     assert_experts_stay_packed(kernels_of(ours), products)

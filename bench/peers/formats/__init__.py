@@ -1,6 +1,6 @@
-"""The formats that quantised checkpoints come in, decoded from their bytes as stored.
+"""The formats that quantised checkpoints come in, dequantised from their bytes as stored.
 
-Each decoder is plain tensor code, and their styles differ on purpose: speed must not depend on one.
+Each dequantiser is plain tensor code. Their styles differ on purpose: speed must not depend on one.
 """
 
 from formats import floats, ggml, integers

@@ -4,8 +4,8 @@ from functools import partial
 
 import torch
 from kernsmith.models.checkpoints.quantized import mxfp4
-from kernsmith.models.checkpoints.quantized.bitsandbytes import decode_4bit
-from kernsmith.models.checkpoints.quantized.compressed_tensors import decode_fp4
+from kernsmith.models.checkpoints.quantized.bitsandbytes import dequantize_4bit
+from kernsmith.models.checkpoints.quantized.compressed_tensors import dequantize_fp4
 from kernsmith.models.checkpoints.quantized.pieces import scaled
 from torch import Tensor
 
@@ -36,7 +36,9 @@ def bitsandbytes(name: str, *, is_normal: bool) -> Format:
         nested = torch.linspace(-1, 1, 256) ** 3, nested_absmax, torch.tensor(0.05)
         return random_bytes(n * k // 2, 1), levels, random_bytes(blocks), *nested
 
-    return Format(name, partial(decode_4bit, block=BLOCK, nested_block=NESTED_BLOCK), make, BLOCK)
+    return Format(
+        name, partial(dequantize_4bit, block=BLOCK, nested_block=NESTED_BLOCK), make, BLOCK
+    )
 
 
 def make_block_float8(n: int, k: int) -> Stored:
@@ -57,6 +59,6 @@ FORMATS = (
     bitsandbytes("NF4", is_normal=True),
     bitsandbytes("FP4", is_normal=False),
     Format("block_float8", partial(scaled, tile=(TILE, TILE)), make_block_float8, 1),
-    Format("MXFP4_split", mxfp4.decode, make_mxfp4_split, 32),
-    Format("NVFP4", partial(decode_fp4, tile=(1, 16)), make_nvfp4, 16),
+    Format("MXFP4_split", mxfp4.dequantize, make_mxfp4_split, 32),
+    Format("NVFP4", partial(dequantize_fp4, tile=(1, 16)), make_nvfp4, 16),
 )

@@ -14,14 +14,14 @@ Stored = tuple[Tensor, ...]
 class Format:
     name: str
     # From the stored tensors to the N x K weights, in any shape that keeps their order.
-    decode: Callable[..., Tensor]
+    dequantize: Callable[..., Tensor]
     # From N and K to random stored tensors, all of whose weights are finite.
     make: Callable[[int, int], Stored]
     k_step: int  # K is a multiple of it.
     n_step: int = 1
 
     def linear(self, x: Tensor, *stored: Tensor) -> Tensor:
-        return F.linear(x, self.decode(*stored).reshape(-1, x.shape[-1]).to(x.dtype))
+        return F.linear(x, self.dequantize(*stored).reshape(-1, x.shape[-1]).to(x.dtype))
 
 
 def random_bytes(*shape: int) -> Tensor:

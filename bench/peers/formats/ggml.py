@@ -1,7 +1,7 @@
-"""Random tensors of the block types of GGUF files. Their decoders are the package's."""
+"""Random tensors of the block types of GGUF files. Their dequantisers are the package's."""
 
 import torch
-from kernsmith.models.checkpoints.ggml import DECODERS
+from kernsmith.models.checkpoints.ggml import DEQUANTIZERS
 
 from formats.format import Format, Stored, random_bytes, random_scales
 
@@ -15,7 +15,7 @@ def block_type(name: str, weights: int, size: int, *halves: int) -> Format:
             blocks[..., at : at + 2] = random_scales(n, k // weights, 1).view(torch.uint8)
         return (blocks,)
 
-    return Format(name, DECODERS[name], make, weights)
+    return Format(name, DEQUANTIZERS[name], make, weights)
 
 
 def make_mxfp4(n: int, k: int) -> Stored:
@@ -39,5 +39,5 @@ FORMATS = (
     block_type("IQ4_XS", 256, 136, 0),
     block_type("TQ1_0", 256, 54, 52),
     block_type("TQ2_0", 256, 66, 64),
-    Format("MXFP4", DECODERS["MXFP4"], make_mxfp4, 32),
+    Format("MXFP4", DEQUANTIZERS["MXFP4"], make_mxfp4, 32),
 )

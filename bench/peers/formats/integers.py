@@ -5,7 +5,7 @@ from functools import partial
 import torch
 from kernsmith.models.checkpoints.fields import fields
 from kernsmith.models.checkpoints.quantized import awq, gptq
-from kernsmith.models.checkpoints.quantized.compressed_tensors import decode_packed
+from kernsmith.models.checkpoints.quantized.compressed_tensors import dequantize_packed
 from kernsmith.models.checkpoints.quantized.pieces import bit_stream
 from torch import Tensor
 
@@ -43,7 +43,7 @@ def gptq_format(bits: int, *, act_order: bool = False) -> Format:
         return random_words(k * bits // 32, n), qzeros, random_scales(k // GROUP, n), *g_idx
 
     name = f"GPTQ{bits}" + ("_g_idx" if act_order else "")
-    regular = partial(gptq.decode, bits=bits, group=GROUP, version=1)
+    regular = partial(gptq.dequantize, bits=bits, group=GROUP, version=1)
     return Format(
         name, by_g_idx if act_order else regular, make, GROUP, 32 if bits == 3 else 32 // bits
     )
@@ -62,7 +62,7 @@ def hqq(bits: int) -> Format:
     """Slabs of groups lie over each other in the words, the first one highest."""
     slabs = 10 if bits == 3 else 8 // bits
 
-    def decode(packed: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    def dequantize(packed: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
         parts = [packed >> bits * slab & (1 << bits) - 1 for slab in reversed(range(slabs))]
         return (torch.cat(parts)[: len(scale)].to(scale.dtype) - zero) * scale
 
@@ -73,7 +73,7 @@ def hqq(bits: int) -> Format:
         zero = (torch.rand(groups, 1) * ((1 << bits) - 1)).bfloat16()
         return packed, random_scales(groups, 1, dtype=torch.bfloat16), zero
 
-    return Format(f"HQQ{bits}", decode, make, HQQ_GROUP, 1 if bits == 3 else slabs)
+    return Format(f"HQQ{bits}", dequantize, make, HQQ_GROUP, 1 if bits == 3 else slabs)
 
 
 def bitnet(packed: Tensor, weight_scale: Tensor) -> Tensor:
@@ -89,10 +89,10 @@ PLAIN = Format("int4", int4, make_int4, GROUP)
 FORMATS = (
     *map(gptq_format, (2, 3, 4, 8)),
     gptq_format(4, act_order=True),
-    Format("AWQ", partial(awq.decode, group=GROUP), make_awq, GROUP, 8),
+    Format("AWQ", partial(awq.dequantize, group=GROUP), make_awq, GROUP, 8),
     Format(
         "pack_quantized",
-        partial(decode_packed, bits=4, tile=(1, GROUP)),
+        partial(dequantize_packed, bits=4, tile=(1, GROUP)),
         make_pack_quantized,
         GROUP,
     ),

@@ -103,7 +103,7 @@ def _kept(
 
 @functools.cache
 def _our_code() -> str:
-    """A checkout's decoders and translations change while its version does not."""
+    """A checkout's dequantisers and translations change while its version does not."""
     package = Path(__file__).parent.parent
     files = sorted(x for part in ("models", "backend") for x in (package / part).rglob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()

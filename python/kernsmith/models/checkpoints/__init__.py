@@ -1,1 +1,1 @@
-"""Readers of checkpoints, which give each parameter as its stored tensors and a decoder."""
+"""Readers of checkpoints, which give each parameter as its stored tensors and a dequantiser."""

@@ -62,8 +62,10 @@ def _stacked(experts: list[Weight], files: MappedFiles) -> Weight:
         is_shared = first.is_quantized and not first.prepare_input and _is_one_table(tensors)
         stored[_NUMBER.sub("", name)] = tensors[0] if is_shared else files.stack(tensors)
         axes.append(None if is_shared else 0)
-    decode = first.decode and Code.of(_each_expert, decode=first.decode, axes=tuple(axes))
-    return Weight(stored, decode, first.is_quantized, prepare_input=first.prepare_input)
+    dequantize = first.dequantize and Code.of(
+        _each_expert, dequantize=first.dequantize, axes=tuple(axes)
+    )
+    return Weight(stored, dequantize, first.is_quantized, prepare_input=first.prepare_input)
 
 
 def _is_one_table(tensors: Sequence[Tensor]) -> bool:
@@ -73,6 +75,6 @@ def _is_one_table(tensors: Sequence[Tensor]) -> bool:
     return is_table and all(torch.equal(first, each) for each in tensors)
 
 
-def _each_expert(*stacks: Tensor, decode: Code, axes: tuple[int | None, ...]) -> Tensor:
-    values: Tensor = torch.vmap(decode, axes)(*stacks)
+def _each_expert(*stacks: Tensor, dequantize: Code, axes: tuple[int | None, ...]) -> Tensor:
+    values: Tensor = torch.vmap(dequantize, axes)(*stacks)
     return values

@@ -1,6 +1,6 @@
 """The block types of GGUF files. A tensor is uint8 [N, blocks, bytes of a block].
 
-Each decoder is plain tensor code, and their styles differ on purpose: speed must not depend on one.
+Each dequantiser is plain tensor code. Their styles differ on purpose: speed must not depend on one.
 """
 
 import torch
@@ -126,9 +126,9 @@ def mxfp4(blocks: Tensor) -> Tensor:
     return torch.exp2(blocks[..., :1].float() - 127) * levels
 
 
-DECODERS = {
-    decode.__name__.upper(): decode
-    for decode in (
+DEQUANTIZERS = {
+    dequantize.__name__.upper(): dequantize
+    for dequantize in (
         *(q4_0, q4_1, q5_0, q5_1, q8_0),
         *(q2_k, q3_k, q4_k, q5_k, q6_k),
         *(iq4_nl, iq4_xs, tq1_0, tq2_0, mxfp4),

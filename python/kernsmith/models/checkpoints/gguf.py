@@ -10,7 +10,7 @@ from torch import Tensor
 
 from kernsmith import _core
 from kernsmith.models.checkpoints.checkpoint import Shapes
-from kernsmith.models.checkpoints.ggml import DECODERS
+from kernsmith.models.checkpoints.ggml import DEQUANTIZERS
 from kernsmith.models.checkpoints.gguf_config import ROPE_TENSORS, config_of
 from kernsmith.models.checkpoints.mapping import MappedFiles
 from kernsmith.models.checkpoints.weight import Code, Weight, gate_and_up
@@ -39,7 +39,7 @@ class GgufCheckpoint:
     def __init__(self, paths: list[str]) -> None:
         self.files = MappedFiles()
         self._tensors: dict[str, Tensor] = {}
-        self._decoders: dict[str, Code] = {}
+        self._dequantizers: dict[str, Code] = {}
         self._shapes: dict[str, tuple[int, ...]] = {}
         metadata, *_ = [self._map(path) for path in paths]
         self.config = config_of(metadata, self._shapes, self._tensors)
@@ -97,40 +97,40 @@ class GgufCheckpoint:
             self._shapes[name] = shape
             if kind in _DENSE:
                 self._tensors[name] = self.files.tensor(path, offset, _DENSE[kind], shape)
-            elif kind in DECODERS:
+            elif kind in DEQUANTIZERS:
                 count, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[kind]]
                 blocks = (*shape[:-1], shape[-1] // count, size)
                 self._tensors[name] = self.files.tensor(path, offset, torch.uint8, blocks)
-                self._decoders[name] = Code(DECODERS[kind])
+                self._dequantizers[name] = Code(DEQUANTIZERS[kind])
             else:
-                known = ", ".join([*_DENSE, *DECODERS])
-                raise ValueError(f"tensor {name!r} is {kind}, and the types we decode are {known}")
+                known = ", ".join([*_DENSE, *DEQUANTIZERS])
+                raise ValueError(f"tensor {name!r} is {kind}, and Kernsmith reads only {known}")
         return metadata
 
     def _weight(self, name: str) -> Weight:
-        stored, decode = {name: self._tensors[name]}, self._decoders.get(name)
-        is_quantized = decode is not None
+        stored, dequantize = {name: self._tensors[name]}, self._dequantizers.get(name)
+        is_quantized = dequantize is not None
         if self._architecture == "llama" and re.search(r"\.attn_[qk]\.", name):
-            halves = Code.of(_pairs_to_halves, features=self.config.head_dim, decode=decode)
+            halves = Code.of(_pairs_to_halves, features=self.config.head_dim, dequantize=dequantize)
             return Weight(stored, halves, is_quantized)
         if self._architecture.startswith("gemma") and name.endswith("norm.weight"):
-            return Weight(stored, Code.of(_less_one, decode=decode))
+            return Weight(stored, Code.of(_less_one, dequantize=dequantize))
         if self._is_transposed(name):
-            return Weight(stored, Code.of(_transposed, decode=decode), is_quantized)
-        return Weight(stored, decode, is_quantized, is_by_rows=True)
+            return Weight(stored, Code.of(_transposed, dequantize=dequantize), is_quantized)
+        return Weight(stored, dequantize, is_quantized, is_by_rows=True)
 
 
-def _pairs_to_halves(rows: Tensor, *, features: int, decode: Code | None) -> Tensor:
+def _pairs_to_halves(rows: Tensor, *, features: int, dequantize: Code | None) -> Tensor:
     """RoPE pairs neighbouring features in llama.cpp, and the halves of a head in transformers."""
-    values = decode(rows) if decode else rows
+    values = dequantize(rows) if dequantize else rows
     return values.reshape(len(rows) // features, features // 2, 2, -1).transpose(1, 2)
 
 
-def _transposed(experts: Tensor, *, decode: Code | None) -> Tensor:
+def _transposed(experts: Tensor, *, dequantize: Code | None) -> Tensor:
     """transformers holds each of gpt-oss's experts as K x N."""
-    return (decode(experts) if decode else experts).flatten(2).mT
+    return (dequantize(experts) if dequantize else experts).flatten(2).mT
 
 
-def _less_one(stored: Tensor, *, decode: Code | None) -> Tensor:
+def _less_one(stored: Tensor, *, dequantize: Code | None) -> Tensor:
     """Gemma's norms scale by one more than their weights, and llama.cpp stores that sum."""
-    return (decode(stored) if decode else stored).float() - 1
+    return (dequantize(stored) if dequantize else stored).float() - 1

@@ -72,6 +72,6 @@ class SafetensorsCheckpoint:
         tensors = {}
         for name, kind, shape, offset in _core.safetensors_header(path):
             if not isinstance(dtype := getattr(torch, kind, None), torch.dtype):
-                raise ValueError(f"tensor {name!r} is {kind}, which we do not decode")
+                raise ValueError(f"tensor {name!r} is {kind}, which Kernsmith cannot read")
             tensors[name] = self.files.tensor(path, offset, dtype, shape)
         return tensors

@@ -34,7 +34,7 @@ class Weight:
     stored: Mapping[str, Tensor]
     # From those to the values, in any dtype, and in any shape that keeps their order.
     # Without it the one stored tensor holds the values.
-    decode: Code | None = None
+    dequantize: Code | None = None
     is_quantized: bool = False
     # Whether row i of the values needs only row i of each stored tensor, for any count of rows.
     is_by_rows: bool = False
@@ -42,7 +42,7 @@ class Weight:
     # For a stack of experts, each row of the input comes with its own expert's tensors.
     prepare_input: Code | None = None
     # The weights of its first and last output features, or of its even and odd ones, where those
-    # are stored apart. Then they do the decoding.
+    # are stored apart. Then they do the dequantising.
     parts: tuple["Weight", ...] = ()
     is_interleaved: bool = False
 
@@ -50,7 +50,7 @@ class Weight:
     def form(self) -> Hashable:
         """All but the names and the bytes of what is stored."""
         types = tuple((x.dtype, *x.shape) for x in self.stored.values())
-        codes = self.decode, self.prepare_input, self.is_quantized, self.is_by_rows
+        codes = self.dequantize, self.prepare_input, self.is_quantized, self.is_by_rows
         return types, codes, tuple(part.form for part in self.parts), self.is_interleaved
 
 

@@ -1,4 +1,4 @@
-"""From transformers' code for a model, and a checkpoint's decoders, to one descriptor."""
+"""From transformers' code for a model, and a checkpoint's dequantisers, to one descriptor."""
 
 import copy
 import json

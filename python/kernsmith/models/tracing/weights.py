@@ -1,4 +1,4 @@
-"""Puts a checkpoint's stored tensors, and their decoders, in the place of a model's parameters."""
+"""Puts a checkpoint's stored tensors, and their dequantisers, in the place of a model's parameters."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -66,7 +66,7 @@ class StoredWeights(TorchDispatchMode):
         if op is aten.embedding.default and (weight := self.of(args[0])) and weight.is_by_rows:
             return self._rows(args[0], weight, args[1])
         if op is aten.linear.default and (weight := self.of(args[1])):
-            matrix = self._decoded(weight, args[1].shape, args[1].dtype)
+            matrix = self._dequantized(weight, args[1].shape, args[1].dtype)
             args = (self._left_factor(args[0], weight), matrix, *args[2:])
         if op is aten.index.Tensor and self.of(args[0]) and args[0].ndim == 3 and len(args[1]) == 1:
             return self._choose(args[0], args[1][0])
@@ -84,20 +84,20 @@ class StoredWeights(TorchDispatchMode):
         if choice or weight.prepare_input or (weight.parts and tensor.ndim > 2):
             raise NotImplementedError(f"only a linear layer can use {next(iter(weight.stored))!r}")
         if not weight.parts:
-            return self._decoded(weight, tensor.shape, tensor.dtype)
+            return self._dequantized(weight, tensor.shape, tensor.dtype)
         shape = len(tensor), tensor.shape[1] // len(weight.parts)
-        return _joined(weight, [self._decoded(x, shape, tensor.dtype) for x in weight.parts])
+        return _joined(weight, [self._dequantized(x, shape, tensor.dtype) for x in weight.parts])
 
     def _stored(self, weight: Weight) -> list[Tensor]:
         declare = self._recorder.input
         return [declare(k, x.dtype, x.shape, constant=True) for k, x in weight.stored.items()]
 
-    def _decoded(self, weight: Weight, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-        def decode() -> Tensor:
+    def _dequantized(self, weight: Weight, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+        def dequantize() -> Tensor:
             return _values(weight, self._stored(weight), shape, dtype)
 
         key = dtype, tuple(shape), weight.form
-        result: Tensor = self._recorder.repeat(key, decode, (), [*weight.stored])
+        result: Tensor = self._recorder.repeat(key, dequantize, (), [*weight.stored])
         return result
 
     def _rows(self, table: Tensor, weight: Weight, indices: Tensor) -> Tensor:
@@ -117,8 +117,8 @@ class StoredWeights(TorchDispatchMode):
         shape[features] //= len(parts)
         products = []
         for part in parts:
-            with enable_reentrant_dispatch():  # Which a decoder's vmap needs.
-                matrices = self._decoded(part, shape, choice.stack.dtype)[choice.experts]
+            with enable_reentrant_dispatch():  # Which a dequantiser's vmap needs.
+                matrices = self._dequantized(part, shape, choice.stack.dtype)[choice.experts]
             left = self._left_factor(rows, part, choice.experts).unsqueeze(1)
             products.append(torch.bmm(left, matrices.transpose(features, 2)).squeeze(1))
         return _joined(weight, products)
@@ -153,7 +153,7 @@ def _joined(weight: Weight, parts: list[Tensor]) -> Tensor:
 
 
 def _values(weight: Weight, stored: list[Tensor], shape: Any, dtype: torch.dtype) -> Tensor:
-    values = weight.decode(*stored) if weight.decode else stored[0]
+    values = weight.dequantize(*stored) if weight.dequantize else stored[0]
     return (values if str(values.shape) == str(torch.Size(shape)) else values.reshape(shape)).to(
         dtype
     )

@@ -16,7 +16,7 @@ from kernsmith.models.checkpoints.quantized.pieces import scaled
 from kernsmith.models.checkpoints.weight import Code, Weight
 
 
-def decode(qweight: Tensor, qzeros: Tensor, scales: Tensor, *, group: int) -> Tensor:
+def dequantize(qweight: Tensor, qzeros: Tensor, scales: Tensor, *, group: int) -> Tensor:
     shifts = torch.tensor([0, 16, 4, 20, 8, 24, 12, 28], dtype=torch.int32)
     codes, zeros = ((words[..., None] >> shifts & 15).flatten(1) for words in (qweight, qzeros))
     return scaled(codes, scales, zeros, tile=(group, 1)).T
@@ -36,4 +36,4 @@ def read(layer: Layer, settings: Settings) -> Weight | None:
     layer.take("qweight", ".qweight", [k, n // 8], WORDS)
     layer.take("qzeros", ".qzeros", [ceil_div(k, group), n // 8], WORDS)
     layer.take("scales", ".scales", [ceil_div(k, group), n], FLOATS)
-    return layer.weight(Code.of(decode, group=group))
+    return layer.weight(Code.of(dequantize, group=group))

@@ -31,7 +31,7 @@ def blockwise(codes: Tensor, absmax: Tensor, levels: Tensor, block: int) -> Tens
     return values * absmax.reshape(-1).repeat_interleave(block)[: values.shape[0]]
 
 
-def decode_4bit(
+def dequantize_4bit(
     packed: Tensor,
     levels: Tensor,
     absmax: Tensor,
@@ -48,7 +48,7 @@ def decode_4bit(
     return blockwise(nibbles(packed)[:count], absmax, levels, block)
 
 
-def decode_int8(codes: Tensor, absmax: Tensor) -> Tensor:
+def dequantize_int8(codes: Tensor, absmax: Tensor) -> Tensor:
     return codes * (absmax.float() / 127)
 
 
@@ -63,7 +63,7 @@ def _read_int8(layer: Layer) -> Weight:
         raise ValueError(f"the tensor {layer.name}.weight_format says that it is tiled for a GPU")
     layer.take("codes", ".weight", layer.matrix, [torch.int8])
     layer.take("absmax", ".SCB", [layer.shape[0], 1], FLOATS)
-    return layer.weight(Code.of(decode_int8))
+    return layer.weight(Code.of(dequantize_int8))
 
 
 def _read_4bit(layer: Layer, settings: Settings) -> Weight:
@@ -83,7 +83,9 @@ def _read_4bit(layer: Layer, settings: Settings) -> Weight:
         )
         offset = torch.tensor([state["nested_offset"]], dtype=torch.float32, device=packed.device)
         layer.add("nested_offset", ".weight.nested_offset", offset)
-    return layer.weight(Code.of(decode_4bit, block=block, nested_block=nested_block, count=count))
+    return layer.weight(
+        Code.of(dequantize_4bit, block=block, nested_block=nested_block, count=count)
+    )
 
 
 def _state(layer: Layer, suffix: str, shape: Sequence[int]) -> dict[str, Any]:

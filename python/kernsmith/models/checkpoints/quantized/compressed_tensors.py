@@ -32,7 +32,7 @@ from kernsmith.models.checkpoints.weight import Code, Weight
 Tile = tuple[int, int]
 
 
-def decode_packed(
+def dequantize_packed(
     packed: Tensor,
     scale: Tensor,
     zero: Tensor | None = None,
@@ -56,7 +56,7 @@ def decode_packed(
     return scaled(reordered(signed(packed, -1)[:, :k], order), scale, zero, tile=tile)
 
 
-def decode_plain(
+def dequantize_plain(
     codes: Tensor,
     scale: Tensor,
     zero: Tensor | None = None,
@@ -67,7 +67,7 @@ def decode_plain(
     return scaled(reordered(codes, order), scale, zero, tile=tile)
 
 
-def decode_fp4(
+def dequantize_fp4(
     packed: Tensor,
     scale: Tensor,
     global_scale: Tensor | None = None,
@@ -94,7 +94,7 @@ def _read_packed(layer: Layer, weights: Settings, tile: Tile, tiles: Tile) -> Co
         is_packed = layer[".weight_zero_point"].dtype == torch.int32
         shape = (words(tiles[0], straddles), tiles[1]) if is_packed else tiles
         layer.take("zero", ".weight_zero_point", shape, (*WORDS, torch.int8))
-    return Code.of(decode_packed, bits=bits, tile=tile, k=k, straddles=straddles)
+    return Code.of(dequantize_packed, bits=bits, tile=tile, k=k, straddles=straddles)
 
 
 def _read_plain(layer: Layer, weights: Settings, tile: Tile, tiles: Tile) -> Code:
@@ -103,7 +103,7 @@ def _read_plain(layer: Layer, weights: Settings, tile: Tile, tiles: Tile) -> Cod
     layer.take("scale", ".weight_scale", tiles, (*FLOATS, *BYTES))
     if not weights.get("symmetric", True):
         layer.take("zero", ".weight_zero_point", tiles, codes)
-    return Code.of(decode_plain, tile=tile)
+    return Code.of(dequantize_plain, tile=tile)
 
 
 def _read_fp4(layer: Layer, weights: Settings, tile: Tile, tiles: Tile) -> Code:
@@ -112,7 +112,7 @@ def _read_fp4(layer: Layer, weights: Settings, tile: Tile, tiles: Tile) -> Code:
     layer.take("scale", ".weight_scale", tiles, (*FLOAT8, *BYTES))
     if weights["strategy"] == "tensor_group":
         layer.take("global_scale", ".weight_global_scale", [1], FLOATS)
-    return Code.of(decode_fp4, tile=tile)
+    return Code.of(dequantize_fp4, tile=tile)
 
 
 _FORMATS = {
@@ -135,13 +135,13 @@ def read(layer: Layer, settings: Settings) -> Weight | None:
     n, k = layer.matrix
     tile = _tile(scheme["weights"], n, k)
     tiles = ceil_div(n, tile[0]), ceil_div(k, tile[1])
-    decode = read_format(layer, scheme["weights"], tile, tiles)
+    dequantize = read_format(layer, scheme["weights"], tile, tiles)
     # With the order "weight", or "static", the columns were put back before they were stored.
     if scheme["weights"].get("actorder") in ("group", "dynamic", True):
         layer.checked(".weight_g_idx", [k], (*WORDS, torch.int64))
     is_reordered = tiles[1] > 1 and layer.take_order(".weight_g_idx", tile[1])
     rounding = inputs.read(layer, scheme.get("input_activations"))
-    return layer.weight(decode, rounding or (Code.of(reordered) if is_reordered else None))
+    return layer.weight(dequantize, rounding or (Code.of(reordered) if is_reordered else None))
 
 
 def _refuse_other_changes(settings: Settings) -> None:

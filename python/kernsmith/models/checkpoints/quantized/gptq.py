@@ -25,7 +25,7 @@ def zero_points(qzeros: Tensor, bits: int, version: int) -> Tensor:
     return zeros + 1 & (1 << bits) - 1 if version == 1 else zeros
 
 
-def decode(
+def dequantize(
     qweight: Tensor,
     qzeros: Tensor,
     scales: Tensor,
@@ -58,7 +58,7 @@ def read(layer: Layer, settings: Settings) -> Weight | None:
     if settings.get("desc_act") and not settings.get("static_groups") and group < k:
         layer.checked(".g_idx", [k], WORDS)  # Without it the groups would pass for regular.
     return layer.weight(
-        Code.of(decode, bits=bits, group=group, version=_VERSIONS[layout]),
+        Code.of(dequantize, bits=bits, group=group, version=_VERSIONS[layout]),
         Code.of(reordered) if layer.take_order(".g_idx", group) else None,
     )
 

@@ -1,4 +1,4 @@
-"""Finds and checks the tensors that stand for one parameter, and hands them to its decoder."""
+"""Finds and checks the tensors that stand for one parameter, and hands them to its dequantiser."""
 
 import inspect
 from collections.abc import Collection, Mapping, Sequence
@@ -47,7 +47,7 @@ def ceil_div(count: int, size: int) -> int:
 
 
 class Layer:
-    """Each tensor that is taken has a role, which is its name among a decoder's parameters."""
+    """Each tensor that is taken has a role, which is its name among a dequantiser's parameters."""
 
     def __init__(
         self,
@@ -118,11 +118,11 @@ class Layer:
         self.add("order", f"{suffix}_order", order.int())
         return True
 
-    def weight(self, decode: Code, prepare_input: Code | None = None) -> Weight:
+    def weight(self, dequantize: Code, prepare_input: Code | None = None) -> Weight:
         """The first parameter of `prepare_input` is `x`."""
         return Weight(
             self._stored,
-            _by_role(decode, self._roles),
+            _by_role(dequantize, self._roles),
             is_quantized=True,
             prepare_input=prepare_input and _by_role(prepare_input, ["x", *self._roles]),
         )

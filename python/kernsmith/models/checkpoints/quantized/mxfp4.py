@@ -14,13 +14,13 @@ def e2m1(packed: Tensor) -> Tensor:
     return torch.tensor(E2M1)[fields(packed, 4).flatten(-2).int()]
 
 
-def decode(blocks: Tensor, exponents: Tensor) -> Tensor:
+def dequantize(blocks: Tensor, exponents: Tensor) -> Tensor:
     return (e2m1(blocks) * scale_values(exponents)[..., None]).flatten(-2)
 
 
-def decode_experts(blocks: Tensor, exponents: Tensor) -> Tensor:
+def dequantize_experts(blocks: Tensor, exponents: Tensor) -> Tensor:
     """transformers holds each expert's matrix as K x N."""
-    return decode(blocks, exponents).mT
+    return dequantize(blocks, exponents).mT
 
 
 def read(layer: Layer, settings: Settings) -> Weight | None:
@@ -30,4 +30,4 @@ def read(layer: Layer, settings: Settings) -> Weight | None:
         return None
     layer.take("blocks", f"{prefix}_blocks", [*experts, n, k // 32, 16], BYTES)
     layer.take("exponents", f"{prefix}_scales", [*experts, n, k // 32], BYTES)
-    return layer.weight(Code.of(decode_experts if experts else decode))
+    return layer.weight(Code.of(dequantize_experts if experts else dequantize))
