@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from accuracy import assert_is_linear, assert_is_product
 from formats import FORMATS, ggml
-from kernsmith.models.checkpoints.fields import fields
 from kernsmith.models.checkpoints.ggml import q4_0
+from kernsmith.models.checkpoints.unpacking import fields
 from makers import ORACLES, SPELLINGS
 
 GGUF = {kind.name for kind in ggml.FORMATS}

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from accuracy import assert_is_linear
 from formats.format import random_bytes
-from kernsmith.models.checkpoints.fields import E2M1, fields
+from kernsmith.models.checkpoints.unpacking import E2M1, fields
 
 PAIRS, POWERS = torch.float4_e2m1fn_x2, torch.float8_e8m0fnu
 

@@ -10,7 +10,7 @@ import torch
 import transformers
 from agreement import assert_close, assert_same_generation, assert_same_logits, on, relative_error
 from kernsmith.models.checkpoints.ggml import DEQUANTIZERS
-from kernsmith.models.tracing.weights import quantize_to_int8
+from kernsmith.models.tracing.activations import quantize_to_int8
 from safetensors.torch import save_file
 from tiny import padded, prompt, tiny_model, write_gguf
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 import transformers
 from agreement import assert_same_generation, assert_same_logits, on, relative_error
-from kernsmith.models.tracing.weights import quantize_to_int8
+from kernsmith.models.tracing.activations import quantize_to_int8
 from safetensors.torch import load_file, save_file
 from tiny import MIXTURES, padded, prompt, tiny_model, write_gguf
 

@@ -13,8 +13,8 @@ import torch
 import transformers
 from agreement import assert_close, assert_same_generation, assert_same_logits, on
 from kernsmith.models import tracing
-from kernsmith.models.skeleton import build_skeleton
-from kernsmith.models.tracing.weights import quantize_to_int8
+from kernsmith.models.empty_model import build_empty_model
+from kernsmith.models.tracing.activations import quantize_to_int8
 from tiny import VOCABULARY, padded, prompt, tiny_model, write_gguf
 
 
@@ -191,7 +191,7 @@ def test_autocast_does_not_reach_a_stored_trace(ours):
 def test_threads_that_build_models_each_get_their_dtype(theirs):
     dtypes = [torch.float16, torch.bfloat16] * 4
     with ThreadPoolExecutor(4) as pool:
-        models = list(pool.map(lambda x: build_skeleton(copy.deepcopy(theirs.config), x), dtypes))
+        models = list(pool.map(lambda x: build_empty_model(theirs.config, x), dtypes))
     assert [{x.dtype for x in model.parameters()} for model in models] == [{x} for x in dtypes]
     assert torch.get_default_dtype() == torch.float32
 

@@ -6,7 +6,7 @@ import torch
 from kernsmith.models.checkpoints.quantized import mxfp4
 from kernsmith.models.checkpoints.quantized.bitsandbytes import dequantize_4bit
 from kernsmith.models.checkpoints.quantized.compressed_tensors import dequantize_fp4
-from kernsmith.models.checkpoints.quantized.pieces import scaled
+from kernsmith.models.checkpoints.unpacking import scaled
 from torch import Tensor
 
 from formats.format import Format, Stored, random_bytes, random_scales

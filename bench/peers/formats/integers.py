@@ -3,10 +3,9 @@
 from functools import partial
 
 import torch
-from kernsmith.models.checkpoints.fields import fields
 from kernsmith.models.checkpoints.quantized import awq, gptq
 from kernsmith.models.checkpoints.quantized.compressed_tensors import dequantize_packed
-from kernsmith.models.checkpoints.quantized.pieces import bit_stream
+from kernsmith.models.checkpoints.unpacking import bit_stream, fields
 from torch import Tensor
 
 from formats.format import Format, Stored, random_bytes, random_scales, random_words

@@ -1,6 +1,5 @@
 """`kernsmith.from_pretrained`."""
 
-import copy
 import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -10,13 +9,12 @@ from transformers import PreTrainedModel
 
 from kernsmith._options import FilePath
 from kernsmith.backend.options import read_options
-from kernsmith.models.checkpoints.checkpoint import Checkpoint
 from kernsmith.models.checkpoints.sources import generation_config_of, open_checkpoint
-from kernsmith.models.checkpoints.weight import Weight
+from kernsmith.models.empty_model import build_empty_model
 from kernsmith.models.model import attach
+from kernsmith.models.parameters import find_weights
 from kernsmith.models.runner import Runner
-from kernsmith.models.skeleton import build_skeleton
-from kernsmith.models.trace import Parameter, Recipe, Variant, find_parameters
+from kernsmith.models.trace import Recipe, Variant
 
 _DTYPES = {name: getattr(torch, name) for name in ("float32", "bfloat16", "float16")}
 _OF_THE_HUB = ("revision", "token", "cache_dir", "local_files_only")
@@ -45,8 +43,8 @@ def from_pretrained(
     try:
         checkpoint = open_checkpoint(source, gguf_file, hub)
         config = checkpoint.config
-        recipe = Recipe(copy.deepcopy(config), _dtype(dtype, config.dtype, target), activations)
-        weights = _weights(find_parameters(config, chosen.db), checkpoint)
+        recipe = Recipe(config, _dtype(dtype, config.dtype, target), activations)
+        weights = find_weights(checkpoint, chosen.db)
     except ValueError as error:
         place = os.path.join(source, gguf_file) if gguf_file else source
         if place in str(error):
@@ -57,9 +55,9 @@ def from_pretrained(
     # Importing and building the model take as long as making a program from a warm store, which
     # needs no interpreter.
     with ThreadPoolExecutor(1) as pool:
-        skeleton = pool.submit(build_skeleton, config, recipe.dtype)
+        empty_model = pool.submit(build_empty_model, config, recipe.dtype)
         runner.compiled(Variant())
-    model = skeleton.result()
+    model = empty_model.result()
     model.generation_config = generation_config_of(source, hub) or model.generation_config
     model.generation_config.cache_implementation = None
     model.name_or_path = model.config.name_or_path = source
@@ -92,18 +90,3 @@ def _dtype(asked: torch.dtype | str | None, saved: torch.dtype | None, target: s
         raise ValueError(f"dtype is {asked!r}, not one of {', '.join(_DTYPES)}")
     chosen: torch.dtype = _DTYPES[name]
     return chosen
-
-
-def _weights(parameters: dict[str, Parameter], checkpoint: Checkpoint) -> dict[str, Weight]:
-    if filters := [k for k, x in parameters.items() if len(x.shape) > 2 and ".experts." not in k]:
-        raise NotImplementedError(f"only experts may have more than two axes, not {filters[0]!r}")
-    shapes = {key: x.shape for name, x in parameters.items() for key in (name, x.saved_name)}
-    stored = checkpoint.weights(shapes)
-    found = {name: stored.get(name) or stored.get(x.saved_name) for name, x in parameters.items()}
-    # Of parameters that are tied, a checkpoint holds one.
-    tied = {each.identity: found[name] for name, each in parameters.items() if found[name]}
-    weights = {name: found[name] or tied.get(x.identity) for name, x in parameters.items()}
-    if missing := [checkpoint.stored_name(name) for name, x in weights.items() if not x]:
-        others = f", and so are {len(missing) - 1} more" if missing[1:] else ""
-        raise ValueError(f"tensor {missing[0]!r} is missing{others}")
-    return {name: weight for name, weight in weights.items() if weight}

@@ -13,8 +13,8 @@ from kernsmith.backend.options import Options
 from kernsmith.models.cache import CacheLayout
 from kernsmith.models.checkpoints.mapping import MappedFiles
 from kernsmith.models.checkpoints.weight import Weight
-from kernsmith.models.skeleton import context_of
-from kernsmith.models.trace import Recipe, Trace, Variant, find_trace
+from kernsmith.models.trace import Recipe, Trace, Variant
+from kernsmith.models.trace_store import find_trace
 
 # A longer prompt takes several calls, so that the memory between kernels stays small.
 _MOST_TOKENS = {"cpu": 512, "cuda": 4096}
@@ -39,8 +39,7 @@ class Runner:
         self._lock = threading.Lock()
 
         self._trace = find_trace(recipe, weights, Variant(), options.db)
-        self._has_rope = bool(getattr(recipe.config, "rope_parameters", None))
-        context = context_of(recipe.config)
+        context = recipe.context
         self._caches = CacheLayout(self._trace.cached, recipe.cache_dtype, self.device, context)
         self._most_tokens = _MOST_TOKENS[self.device.type] if self._trace.can_split else context
 
@@ -54,14 +53,13 @@ class Runner:
 
     def describe(self, uncached_inputs: Mapping[str, torch.dtype]) -> tuple[str, dict[str, Any]]:
         """A descriptor and its constants: the program's, or with inputs those of a plain call."""
-        variant = Variant(uncached_inputs=tuple(uncached_inputs.items()))
-        trace = find_trace(self._recipe, self._weights, variant, self._options.db)
+        trace = self._trace_of(Variant(uncached_inputs=tuple(uncached_inputs.items())))
         return trace.descriptor, self._constants(trace)
 
     def embed(self, ids: Tensor) -> Tensor:
         row = ids.reshape(1, -1)
         program = self.compiled(Variant(only_embeds=True))
-        parts = [program(part) for part in torch.split(row, context_of(self._recipe.config), 1)]
+        parts = [program(part) for part in torch.split(row, self._recipe.context, 1)]
         return torch.cat(parts, 1).view(*ids.shape, -1)
 
     def run(
@@ -79,7 +77,7 @@ class Runner:
         past = layers[0].length
         if positions is None:
             # Learned positions may skip padding, as OPT's do, or start above 0, as RoBERTa's do.
-            if not self._has_rope:
+            if not self._recipe.rope:
                 variant = variant._replace(reads_positions=False)
             positions = torch.arange(past, past + new, device=self.device)
         if positions.shape != (batch, new):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kernsmith.models.checkpoints.checkpoint import Shapes
 from kernsmith.models.checkpoints.mapping import MappedFiles
-from kernsmith.models.checkpoints.weight import Code, Weight, gate_and_up
+from kernsmith.models.checkpoints.weight import AS_STORED, Code, Weight, gate_and_up
 
 _OF_ONE_EXPERT = re.compile(r"(.*\.experts)\.\d+\.(\w+)\.")
 _NUMBER = re.compile(r"(?<=\.experts)\.\d+(?=\.)")
@@ -62,9 +62,9 @@ def _stacked(experts: list[Weight], files: MappedFiles) -> Weight:
         is_shared = first.is_quantized and not first.prepare_input and _is_one_table(tensors)
         stored[_NUMBER.sub("", name)] = tensors[0] if is_shared else files.stack(tensors)
         axes.append(None if is_shared else 0)
-    dequantize = first.dequantize and Code.of(
-        _each_expert, dequantize=first.dequantize, axes=tuple(axes)
-    )
+    dequantize = first.dequantize
+    if dequantize != AS_STORED:
+        dequantize = Code.of(_each_expert, dequantize=dequantize, axes=tuple(axes))
     return Weight(stored, dequantize, first.is_quantized, prepare_input=first.prepare_input)
 
 

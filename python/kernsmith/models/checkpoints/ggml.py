@@ -6,7 +6,7 @@ Each dequantiser is plain tensor code. Their styles differ on purpose: speed mus
 import torch
 from torch import Tensor
 
-from kernsmith.models.checkpoints.fields import E2M1, fields
+from kernsmith.models.checkpoints.unpacking import E2M1, fields
 
 IQ4_LEVELS = (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113)
 

@@ -13,7 +13,7 @@ from kernsmith.models.checkpoints.checkpoint import Shapes
 from kernsmith.models.checkpoints.ggml import DEQUANTIZERS
 from kernsmith.models.checkpoints.gguf_config import ROPE_TENSORS, config_of
 from kernsmith.models.checkpoints.mapping import MappedFiles
-from kernsmith.models.checkpoints.weight import Code, Weight, gate_and_up
+from kernsmith.models.checkpoints.weight import AS_STORED, Code, Weight, gate_and_up
 
 _DENSE = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
 _PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
@@ -108,8 +108,8 @@ class GgufCheckpoint:
         return metadata
 
     def _weight(self, name: str) -> Weight:
-        stored, dequantize = {name: self._tensors[name]}, self._dequantizers.get(name)
-        is_quantized = dequantize is not None
+        stored, dequantize = {name: self._tensors[name]}, self._dequantizers.get(name, AS_STORED)
+        is_quantized = name in self._dequantizers
         if self._architecture == "llama" and re.search(r"\.attn_[qk]\.", name):
             halves = Code.of(_pairs_to_halves, features=self.config.head_dim, dequantize=dequantize)
             return Weight(stored, halves, is_quantized)
@@ -120,17 +120,16 @@ class GgufCheckpoint:
         return Weight(stored, dequantize, is_quantized, is_by_rows=True)
 
 
-def _pairs_to_halves(rows: Tensor, *, features: int, dequantize: Code | None) -> Tensor:
+def _pairs_to_halves(rows: Tensor, *, features: int, dequantize: Code) -> Tensor:
     """RoPE pairs neighbouring features in llama.cpp, and the halves of a head in transformers."""
-    values = dequantize(rows) if dequantize else rows
-    return values.reshape(len(rows) // features, features // 2, 2, -1).transpose(1, 2)
+    return dequantize(rows).reshape(len(rows) // features, features // 2, 2, -1).transpose(1, 2)
 
 
-def _transposed(experts: Tensor, *, dequantize: Code | None) -> Tensor:
+def _transposed(experts: Tensor, *, dequantize: Code) -> Tensor:
     """transformers holds each of gpt-oss's experts as K x N."""
-    return (dequantize(experts) if dequantize else experts).flatten(2).mT
+    return dequantize(experts).flatten(2).mT
 
 
-def _less_one(stored: Tensor, *, dequantize: Code | None) -> Tensor:
+def _less_one(stored: Tensor, *, dequantize: Code) -> Tensor:
     """Gemma's norms scale by one more than their weights, and llama.cpp stores that sum."""
-    return (dequantize(stored) if dequantize else stored).float() - 1
+    return dequantize(stored).float() - 1

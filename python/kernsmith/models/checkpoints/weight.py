@@ -28,13 +28,19 @@ class Code:
         return f"{self.function.__module__}.{self.function.__qualname__}{self.settings}"
 
 
+def _as_stored(values: Tensor) -> Tensor:
+    return values
+
+
+AS_STORED = Code(_as_stored)
+
+
 @dataclass(frozen=True)
 class Weight:
     # By their names in the checkpoint. They come from its MappedFiles, and nothing reads them.
     stored: Mapping[str, Tensor]
     # From those to the values, in any dtype, and in any shape that keeps their order.
-    # Without it the one stored tensor holds the values.
-    dequantize: Code | None = None
+    dequantize: Code = AS_STORED
     is_quantized: bool = False
     # Whether row i of the values needs only row i of each stored tensor, for any count of rows.
     is_by_rows: bool = False

@@ -1,6 +1,5 @@
 """From transformers' code for a model, and a checkpoint's dequantisers, to one descriptor."""
 
-import copy
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +10,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from transformers import PreTrainedModel
 
 from kernsmith.models.checkpoints.weight import Weight
-from kernsmith.models.skeleton import build_skeleton, context_of
+from kernsmith.models.empty_model import build_empty_model, usual_defaults
 from kernsmith.models.trace import Recipe, Trace, Variant, cache_names
 from kernsmith.models.tracing.attention import IMPLEMENTATION, TracedCache
 from kernsmith.models.tracing.layers import repeat_like_layers
@@ -23,8 +22,9 @@ _MOST_SEQUENCES = 4096
 _TYPICAL_PAST = 255
 
 
+@usual_defaults()
 def trace(recipe: Recipe, weights: Mapping[str, Weight], variant: Variant) -> Trace:
-    model = build_skeleton(copy.deepcopy(recipe.config), recipe.dtype)
+    model = build_empty_model(recipe.config, recipe.dtype)
     # Attention of a model's own would add our mask of bools to its scores.
     if not model._can_set_attn_implementation():
         kind = type(model).__name__
@@ -66,7 +66,7 @@ def _make_buffers(module: torch.nn.Module, owner: PreTrainedModel) -> None:
 def _call(
     model: PreTrainedModel, recorder: Recorder, recipe: Recipe, variant: Variant
 ) -> dict[str, Tensor]:
-    context = context_of(model.config)
+    context = recipe.context
     batch = recorder.dim("batch", 1, 1, _MOST_SEQUENCES)
     new = recorder.dim("new", 1, 1, context)
     if variant.uncached_inputs:

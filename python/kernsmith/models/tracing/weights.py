@@ -1,4 +1,4 @@
-"""Puts a checkpoint's stored tensors, and their dequantisers, in the place of a model's parameters."""
+"""Puts a checkpoint's stored tensors, dequantised, in the place of a model's parameters."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,20 +11,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from kernsmith.models.checkpoints.weight import Weight
+from kernsmith.models.tracing.activations import BLOCK, quantize_to_int8
 from kernsmith.models.tracing.recorder import Recorder
 
 aten = torch.ops.aten
-
-_BLOCK = 32
-
-
-def quantize_to_int8(x: Tensor) -> Tensor:
-    """A block with a value that is not finite gets a scale that is not, and so do its products."""
-    blocks = torch.unflatten(x.float(), -1, (-1, _BLOCK))
-    scale = blocks.abs().amax(-1, keepdim=True) / 127
-    divisor = scale.clamp_min(torch.finfo(torch.float32).tiny)  # For a block of zeros.
-    codes = (blocks / divisor).round().clamp(-127, 127).to(torch.int8)
-    return (codes.float() * scale).flatten(-2).to(x.dtype)
 
 
 class _Choice(NamedTuple):
@@ -129,7 +119,7 @@ class StoredWeights(TorchDispatchMode):
             x = weight.prepare_input(
                 x, *(stored if experts is None else (y[experts] for y in stored))
             )
-        if not self._activations or not weight.is_quantized or x.shape[-1] % _BLOCK:
+        if not self._activations or not weight.is_quantized or x.shape[-1] % BLOCK:
             return x
         latest, epoch = self._quantized, self._recorder.epoch
         if not latest or latest[0] is not x or latest[1] != epoch:
@@ -153,7 +143,7 @@ def _joined(weight: Weight, parts: list[Tensor]) -> Tensor:
 
 
 def _values(weight: Weight, stored: list[Tensor], shape: Any, dtype: torch.dtype) -> Tensor:
-    values = weight.dequantize(*stored) if weight.dequantize else stored[0]
-    return (values if str(values.shape) == str(torch.Size(shape)) else values.reshape(shape)).to(
-        dtype
-    )
+    values = weight.dequantize(*stored)
+    if str(values.shape) != str(torch.Size(shape)):  # Symbolic sizes cannot be compared.
+        values = values.reshape(shape)
+    return values.to(dtype)

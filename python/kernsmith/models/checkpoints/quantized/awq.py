@@ -12,7 +12,7 @@ from kernsmith.models.checkpoints.quantized.layer import (
     group_size,
     one_of,
 )
-from kernsmith.models.checkpoints.quantized.pieces import scaled
+from kernsmith.models.checkpoints.unpacking import scaled
 from kernsmith.models.checkpoints.weight import Code, Weight
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kernsmith.models.checkpoints.fields import fields
 from kernsmith.models.checkpoints.quantized import inputs
 from kernsmith.models.checkpoints.quantized.layer import (
     BYTES,
@@ -20,9 +19,10 @@ from kernsmith.models.checkpoints.quantized.layer import (
     group_size,
     one_of,
 )
-from kernsmith.models.checkpoints.quantized.mxfp4 import e2m1
-from kernsmith.models.checkpoints.quantized.pieces import (
+from kernsmith.models.checkpoints.unpacking import (
     bit_stream,
+    e2m1,
+    fields,
     reordered,
     scale_values,
     scaled,

@@ -11,7 +11,7 @@ from kernsmith.models.checkpoints.quantized.layer import (
     block_size,
     ceil_div,
 )
-from kernsmith.models.checkpoints.quantized.pieces import scaled
+from kernsmith.models.checkpoints.unpacking import scaled
 from kernsmith.models.checkpoints.weight import Code, Weight
 
 

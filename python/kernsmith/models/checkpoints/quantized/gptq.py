@@ -13,7 +13,7 @@ from kernsmith.models.checkpoints.quantized.layer import (
     group_size,
     one_of,
 )
-from kernsmith.models.checkpoints.quantized.pieces import bit_stream, reordered, scaled
+from kernsmith.models.checkpoints.unpacking import bit_stream, reordered, scaled
 from kernsmith.models.checkpoints.weight import Code, Weight
 
 _VERSIONS = {"gptq": 1, "gptq_v2": 2}

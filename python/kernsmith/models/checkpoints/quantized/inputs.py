@@ -11,7 +11,7 @@ from kernsmith.models.checkpoints.quantized.layer import (
     group_size,
     one_of,
 )
-from kernsmith.models.checkpoints.quantized.pieces import reordered
+from kernsmith.models.checkpoints.unpacking import reordered
 from kernsmith.models.checkpoints.weight import Code
 
 _RANGES = {torch.int8: (-128, 127), torch.float8_e4m3fn: (-448, 448)}

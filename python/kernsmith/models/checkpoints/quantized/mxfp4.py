@@ -1,17 +1,10 @@
 """MXFP4 as gpt-oss stores it: blocks of 32 E2M1 codes, and an exponent for each."""
 
-import torch
 from torch import Tensor
 
-from kernsmith.models.checkpoints.fields import E2M1, fields
 from kernsmith.models.checkpoints.quantized.layer import BYTES, Layer, Settings
-from kernsmith.models.checkpoints.quantized.pieces import scale_values
+from kernsmith.models.checkpoints.unpacking import e2m1, scale_values
 from kernsmith.models.checkpoints.weight import Code, Weight
-
-
-def e2m1(packed: Tensor) -> Tensor:
-    """Neighbours share a byte, the first in its low half."""
-    return torch.tensor(E2M1)[fields(packed, 4).flatten(-2).int()]
 
 
 def dequantize(blocks: Tensor, exponents: Tensor) -> Tensor:

@@ -1,10 +1,22 @@
-"""The tensor code that several methods share."""
+"""The tensor code that several formats share."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kernsmith.models.checkpoints.fields import fields
+_E2M1_MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
+E2M1 = (*_E2M1_MAGNITUDES, *(-each for each in _E2M1_MAGNITUDES))
+
+
+def fields(words: Tensor, bits: int, dim: int = -1) -> Tensor:
+    """Each word's fields, lowest first, along a new axis at `dim`, which is negative."""
+    shifts = torch.arange(0, 8 * words.itemsize, bits, dtype=words.dtype)
+    return words.unsqueeze(dim) >> shifts.view(-1, *[1] * (-1 - dim)) & (1 << bits) - 1
+
+
+def e2m1(packed: Tensor) -> Tensor:
+    """Neighbours share a byte, the first in its low half."""
+    return torch.tensor(E2M1)[fields(packed, 4).flatten(-2).int()]
 
 
 def bit_stream(words: Tensor, bits: int, dim: int = -1) -> Tensor:
