@@ -21,7 +21,10 @@ def check_folder(folder: Path) -> None:
         if path.is_dir():
             raise IsADirectoryError(f"{path} is a folder, and an export needs that name for a file")
     if weights.exists() and not bundle.exists():
-        raise FileExistsError(f"{weights} is not from an export, and would be overwritten")
+        raise FileExistsError(
+            f"{weights} is not from an export, and would be overwritten: "
+            "move it, or export to another folder"
+        )
 
 
 def write_folder(folder: Path, bundle: bytes, weights: Mapping[str, Tensor]) -> None:

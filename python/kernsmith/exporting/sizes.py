@@ -75,7 +75,10 @@ def _margin(condition: Any) -> Any:
         return -distance if isinstance(condition, sympy.Eq) else distance - 1
     if isinstance(condition, sympy.Rel):
         return condition.gts - condition.lts - isinstance(condition, sympy.Gt | sympy.Lt)
-    raise NotImplementedError(f"the trace assumes {condition}, which a program cannot check")
+    raise NotImplementedError(
+        f"torch.export assumed {condition} of the sizes, which an exported program cannot check: "
+        "leave those sizes out of dynamic_shapes"
+    )
 
 
 def _is_named(dim: object) -> bool:

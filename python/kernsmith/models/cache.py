@@ -45,7 +45,7 @@ class GrowingLayer(DynamicLayer):  # type: ignore[misc]
 
     def crop(self, tokens_to_remove: int) -> None:
         if tokens_to_remove > 0:
-            raise ValueError("crop takes the negated count of the tokens to remove")
+            raise ValueError(f"crop was given {tokens_to_remove}: to remove n tokens, give -n")
         self.length = max(self.length + int(tokens_to_remove), 0)
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
@@ -89,7 +89,7 @@ class CacheLayout:
         if past + new > self._context:
             raise ValueError(
                 f"{past} past and {new} new tokens are more than the model's context of "
-                f"{self._context}"
+                f"{self._context}: shorten the input, or generate fewer tokens"
             )
         if held != batch or not past + new <= capacity <= self._context:
             doubled = max(1 << (past + new - 1).bit_length(), _LEAST_CAPACITY)
@@ -104,7 +104,10 @@ class CacheLayout:
         if length := cache.get_seq_length():
             held = [x for layer in cache.layers for x in (layer.keys, layer.values)]
             if [[x.shape[1], x.shape[3]] for x in held] != list(map(list, self._sizes)):
-                raise ValueError("the cache's layers or heads are another model's")
+                raise ValueError(
+                    "the cache's layers or heads do not match this model's: "
+                    "give a cache that it filled, or an empty one"
+                )
             # A layer with a sliding window has dropped tokens that no later one sees.
             tensors = [
                 torch.nn.functional.pad(x.detach(), (0, 0, length - x.shape[2], 0))

@@ -35,7 +35,10 @@ def _compiled(kind: type) -> type:
 
 
 def _refuse_part(*_: Any, **__: Any) -> NoReturn:
-    raise NotImplementedError("the model is one program, so its parts cannot be called or hooked")
+    raise NotImplementedError(
+        "from_pretrained compiles the model into one program, so its submodules cannot be called "
+        "or hooked: call the whole model, with output_hidden_states=True for each layer's result"
+    )
 
 
 class _Compiled:
@@ -73,7 +76,9 @@ class _Compiled:
         for name, value in kwargs.items():
             is_off = value is None or (value is False and name.startswith("output_"))
             if not is_off and name not in _OF_THE_LOSS | _OF_GENERATE:
-                raise NotImplementedError(f"a model that is one program does not take {name}")
+                raise NotImplementedError(
+                    f"a model from kernsmith.from_pretrained does not support {name}: leave it out"
+                )
         tokens = _tokens(runner, input_ids, inputs_embeds)
         new = tokens.shape[1]
         if position_ids is not None:
@@ -119,7 +124,10 @@ class _Compiled:
         return self
 
     def _refuse_weights(self, *_: Any, **__: Any) -> NoReturn:
-        raise NotImplementedError("the model's weights stay in its checkpoint, and cannot change")
+        raise NotImplementedError(
+            "the model's weights stay in its checkpoint, and cannot be saved or changed: "
+            "load it with transformers for that"
+        )
 
     save_pretrained = load_state_dict = resize_token_embeddings = _refuse_weights
     set_input_embeddings = set_output_embeddings = _refuse_weights

@@ -9,6 +9,7 @@ from transformers import PreTrainedConfig
 from kernsmith.models.checkpoints.checkpoint import Checkpoint
 from kernsmith.models.checkpoints.weight import Weight
 from kernsmith.models.empty_model import build_empty_model
+from kernsmith.models.trace import unsupported
 from kernsmith.models.trace_store import find_or_make
 
 
@@ -23,10 +24,7 @@ def find_weights(checkpoint: Checkpoint, db: str) -> dict[str, Weight]:
     listed = json.loads(find_or_make(db, config, ["parameters"], lambda: _list_parameters(config)))
     parameters = {name: _Parameter(tuple(shape), *rest) for name, (shape, *rest) in listed.items()}
     if filters := [k for k, x in parameters.items() if len(x.shape) > 2 and ".experts." not in k]:
-        raise NotImplementedError(
-            f"parameter {filters[0]!r} has more than two axes, which from_pretrained supports only "
-            "for experts: load the model with transformers, and give it to torch.compile"
-        )
+        raise unsupported(f"parameter {filters[0]!r} has more than two axes and holds no experts")
     shapes = {key: x.shape for name, x in parameters.items() for key in (name, x.saved_name)}
     stored = checkpoint.weights(shapes)
     found = {name: stored.get(name) or stored.get(x.saved_name) for name, x in parameters.items()}

@@ -57,5 +57,12 @@ class Trace(NamedTuple):
     can_split: bool  # Whether a prompt in several calls gives what it would in one.
 
 
+def unsupported(reason: str) -> NotImplementedError:
+    return NotImplementedError(
+        f"from_pretrained cannot compile this model, because {reason}: "
+        'load it with transformers, and give it to torch.compile(backend="kernsmith")'
+    )
+
+
 def cache_names(layer: int) -> tuple[str, str]:
     return f"keys.{layer}", f"values.{layer}"

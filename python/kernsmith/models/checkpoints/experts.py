@@ -51,7 +51,10 @@ def _read_alike(experts: Shapes, read: Reader) -> list[Weight]:
         form = found[first].form
         if not (unlike := [name for name in experts if found[name].form != form]):
             return [found[name] for name in experts]
-    raise ValueError(f"{unlike[0]!r} is not stored as {first!r} is, as a layer's experts must be")
+    raise ValueError(
+        f"{unlike[0]!r} is not stored as {first!r} is: "
+        "a layer's experts must all have the same dtypes, shapes and quantisation"
+    )
 
 
 def _stacked(experts: list[Weight], files: MappedFiles) -> Weight:

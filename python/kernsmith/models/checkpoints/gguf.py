@@ -82,7 +82,10 @@ class GgufCheckpoint:
             shape = shape[0], shape[1] // 2, *shape[2:]
         for name in names:
             if self._shapes[name] != shape:
-                raise ValueError(f"tensor {name!r} has shape {self._shapes[name]}, not {shape}")
+                raise ValueError(
+                    f"tensor {name!r} has shape {self._shapes[name]}, "
+                    f"but the metadata implies {shape}"
+                )
         first, *others = map(self._weight, names)
         if not others:
             return first
@@ -104,7 +107,10 @@ class GgufCheckpoint:
                 self._dequantizers[name] = Code(DEQUANTIZERS[kind])
             else:
                 known = ", ".join([*_DENSE, *DEQUANTIZERS])
-                raise ValueError(f"tensor {name!r} is {kind}, and Kernsmith reads only {known}")
+                raise ValueError(
+                    f"tensor {name!r} is {kind}, which Kernsmith cannot read: "
+                    f"choose a file whose types are among {known}"
+                )
         return metadata
 
     def _weight(self, name: str) -> Weight:

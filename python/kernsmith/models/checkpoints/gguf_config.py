@@ -60,7 +60,7 @@ def config_of(
     architecture = metadata.get("general.architecture")
     if architecture not in _MODEL_TYPES:
         known = ", ".join(_MODEL_TYPES)
-        raise ValueError(f"its architecture is {architecture!r}, and those we load are {known}")
+        raise ValueError(f"its architecture is {architecture!r}, and Kernsmith loads only {known}")
     prefix = f"{architecture}."
     keys = {k.removeprefix(prefix): v for k, v in metadata.items() if k.startswith(prefix)}
     is_mixtral = architecture == "llama" and bool(keys.get("expert_count"))
@@ -86,7 +86,10 @@ def config_of(
         settings["eos_token_id"] = ends
     settings["rope_parameters"] = _rope(rope, settings, tensors)
     if architecture != "phi3" and "partial_rotary_factor" in settings["rope_parameters"]:
-        raise ValueError(f"{prefix + 'rope.dimension_count'!r} is not the size of a head")
+        raise ValueError(
+            f"{prefix + 'rope.dimension_count'!r} differs from the size of a head, "
+            "which Kernsmith supports only for phi3"
+        )
 
     model_type = _MODEL_TYPES[architecture]
     if architecture in _WITH_WINDOWS and (window := keys.pop("attention.sliding_window", None)):
@@ -104,7 +107,10 @@ def config_of(
         )
     if unread := sorted(k for k, v in (keys | rope).items() if v and k not in _REDUNDANT):
         names = ", ".join(repr(prefix + key) for key in unread)
-        warnings.warn(f"Kernsmith does not know the GGUF metadata {names}", stacklevel=1)
+        message = (
+            f"Kernsmith ignores the GGUF metadata {names}, so results may differ from llama.cpp's"
+        )
+        warnings.warn(message, stacklevel=1)
     return AutoConfig.for_model(model_type, **settings)
 
 
@@ -138,7 +144,9 @@ def _rope(keys: Keys, sizes: Mapping[str, Any], tensors: Mapping[str, Tensor]) -
         }
     if kind not in ("none", "linear", "yarn") or short is not None or long is not None:
         found = [name for name in ROPE_TENSORS if name in tensors]
-        raise ValueError(f"we have no RoPE with scaling of type {kind!r} and the tensors {found}")
+        raise ValueError(
+            f"Kernsmith does not support RoPE scaling of type {kind!r} with the tensors {found}"
+        )
     if kind == "none":
         return rope
     if not keys.get("rope.scaling.factor"):

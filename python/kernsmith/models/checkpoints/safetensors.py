@@ -63,9 +63,14 @@ class SafetensorsCheckpoint:
     def _dense(self, name: str, shape: tuple[int, ...]) -> Weight:
         tensor = self._tensors[name]
         if tensor.shape != shape:
-            raise ValueError(f"tensor {name!r} has shape {tuple(tensor.shape)}, not {shape}")
+            raise ValueError(
+                f"tensor {name!r} has shape {tuple(tensor.shape)}, but config.json implies {shape}"
+            )
         if len(shape) > 1 and (tensor.itemsize == 1 or not tensor.is_floating_point()):
-            raise ValueError(f"tensor {name!r} is {tensor.dtype}, and no quantisation describes it")
+            raise ValueError(
+                f"tensor {name!r} is {tensor.dtype}, but config.json has no "
+                "quantization_config that says how to dequantise it"
+            )
         return Weight({name: tensor}, is_by_rows=True)
 
     def _map(self, path: str) -> dict[str, Tensor]:

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 
 from kernsmith.models.checkpoints.weight import Weight
 from kernsmith.models.empty_model import build_empty_model, usual_defaults
-from kernsmith.models.trace import Recipe, Trace, Variant, cache_names
+from kernsmith.models.trace import Recipe, Trace, Variant, cache_names, unsupported
 from kernsmith.models.tracing.attention import IMPLEMENTATION, TracedCache
 from kernsmith.models.tracing.layers import repeat_like_layers
 from kernsmith.models.tracing.recorder import Recorder
@@ -28,7 +28,7 @@ def trace(recipe: Recipe, weights: Mapping[str, Weight], variant: Variant) -> Tr
     # Attention of a model's own would add our mask of bools to its scores.
     if not model._can_set_attn_implementation():
         kind = type(model).__name__
-        raise NotImplementedError(f"{kind} does not use transformers' attention interface")
+        raise unsupported(f"{kind} does not use transformers' attention interface")
     model.config._attn_implementation = IMPLEMENTATION
     # It indexes a stack of experts and multiplies, which becomes one kernel.
     model.config._experts_implementation = "batched_mm"
@@ -43,8 +43,8 @@ def trace(recipe: Recipe, weights: Mapping[str, Weight], variant: Variant) -> Tr
         with recorder.recording(), stored:
             outputs = _call(model, recorder, recipe, variant)
     except GuardOnDataDependentSymNode as error:
-        message = f"{type(model).__name__}'s code branches on a size or on data"
-        raise NotImplementedError(message) from error
+        reason = f"{type(model).__name__}'s code branches on a size or on data"
+        raise unsupported(reason) from error
 
     descriptor = recorder.descriptor(model.config.model_type, outputs)
     cached = _put_inputs_in_order(descriptor["inputs"])
@@ -109,7 +109,7 @@ def _put_inputs_in_order(inputs: list[dict[str, Any]]) -> list[tuple[int, int]]:
     shapes = {each["name"]: each["shape"] for each in inputs if "capacity" in each["shape"]}
     names = [name for layer in range(len(shapes) // 2) for name in cache_names(layer)]
     if set(names) != set(shapes):
-        raise NotImplementedError("a model with layers that have no keys is not supported")
+        raise unsupported("some of its layers put no keys and values in the cache")
     places = {name: place for place, name in enumerate(names)}
     inputs.sort(key=lambda each: places.get(each["name"], -1))
     return [(shapes[name][1], shapes[name][3]) for name in names]

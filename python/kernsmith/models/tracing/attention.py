@@ -9,7 +9,7 @@ from torch import SymInt, Tensor
 from transformers import AttentionInterface, AttentionMaskInterface, Cache
 
 from kernsmith.backend import attention
-from kernsmith.models.trace import cache_names
+from kernsmith.models.trace import cache_names, unsupported
 from kernsmith.models.tracing.recorder import Recorder
 
 IMPLEMENTATION = "kernsmith"
@@ -93,9 +93,9 @@ def _attention(
 ) -> tuple[Tensor, None]:
     is_causal = others.pop("is_causal", getattr(module, "is_causal", True))
     if attention_mask is None or is_causal is False:
-        raise NotImplementedError("only causal attention with transformers' masks is supported")
+        raise unsupported("its attention is not causal, or takes no mask from transformers")
     if unknown := [k for k, v in others.items() if v is not None and k not in _NOT_NEEDED]:
-        raise NotImplementedError(f"attention with {', '.join(unknown)} is not supported")
+        raise unsupported(f"its attention takes {', '.join(unknown)}")
     scale = query.shape[-1] ** -0.5 if scaling is None else scaling
     if s_aux is not None:
         key, value, attention_mask = _with_sinks(key, value, attention_mask, s_aux)

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from kernsmith.models.checkpoints.weight import Weight
+from kernsmith.models.trace import unsupported
 from kernsmith.models.tracing.activations import BLOCK, quantize_to_int8
 from kernsmith.models.tracing.recorder import Recorder
 
@@ -72,7 +73,7 @@ class StoredWeights(TorchDispatchMode):
         if not (weight := self.of(choice.stack if choice else tensor)):
             return tensor
         if choice or weight.prepare_input or (weight.parts and tensor.ndim > 2):
-            raise NotImplementedError(f"only a linear layer can use {next(iter(weight.stored))!r}")
+            raise unsupported(f"it uses {next(iter(weight.stored))!r} outside a linear layer")
         if not weight.parts:
             return self._dequantized(weight, tensor.shape, tensor.dtype)
         shape = len(tensor), tensor.shape[1] // len(weight.parts)
