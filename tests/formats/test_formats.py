@@ -107,14 +107,14 @@ def q4_0_sample():
 def test_products_on_both_sides_of_pytorchs_work_each_dequantize(compile_for_cpu, q4_0_sample):
     def tied(tokens, blocks):
         weight = q4_0(blocks).flatten(1)
-        hidden = F.linear(weight[tokens].sort().values, weight)
-        return F.linear(hidden.sort().values, weight)
+        hidden = F.linear(torch.special.bessel_j1(weight[tokens]), weight)
+        return F.linear(torch.special.bessel_j1(hidden), weight)
 
     blocks, _ = q4_0_sample
     tokens, compiled = torch.tensor([3, 50]), compile_for_cpu(tied)
     torch.testing.assert_close(compiled(tokens, blocks), tied(tokens, blocks))
     assert len(compiled.seen.kernels) == 3, str(compiled.seen)
-    assert [each.op for each in compiled.seen.fallbacks] == ["aten.sort.default"] * 2
+    assert [each.op for each in compiled.seen.fallbacks] == ["aten.special_bessel_j1.default"] * 2
 
 
 @pytest.mark.slow
