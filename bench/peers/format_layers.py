@@ -14,7 +14,7 @@ N, K = 3584, 4608
 MANY_ROWS = 64
 PLAIN_LAYER = "Plain 4-bit"
 # PyTorch's bfloat16 product is slow on processors that lack instructions for it.
-DECODED_ONCE = {f"Decoded to {name}": dtype for name, dtype in DTYPES.items()}
+DEQUANTIZED_ONCE = {f"Dequantised to {name}": dtype for name, dtype in DTYPES.items()}
 
 
 def untuned_layer(kind: Format, settings: Settings) -> Callable[..., Tensor]:
@@ -38,15 +38,19 @@ def one_row(kind: Format, settings: Settings) -> Standing:
     return Standing(take_turns(works), stored)
 
 
-def decoded_once(kind: Format, dtype: torch.dtype, settings: Settings) -> Callable[..., Tensor]:
+def dequantized_once(kind: Format, dtype: torch.dtype, settings: Settings) -> Callable[..., Tensor]:
     """Each call writes the matrix, with our kernels, and PyTorch multiplies by it."""
-    decode = compile_for(UNTUNED, lambda *s: kind.dequantize(*s).reshape(N, K).to(dtype), settings)
-    return lambda x, *stored: F.linear(x.to(dtype), decode(*stored)).to(x.dtype)
+    dequantize = compile_for(
+        UNTUNED, lambda *s: kind.dequantize(*s).reshape(N, K).to(dtype), settings
+    )
+    return lambda x, *stored: F.linear(x.to(dtype), dequantize(*stored)).to(x.dtype)
 
 
 def many_rows(kind: Format, settings: Settings) -> Standing:
     layers = {UNTUNED: untuned_layer(kind, settings)}
-    layers |= {who: decoded_once(kind, dtype, settings) for who, dtype in DECODED_ONCE.items()}
+    layers |= {
+        who: dequantized_once(kind, dtype, settings) for who, dtype in DEQUANTIZED_ONCE.items()
+    }
     arguments = torch.randn(MANY_ROWS, K, dtype=torch.bfloat16), *kind.make(N, K)
     works = {who: checked(who, kind, partial(layer, *arguments)) for who, layer in layers.items()}
     return Standing(take_turns(works))

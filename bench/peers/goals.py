@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 from contest import EAGER, INDUCTOR, LLAMA_CPP, OURS, PLAIN_READ, UNTUNED, Standing
-from format_layers import DECODED_ONCE, PLAIN_LAYER
-from own_kernels import GENERATED
+from format_layers import DEQUANTIZED_ONCE, PLAIN_LAYER
+from user_kernels import GENERATED
 from vision import ONNX_RUNTIME
 
 
@@ -168,8 +168,8 @@ GOALS = [
     Goal(
         "Real formats, untuned, 64 rows",
         ("formats64/",),
-        "Speed over decoding once for PyTorch's product",
-        lambda standing: min(in_time(peer, UNTUNED)(standing) for peer in DECODED_ONCE),
+        "Speed over dequantising once for PyTorch's product",
+        lambda standing: min(in_time(peer, UNTUNED)(standing) for peer in DEQUANTIZED_ONCE),
         each_at_least=1,
     ),
     Goal("float32 gemm", ("products/gemm/float32/",), *VS_EAGER, at_least=0.9),

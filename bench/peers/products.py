@@ -53,7 +53,7 @@ def unpack(packed: Tensor, bits: int) -> Tensor:
     return (words[..., None] >> torch.arange(0, 8 * bits, bits) & (1 << bits) - 1).flatten(-2)
 
 
-def decode(packed: Tensor, scale: Tensor, zero: Tensor, *table: Tensor) -> Tensor:
+def dequantize(packed: Tensor, scale: Tensor, zero: Tensor, *table: Tensor) -> Tensor:
     bits = packed.shape[-1] * 8 // GROUP
     codes = unpack(packed, bits)
     levels = table[0][codes.long()] if table else codes.to(scale.dtype) - (1 << bits - 1)
@@ -76,7 +76,7 @@ def quantised(bits: int, rows: int, with_table: bool = False) -> Contest:
         descriptor["inputs"].append({"name": "table", "dtype": "bfloat16", "shape": [16]})
         ops[1]["dtype"] = "int64"
         ops[2].update({"op": "index", "in": ["table", "levels"]})
-    exact = x.double() @ decode(packed, *(each.double() for each in reals)).T
+    exact = x.double() @ dequantize(packed, *(each.double() for each in reals)).T
     inputs = [x, packed, *reals]
 
     if bits == 4 and not with_table and x.is_cpu:
@@ -86,7 +86,7 @@ def quantised(bits: int, rows: int, with_table: bool = False) -> Contest:
         affine = torch.cat([scale, zero], -1).transpose(0, 1).contiguous()
         special = partial(torch.ops.aten._weight_int4pack_mm_for_cpu, x, theirs, GROUP, affine)
         return Contest(descriptor, inputs, "int4pack", special, exact)
-    layer = torch.compile(lambda x, *weights: F.linear(x, decode(*weights)), dynamic=False)
+    layer = torch.compile(lambda x, *weights: F.linear(x, dequantize(*weights)), dynamic=False)
     return Contest(descriptor, inputs, INDUCTOR, partial(layer, *inputs), exact)
 
 

@@ -16,12 +16,12 @@ from typing import Any
 import format_layers
 import fused
 import models
-import own_kernels
 import pages
 import products
 import selection
 import tables
 import torch
+import user_kernels
 import vision
 from contest import Settings, Standing
 from generation import llama, suite
@@ -95,7 +95,7 @@ def main() -> None:
     record = arguments.build / f"bench-{arguments.device}.json"
     results = json.loads(record.read_text()) if record.exists() else {}
     cases = dict([*fused.cases(), *models.cases(), *products.cases(), *format_layers.cases()])
-    cases |= dict([*own_kernels.cases(), *selection.cases()])
+    cases |= dict([*user_kernels.cases(), *selection.cases()])
     cases |= vision.cases() if arguments.device == "cpu" else {}
     beside_pytorch = [*(f"bench_{program}" for program in PROGRAMS), *cases]
     beside_llama_cpp = dict(suite.cases()) if arguments.device == "cpu" else {}
