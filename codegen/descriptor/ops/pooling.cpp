@@ -43,10 +43,13 @@ class Pooling {
     expect_category(x_.dtype(), kNumber | kFloating);
     const Value least =
         Value::number(call_.lowering(), identity_of(Op::Maximum, compute_type(x_.dtype())));
-    if (!with_indices) return finish(reduce_windows(Op::Maximum, least).to(x_.dtype()));
-    const Value windows = padded_view(widen(x_), shape_, sources_, least);
-    const Value greatest = reduce_taps(Op::Maximum, windows, rank());
-    return std::vector{finish(greatest.to(x_.dtype())), finish(index_of(greatest, windows))};
+    const Value greatest = reduce_windows(Op::Maximum, least);
+    std::vector results{finish(greatest.to(x_.dtype()))};
+    if (with_indices) {
+      const Value windows = padded_view(widen(x_), shape_, sources_, least);
+      results.push_back(finish(index_of(greatest, windows)));
+    }
+    return results;
   }
 
   Results averages(std::optional<Value> divisor = {}) const {
