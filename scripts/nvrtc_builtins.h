@@ -36,6 +36,7 @@ __device__ void* __cvta_shared_to_generic(size_t address);
 __device__ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift);
 __device__ void __syncwarp(unsigned mask = ~0U);
 __device__ int __any_sync(unsigned mask, int predicate);
+__device__ int atomicAdd(int* address, int value);
 __device__ unsigned __reduce_max_sync(unsigned mask, unsigned value);
 template <class T>
 __device__ T __shfl_sync(unsigned mask, T value, int lane, int width = 32);

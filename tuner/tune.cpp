@@ -66,7 +66,7 @@ class Schedule {
       const DeviceLock lock(context.device, context.watch);
       start_ = pacer_.seconds();
       tune_in_turn(context);
-      give_up("the budget ran out before its turn");
+      give_up("the budget ran out before its turn; give a larger one");
       show(1);
     } catch (const Stopped&) {
       give_up("the search was stopped");

@@ -14,8 +14,8 @@ from suite import Descriptor
 from timing import take_turns
 from torch import Tensor
 
-COLUMNS, DEPTH, GROUP = 3584, 4608, 128
-# Rows, columns and depth: GPT-2's layers at two lengths, and two of a billion-parameter model's.
+N, K, GROUP = 3584, 4608, 128
+# M, N and K: GPT-2's layers at two lengths, and two of a billion-parameter model's.
 TRANSFORMER_SHAPES = [
     (128, 2304, 768),
     (128, 768, 3072),
@@ -61,15 +61,15 @@ def dequantize(packed: Tensor, scale: Tensor, zero: Tensor, *table: Tensor) -> T
 
 
 def quantised(bits: int, rows: int, with_table: bool = False) -> Contest:
-    groups = (COLUMNS, DEPTH // GROUP)
-    x = torch.randn(rows, DEPTH, dtype=torch.bfloat16)
+    groups = (N, K // GROUP)
+    x = torch.randn(rows, K, dtype=torch.bfloat16)
     packed = torch.randint(256, (*groups, GROUP * bits // 8), dtype=torch.uint8)
     scale = (torch.rand(*groups, 1) / (1 << bits)).bfloat16()
     zero = (torch.randn(*groups, 1) / 16).bfloat16()
     descriptor = describe("linear_int4", [x, packed, scale, zero])
     ops = descriptor["ops"]
     ops[0]["bits"], ops[2]["in"][1] = bits, 1 << bits - 1
-    ops[5]["shape"] = [COLUMNS, DEPTH]
+    ops[5]["shape"] = [N, K]
     reals = [scale, zero]
     if with_table:
         reals.append(torch.randn(16).bfloat16())
@@ -90,8 +90,8 @@ def quantised(bits: int, rows: int, with_table: bool = False) -> Contest:
     return Contest(descriptor, inputs, INDUCTOR, partial(layer, *inputs), exact)
 
 
-def gemm(dtype: torch.dtype, rows: int, columns: int, depth: int) -> Contest:
-    x, weight = torch.randn(rows, depth, dtype=dtype), torch.randn(columns, depth, dtype=dtype)
+def gemm(dtype: torch.dtype, rows: int, columns: int, k: int) -> Contest:
+    x, weight = torch.randn(rows, k, dtype=dtype), torch.randn(columns, k, dtype=dtype)
     exact = x.double() @ weight.double().T
     return Contest(
         describe("gemm", [x, weight]), [x, weight], EAGER, partial(F.linear, x, weight), exact

@@ -1,4 +1,4 @@
-// kernsmithd does the tuning jobs that programs leave in the database (docs/daemon.md).
+// kernsmithd does the tuning jobs that programs leave in the store (docs/daemon.md).
 
 #include <fmt/core.h>
 #include <getopt.h>
@@ -30,11 +30,11 @@ constexpr const char* kHelp = R"(Tunes the kernels that programs have run untune
 Usage: kernsmithd [OPTIONS]
 
 Options:
-  --db PATH           The database (default: $KERNSMITH_DB, else in ~/.cache)
+  --db PATH           The store (default: $KERNSMITH_DB, else in ~/.cache)
   --device DEVICE     Tune only on this one; may be repeated (default: all)
   --budget TIME       The time for each job (default: 10s)
   --patience TIME     How long a job may wait for a busy device, or 0 (default: 20s)
-  --socket PATH       The API's Unix socket (default: the database's path and ".sock")
+  --socket PATH       The API's Unix socket (default: the store's path and ".sock")
   --listen HOST:PORT  Also serve TCP, to those who have the token in $KERNSMITH_TOKEN
   --accept-source     Let them send kernels of their own, and so run any code here
   --version

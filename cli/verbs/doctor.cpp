@@ -121,8 +121,8 @@ bool doctor(const CommonOptions& common) {
           {device.model, device.compiler, device.name.starts_with("sim") ? simulator_path() : ""},
           device.problem);
     }
-    add_rows(table, "database",
-             {store->path(), store_problem.empty() ? describe_totals(totals) : ""}, store_problem);
+    add_rows(table, "store", {store->path(), store_problem.empty() ? describe_totals(totals) : ""},
+             store_problem);
     if (has_daemon) add_rows(table, "kernsmithd", {"unix:" + socket}, "");
     table.print();
     print_queue(jobs, has_daemon);

@@ -15,7 +15,7 @@
 namespace ks::cli {
 namespace {
 
-// Some types have blocks of one size, so only the descriptor can say which it decodes. The compiler
+// Some types have blocks of one size, so only the descriptor can say which it reads. The compiler
 // never sees that.
 void check_block_type(const Descriptor& program, const Input& input, std::string_view type) {
   const descriptor::Json json = descriptor::parse_json(program.text);
@@ -23,8 +23,8 @@ void check_block_type(const Descriptor& program, const Input& input, std::string
     const auto wanted = entry.find("gguf_type");
     if (!wanted || entry["name"].string() != input.name) continue;
     if (descriptor::lower_case(wanted->string()) == descriptor::lower_case(type)) continue;
-    throw std::invalid_argument(fmt::format("the tensor is {}, and the descriptor decodes {}", type,
-                                            descriptor::quote(wanted->string())));
+    throw std::invalid_argument(fmt::format("the tensor is {}, and the descriptor dequantises {}",
+                                            type, descriptor::quote(wanted->string())));
   }
 }
 

@@ -38,6 +38,8 @@ Step read_step(const Cursor& entry) {
   const OpDefinition* definition = table.find(name);
   const bool in_place = definition == nullptr && name.ends_with('_');
   if (in_place) definition = table.find(std::string_view(name).substr(0, name.size() - 1));
+  // The nearest spelling would give other results for negative numbers.
+  if (name == "mod") op.fail(R"(unknown op "mod"; Python's % is "remainder", and C's is "fmod")");
   if (definition == nullptr) {
     std::vector<std::string> valid;
     for (const std::string_view known : table.names()) {

@@ -293,7 +293,7 @@ NodeId GraphBuilder::matmul(NodeId left, NodeId right, Scalar precision, bool is
   expect(dtype == accumulator_type(b.dtype), "mixed dtypes");
   Shape shape = a.shape;
   broadcast_batches(shape, b.shape);
-  expect(a.shape.back() == b.shape.back(), "unlike depths");
+  expect(a.shape.back() == b.shape.back(), "unlike sizes of K");
   shape.back() = b.shape.end()[-2];
   if (a.shape.back() == 0) return fill(identity_of(Op::Add, dtype), std::move(shape));
   return intern({.kind = NodeKind::Matmul,

@@ -64,15 +64,17 @@ void JobList::write(Store& store, std::span<JobList* const> lists, bool with_cal
       return list->shares_model_with(*first);
     };
     Seconds seconds;
+    Seconds called;  // A size that was only compiled for must not crowd out those that have run.
     for (const JobList* list : lists) {
       if (!is_part(list)) continue;
       for (const Entry& entry : list->entries_) {
         KernelUse so_far = entry.use;
         so_far.calls = entry.calls;
         seconds[so_far.key] += so_far.seconds();
+        if (entry.calls > 0) called[so_far.key] += so_far.seconds();
       }
     }
-    const double least = least_that_matters(seconds);
+    const double least = least_that_matters(called.empty() ? seconds : called);
     for (JobList* list : changed) {
       if (is_part(list)) list->add_to(batch, seconds, least, with_calls);
     }

@@ -36,7 +36,7 @@ Prominence prominence_of(const Node& node) {
   }
 }
 
-// The most prominent op and those after it. What comes before is mostly the decoding of weights.
+// The most prominent op and those after it. What comes before is mostly dequantising weights.
 std::vector<const Origin*> main_ops(const Graph& graph, const Step& step) {
   std::map<int, Prominence> ops;
   for (const int origin : step.origins) ops[origin] = Prominence::Layout;

@@ -51,6 +51,8 @@ ProgramUsage usage_of(std::string_view descriptor, const Pipeline& pipeline) {
   ProgramUsage usage{.program = digest({descriptor})};
   std::set<const Kernel*> seen;
   for (const Step& step : pipeline.steps) {
+    // With a user's kernel, a descriptor is another program.
+    if (step.kernel->user) usage.program = digest({usage.program, step.signature});
     if (seen.insert(step.kernel.get()).second) usage.kernels.push_back(digest({step.signature}));
   }
   return usage;

@@ -29,7 +29,7 @@ struct KernelUse {
 };
 
 struct ProgramUsage {
-  std::string program;               // A hash of its descriptor.
+  std::string program;               // A hash of its descriptor and its users' kernels.
   std::vector<std::string> kernels;  // Every TuningKey::kernel that it has.
   std::vector<KernelUse> uses;       // All on one device. Their calls add to the stored ones.
 };

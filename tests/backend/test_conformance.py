@@ -37,7 +37,7 @@ def test_all_samples_of_selection_and_windows_are_generated(backend):
     )
     entries = (entry for entry in conformance.opinfo.op_db if names.fullmatch(entry.full_name))
     outcomes = verdicts(backend, [(entry, "float32") for entry in entries], samples=0)
-    assert len(outcomes) == 30
+    assert len(outcomes) == 31
     assert {case: o.detail for case, o in outcomes.items() if o.verdict != "generated"} == {}
 
 

@@ -1,4 +1,4 @@
-"""A kernel of each skeleton, at sizes that end inside a tile. The kit's sanitizer runs these."""
+"""A kernel of each kind, at sizes that end inside a tile. The kit's sanitizer runs these."""
 
 import pytest
 import torch

@@ -88,7 +88,7 @@ def test_blocks_take_the_shape_of_the_input(kernsmith, tmp_path, rng):
 
 
 UNSUITED = {
-    'the tensor is IQ4_NL, and the descriptor decodes "Q4_0"': {"gguf_type": "Q4_0"},
+    'the tensor is IQ4_NL, and the descriptor dequantises "Q4_0"': {"gguf_type": "Q4_0"},
     "IQ4_NL, whose blocks have 18 bytes, and the input's have 34": {"shape": [3, 2, 34]},
     "is IQ4_NL, which is read as uint8, where float16 is needed": {"dtype": "float16"},
     "axis 1 of input 'x' (m.gguf) is 36, but must be 68": {"shape": [3, 68]},

@@ -93,3 +93,13 @@ def test_a_submission_gets_every_job_in_order_of_time(machine):
     large, tiny = daemon.request("GET", "/v1/jobs")["jobs"]
     assert (large["operation"], tiny["operation"]) == ("large: sum", "tiny: sum")
     assert large["run_seconds"] > 50 * tiny["run_seconds"] > 0
+
+
+def test_a_run_without_a_users_kernel_leaves_its_winner_alive(machine, source_dir):
+    example = source_dir / "examples/kernels/distances"
+    descriptor = (f"{example}.json", "--device", "cpu")
+    machine.kernsmith("tune", *descriptor, "--kernel", f"{example}.kernel.json", "--budget", "1s")
+    machine.kernsmith("run", *descriptor)
+    listed = machine.kernsmith("db", "list")
+    assert "user" in [winner["skeleton"] for winner in listed["winners"]]
+    assert listed["stale"] == []

@@ -96,6 +96,7 @@ TEST(DescriptorErrors, InInputs) {
 TEST(DescriptorErrors, InOps) {
   for (const auto& [keys, message] : Table{
            {"'op': 'sofmax'", ".op: unknown op 'sofmax'; did you mean 'softmax'?"},
+           {"'op': 'mod'", ".op: unknown op 'mod'; Python"},
            {"'op': 'fil_'", ".op: unknown op 'fil_'; did you mean 'fill_'?"},
            {"'in': ['x']", ": 'op' is missing"},
            {"'op': 'sum', 'in': ['x'], 'keepdm': true",

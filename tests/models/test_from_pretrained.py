@@ -340,7 +340,15 @@ def test_a_file_that_is_cut_short_or_absent(load, path, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"activations": "int4"}, {"dtype": torch.int8}, {"device": "meta"}, {"tuned": 1}]
+    "options",
+    [
+        {"activations": "int4"},
+        {"dtype": torch.int8},
+        {"device": "meta"},
+        {"device": "gpu"},
+        {"tuned": 1},
+        {"torch_dtype": "auto"},
+    ],
 )
 def test_bad_options(load, path, options):
     with pytest.raises(ValueError, match=next(iter(options))):

@@ -63,6 +63,13 @@ TEST_F(JobListTest, AKernelHasAJobWhileItTakesEnoughOfItsModelsTime) {
   EXPECT_THAT(queue_after_writing(both), testing::ElementsAre("8", "1048576"));
 }
 
+TEST_F(JobListTest, ASizeThatNeverRanDoesNotCrowdOutOneThatDid) {
+  Doubler large(1 << 20);
+  large.call(1 << 20, 0);
+  large.call(8, 1);
+  EXPECT_THAT(queue_after_writing({&large.jobs}), testing::Contains("8"));
+}
+
 TEST_F(JobListTest, ASubmittedJobIsNotWithdrawn) {
   small.call(8, 1);
   EXPECT_THAT(queue_after_writing({&small.jobs}), testing::ElementsAre("8"));

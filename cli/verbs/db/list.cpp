@@ -35,8 +35,8 @@ void print_stale(const Gains& gains) {
   Table table("<<<<");
   table.add({"name", "kernel", "sizes", "why"}, Style::Faint);
   for (const auto& [winner, reason] : gains.stale) {
-    table.add(
-        {label_of(winner, gains), kernel_of(winner), sizes_of(winner), explanation_of(reason)});
+    table.add({label_of(winner, gains), kernel_of(winner), sizes_of(winner),
+               std::string(name_of(reason)) + ": " + explanation_of(reason)});
   }
   table.print();
 }

@@ -4,7 +4,7 @@
 //
 //   registers  of rows, and
 //   lines      of columns, whose products stay in registers
-//   rows, columns, K   of the tiles that stay in the caches
+//   rows, columns, depth   of the tiles that stay in the caches
 //   pairs      a lane holds two elements of K, and `width` and `depth` count lanes
 //
 // Where AMX can multiply the factors it always does, on 32 lines and one or two registers of rows.

@@ -4,7 +4,7 @@
 // pass through shared memory. Their parameters:
 //
 //   width                    lanes in a packet of a dequantised factor
-//   rows, columns, K     of a block's tiles
+//   rows, columns, depth     of a block's tiles
 //   warp_rows, warp_columns  of a warp's part
 //   stages                   tiles of each factor that are on their way at once
 //   splits                   blocks that share K, at the cost of a second launch
@@ -25,7 +25,7 @@ struct TileFormat {
 
   int element_bytes = 0;
   int sum_bytes = 4;
-  int group = 0;                      // K after which sums are promoted, if they are.
+  int group = 0;                      // Elements of K after which sums are promoted, if they are.
   std::array<int, 2> group_values{};  // The floats that a group shares, in a row and in a column.
 };
 

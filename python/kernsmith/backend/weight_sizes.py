@@ -49,7 +49,7 @@ def fix_sizes_of_weights(graph: Graph) -> None:
 
     fix(set().union(*dequantizers.values()))
     for product in dequantizers:
-        fix(_other_names_for_depth(product))
+        fix(_other_names_for_k(product))
     _fold_known_integers(graph)
 
 
@@ -62,8 +62,8 @@ def _symbols_of_dequantizer(product: Node) -> set[sympy.Symbol]:
     return set(free_symbols([x for x in values if isinstance(x, torch.Tensor | torch.SymInt)]))
 
 
-def _other_names_for_depth(product: Node) -> set[sympy.Symbol]:
-    """PyTorch may guard that the factors' depths are equal, and yet keep a symbol for one."""
+def _other_names_for_k(product: Node) -> set[sympy.Symbol]:
+    """PyTorch may guard that the factors' K are equal, and yet keep a symbol for one."""
     if product.target in attention.FORWARD:
         return set()
     operands = [traced(x) for x in product.args if isinstance(x, Node)]

@@ -37,6 +37,9 @@ def from_pretrained(
     if activations not in (None, "int8"):
         raise ValueError(f"activations is {activations!r}, not None or 'int8'")
     hub = {name: options.pop(name) for name in _OF_THE_HUB if name in options}
+    for theirs, ours in {"torch_dtype": "dtype", "device_map": "device"}.items():
+        if theirs in options:
+            raise ValueError(f"unknown option {theirs!r}; give {ours}")
     chosen = read_options(None, options)
     target = _target(device, chosen.simulate)
     source = os.fspath(name_or_path)
@@ -70,11 +73,11 @@ def _target(device: str | int | torch.device | None, simulate: bool) -> str:
         device = "cuda" if not simulate and torch.cuda.is_available() else "cpu"
     if str(device).partition(":")[0] == "sim":
         return str(device)
+    if not isinstance(device, int) and str(device).partition(":")[0] not in ("cpu", "cuda"):
+        raise ValueError(f"device is {device!r}, not 'cpu', 'cuda' or 'sim'")
     place = torch.device(device)
     if place.type == "cpu":
         return "sim" if simulate else "cpu"
-    if place.type != "cuda":
-        raise ValueError(f"device is {device!r}, not 'cpu', 'cuda' or 'sim'")
     if not torch.cuda.is_available():
         raise RuntimeError(f"device is {device!r}, but PyTorch finds no GPU")
     return f"cuda:{torch.cuda.current_device() if place.index is None else place.index}"

@@ -23,7 +23,7 @@ struct Panel {
     for (int i = 0; i < kLanes; ++i) store(to + i * to_pitch, square[i]);
   }
 
-  // Fills kLanes of a panel's K with `packet_in(row)` for each of its rows.
+  // Fills kLanes places along a panel's K with `packet_in(row)` for each of its rows.
   template <class F>
   static KS_INLINE void fill(T* panel, F packet_in) {
     for (int first = 0; first < kRows; first += kLanes) {

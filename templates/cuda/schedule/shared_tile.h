@@ -17,7 +17,7 @@ KS_INLINE SharedAddress<0> shared_address(const void* pointer) {
   return {uint32(__cvta_generic_to_shared(pointer))};
 }
 
-// `Lines` x `Depth` elements, in the order in which the factor is stored: strips along K,
+// `Lines` x `SizeK` elements, in the order in which the factor is stored: strips along K,
 // or else across the lines. A swizzle puts the same chunk of 8 neighbouring strips on all 32 banks.
 // A tile starts at a multiple of 128 bytes.
 template <class Element, int Lines, int SizeK, bool AlongK>

@@ -27,7 +27,7 @@ struct Ragged {
 
 // One thread's share in filling a factor's tiles. Where the functor gives addresses, the packets
 // are copied behind the thread's back. Computed ones wait in registers from fetch() until put().
-// Depth past the end is zeros, and lines past the end repeat others.
+// Past the end of K are zeros, and lines past the end repeat others.
 template <int Block, int Lines, int SizeK, bool AlongK, int Width, class Edges, class F>
 class TileLoader {
  public:
@@ -107,7 +107,7 @@ class TileLoader {
 };
 
 // The same, for bytes that are stored across their lines, which ldmatrix cannot transpose. A thread
-// reads 4 lines at each of 16 along K, and turns them into a chunk of each line.
+// reads 4 lines at each of 16 places along K, and turns them into a chunk of each line.
 template <int Block, int Lines, int SizeK, class Edges, class F>
 class TurningLoader {
  public:

@@ -12,7 +12,7 @@ constexpr int kWarpgroup = 4 * kWarp;
 
 // A factor's tile is a run of panels of 64 lines, each aligned to 1,024 bytes. A panel has 64
 // swizzled strips of 128 bytes, along K or across the lines. A wgmma takes a slice of it,
-// which is a quarter of K.
+// which is a quarter of the tile's K.
 constexpr int kPanelLines = 64, kStripBytes = 128, kPanelBytes = kPanelLines * kStripBytes;
 constexpr int kPanelAlignment = 8 * kStripBytes, kPanelSlices = 4;
 

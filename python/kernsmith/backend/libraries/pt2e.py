@@ -10,7 +10,10 @@ Number = Tensor | float
 
 def decompositions() -> Decompositions:
     ops = torch.ops.quantized_decomposed
-    per_tensor = {ops.quantize_per_tensor: quantize, ops.dequantize_per_tensor: dequantize}
+    per_tensor: Decompositions = {
+        ops.quantize_per_tensor: quantize,
+        ops.dequantize_per_tensor: dequantize,
+    }
     return {
         getattr(packet, overload): rule
         for packet, rule in per_tensor.items()

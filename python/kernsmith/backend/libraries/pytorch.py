@@ -75,19 +75,19 @@ def _scaled_mm_v2(
 
 
 def _times_blocks(codes: Tensor, scales: Tensor, block: int) -> Tensor:
-    lines, depth = codes.shape
+    lines, k = codes.shape
     scales = scales.float()
     if scales.size(0) not in (1, lines):
         scales = scales.repeat_interleave(_BLOCK, 0)[:lines]
     if scales.size(1) != 1:
-        scales = scales.repeat_interleave(block, 1)[:, :depth]
+        scales = scales.repeat_interleave(block, 1)[:, :k]
     return codes.float() * scales
 
 
 def _unswizzled(scales: Tensor, codes: Tensor) -> Tensor:
     """cuBLAS keeps MX scales in tiles of 128 lines by 4 blocks, with every 32nd line together."""
-    lines, depth = codes.shape
-    tiles = scales.reshape((lines + 127) // 128, (depth + 127) // 128, 32, 4, 4)
+    lines, k = codes.shape
+    tiles = scales.reshape((lines + 127) // 128, (k + 127) // 128, 32, 4, 4)
     return tiles.permute(0, 3, 2, 1, 4).flatten(0, 2).flatten(1)[:lines]
 
 
@@ -106,13 +106,13 @@ def _weight_int4pack_mm_for_cpu(x: Tensor, packed: Tensor, group: int, affine: T
 
 
 def _int4_codes(packed: Tensor, height: int, is_halved: bool) -> Tensor:
-    """The rows lie in panels, depth outermost. A byte holds two rows: neighbours, or if the panel
+    """The rows lie in panels, K outermost. A byte holds two rows: neighbours, or if the panel
     is whole and `is_halved`, one from each of its halves."""
-    rows, depth = packed.shape[0], 2 * packed.shape[1]
+    rows, k = packed.shape[0], 2 * packed.shape[1]
 
     def unpack(part: Tensor, height: int, is_halved: bool) -> Tensor:
-        pairs = part.reshape(-1, depth, height // 2).transpose(1, 2)
-        return torch.stack([pairs & 15, pairs >> 4], 1 if is_halved else 2).reshape(-1, depth)
+        pairs = part.reshape(-1, k, height // 2).transpose(1, 2)
+        return torch.stack([pairs & 15, pairs >> 4], 1 if is_halved else 2).reshape(-1, k)
 
     whole = rows - rows % height
     parts = [unpack(packed[:whole], height, is_halved)] if whole else []

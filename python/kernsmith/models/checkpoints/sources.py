@@ -66,5 +66,6 @@ def _safetensors_files(source: str, hub: Hub) -> list[str]:
     if index := _find(source, SAFE_WEIGHTS_INDEX_NAME, hub):
         return list(get_checkpoint_shard_files(source, index, **hub)[0])
     raise FileNotFoundError(
-        f"{source} has neither {SAFE_WEIGHTS_NAME} nor {SAFE_WEIGHTS_INDEX_NAME}; {_HINT}"
+        f"{source} has neither {SAFE_WEIGHTS_NAME} nor {SAFE_WEIGHTS_INDEX_NAME}; "
+        f"save .bin weights as safetensors, or {_HINT}"
     )
