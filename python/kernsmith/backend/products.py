@@ -60,7 +60,7 @@ def _descriptor_of(product: Node, producers: set[Node], roles: Roles) -> str:
     for node in sorted(producers):
         writer.add(node)
     names = writer.add(product)
-    return writer.text([names] if isinstance(names, str) else names)
+    return writer.text(names)
 
 
 _has_low_bit_product = functools.lru_cache(maxsize=256)(native.has_low_bit_product)

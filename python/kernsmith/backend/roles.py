@@ -233,7 +233,7 @@ def _probe(node: Node, sources: Sources) -> list[Node]:
     for result in results:
         for size in (*result.shape, *result.stride()):
             writer.dims.size(size)
-    types = _output_types(writer.text([names] if isinstance(names, str) else names))
+    types = _output_types(writer.text(names))
     if isinstance(types, str):
         raise UntranslatableError(types)
     if len(types) != len(results):

@@ -67,7 +67,7 @@ def _may_fault(node: Node, inside: set[Node], sources: Sources) -> bool:
     for step in sorted(_ancestors(node, inside) & inside):
         writer.add(step)
     names = writer.add(node)
-    return native.may_fault(writer.text([names] if isinstance(names, str) else names))
+    return native.may_fault(writer.text(names))
 
 
 def _ancestors(node: Node, inside: set[Node]) -> set[Node]:

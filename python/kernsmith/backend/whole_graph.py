@@ -1,14 +1,12 @@
 """An ATen graph as one descriptor, or an error that lists each op that we cannot generate."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import torch
-from torch._ops import OpOverload
 from torch.fx import Graph, Node
 
 from kernsmith.backend.attention import forget_unused_results
-from kernsmith.backend.decompositions import decompositions
 from kernsmith.backend.mutations import update_inputs_early
 from kernsmith.backend.nodes import is_item, is_tensor, traced_tensors
 from kernsmith.backend.roles import Fallback, Role, Roles, assign_roles
@@ -20,11 +18,6 @@ aten = torch.ops.aten
 
 # These read a tensor's data on the host, between kernels.
 _READING = (aten._assert_async, aten._local_scalar_dense)
-
-
-def decomposition_table() -> dict[OpOverload, Callable[..., Any]]:
-    """What to trace a graph with."""
-    return decompositions(fallback=False)
 
 
 def cannot_generate(ops: Iterable[Fallback]) -> NotImplementedError:
@@ -76,11 +69,10 @@ def describe(
     for name, node in outputs.items():
         if not is_tensor(node):
             raise NotImplementedError(f"output {name!r} is no tensor")
-        writer.ops.append({"out": name, "op": "alias", "in": [writer.add(node)]})
+        writer.named_output(name, writer.add(node))
     if unnamed := writer.inputs[named:]:
         raise cannot_generate(Fallback(str(x.target), "no input gives its value") for x in unnamed)
-    parts = {"inputs": writer.declared, "ops": writer.ops, "outputs": list(outputs)}
-    return {"version": 1, "dims": writer.dims.bounds, **parts}
+    return writer.descriptor(outputs)
 
 
 def _assign_all(graph: Graph) -> Roles:

@@ -25,6 +25,7 @@ from kernsmith.backend.nodes import (
 from kernsmith.backend.sizes import Dims, Sources, UntranslatableError
 
 Names = str | list[str]
+Outputs = str | Iterable[str | dict[str, Any]]
 
 _WIDEST: dict[type, torch.dtype] = {
     torch.SymBool: torch.bool,
@@ -83,7 +84,7 @@ class Writer:
         self.prefix = prefix
         self._names: dict[Node, Names] = {}
         self._open: list[Node] = []  # Those being translated, innermost last.
-        self.declared: list[dict[str, Any]] = []
+        self.declared: dict[str, dict[str, Any]] = {}  # The entries of "inputs", by name.
         self.ops: list[dict[str, Any]] = []
         self.callees: dict[Callee, None] = {}
 
@@ -108,7 +109,7 @@ class Writer:
         dtype = dtype_name(tensor_dtype(node))
         self._names[node] = name
         self.inputs.append(node)
-        self.declared.append({"name": name, "dtype": dtype, "shape": shape, **keys})
+        self.declared[name] = {"name": name, "dtype": dtype, "shape": shape, **keys}
 
     def bind(self, node: Node, name: str) -> None:
         """Says which tensor of the descriptor a node stands for."""
@@ -146,10 +147,17 @@ class Writer:
             return restate(names, self.result)
         return list(map(restate, names, self.result))
 
-    def text(self, outputs: Iterable[str | dict[str, Any]], **keys: Any) -> str:
-        listed = list(outputs)
-        parts = {"inputs": self.declared, "ops": self.ops, "outputs": listed}
-        return json.dumps({"version": 1, **keys, "dims": self.dims.bounds, **parts})
+    def descriptor(self, outputs: Outputs, **keys: Any) -> dict[str, Any]:
+        listed = [outputs] if isinstance(outputs, str) else list(outputs)
+        parts = {"inputs": list(self.declared.values()), "ops": self.ops, "outputs": listed}
+        return {"version": 1, **keys, "dims": self.dims.bounds, **parts}
+
+    def text(self, outputs: Outputs, **keys: Any) -> str:
+        return json.dumps(self.descriptor(outputs, **keys))
+
+    def named_output(self, name: str, tensor: Names) -> str:
+        self.ops.append({"out": name, "op": "alias", "in": [tensor]})
+        return name
 
     def output(self, node: Node) -> dict[str, Any]:
         """An entry of "outputs", with the strides that PyTorch would give the node."""

@@ -12,8 +12,9 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Graph, Node
 from torch.utils._pytree import tree_map_only
 
+from kernsmith.backend.decompositions import decompositions
 from kernsmith.backend.nodes import traced, with_views
-from kernsmith.backend.whole_graph import decomposition_table, describe
+from kernsmith.backend.whole_graph import describe
 from kernsmith.exporting.names import Namespace, input_names, output_names
 from kernsmith.exporting.sizes import assumptions_of, dims_of
 
@@ -90,7 +91,7 @@ def _independent(examples: Any) -> Any:
 def _decompositions() -> dict[Any, Callable[..., Any]]:
     """`torch.export` keeps the composite ops that `torch.compile` takes apart unasked."""
     composite = {op: _get_decomp_for_cia(op) for op in _collect_all_valid_cia_ops()}
-    return composite | decomposition_table()
+    return composite | decompositions(fallback=False)
 
 
 def _placeholders(program: ExportedProgram) -> tuple[list[Node], dict[str, Node]]:

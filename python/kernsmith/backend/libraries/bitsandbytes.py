@@ -12,9 +12,6 @@ from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
 from kernsmith.backend.libraries import Decompositions, by_name
-from kernsmith.models.checkpoints.quantized.bitsandbytes import blockwise, nibbles
-
-_functional = import_module("bitsandbytes.functional")
 
 _NESTED_BLOCK = 256  # The 8-bit scales that share a scale of their own.
 _PANEL = 32  # The rows that are interleaved for the CPU's gemv.
@@ -24,6 +21,18 @@ def decompositions() -> Decompositions:
     four_bits = dequantize_blockwise, dequantize_4bit, gemm_4bit, gemv_4bit
     eight_bits = int8_vectorwise_quant, int8_linear_matmul, int8_mm_dequant, int8_scaled_mm
     return by_name(torch.ops.bitsandbytes, *four_bits, *eight_bits)
+
+
+def nibbles(packed: Tensor) -> Tensor:
+    """The high one is first. The bytes may be held in any dtype."""
+    pairs = packed.reshape(-1).view(torch.uint8)
+    return torch.stack([pairs >> 4, pairs & 15], -1).flatten()
+
+
+def blockwise(codes: Tensor, absmax: Tensor, levels: Tensor, block: int) -> Tensor:
+    """The last block may be partial."""
+    values = levels[codes.flatten().int()]
+    return values * absmax.reshape(-1).repeat_interleave(block)[: values.shape[0]]
 
 
 def dequantize_blockwise(
@@ -63,7 +72,7 @@ def gemm_4bit(
 def gemv_4bit(
     x: Tensor, packed: Tensor, shape: Sequence[int], absmax: Tensor, levels: Tensor, block: int
 ) -> Tensor:
-    if x.is_cpu and _functional.has_avx512bf16():
+    if x.is_cpu and _functional().has_avx512bf16():
         # On these processors a layer repacks its weights for this op, and transposes their scales.
         panels = packed.reshape(-1).view(torch.uint8).view(-1, shape[1] // 2, _PANEL // 2, 2)
         codes = torch.cat([panels & 15, panels >> 4], 2).transpose(1, 2).reshape(shape)
@@ -107,10 +116,15 @@ def int8_scaled_mm(
     return int8_mm_dequant(int8_linear_matmul(x, weight), row_absmax, column_absmax, dtype, bias)
 
 
+def _functional() -> Any:
+    """Imported late, since a checkpoint in these formats loads without the library."""
+    return import_module("bitsandbytes.functional")
+
+
 @functools.cache
 def _levels(kind: str) -> list[float]:
     with _disable_current_modes():
-        return list(_functional.get_4bit_type(kind, device="cpu").tolist())
+        return list(_functional().get_4bit_type(kind, device="cpu").tolist())
 
 
 def _codes(packed: Tensor, shape: Sequence[int]) -> Tensor:

@@ -10,15 +10,11 @@ Number = Tensor | float
 
 def decompositions() -> Decompositions:
     ops = torch.ops.quantized_decomposed
-    per_tensor: Decompositions = {
-        ops.quantize_per_tensor: quantize,
-        ops.dequantize_per_tensor: dequantize,
-    }
     return {
-        getattr(packet, overload): rule
-        for packet, rule in per_tensor.items()
-        for overload in ("default", "tensor")
-    } | {
+        ops.quantize_per_tensor.default: quantize,
+        ops.quantize_per_tensor.tensor: quantize,
+        ops.dequantize_per_tensor.default: dequantize,
+        ops.dequantize_per_tensor.tensor: dequantize,
         ops.quantize_per_channel.default: quantize_per_channel,
         ops.dequantize_per_channel.default: dequantize_per_channel,
     }

@@ -20,11 +20,12 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kernsmith.backend import attention
+from kernsmith.backend.decompositions import decompositions
 from kernsmith.backend.nodes import traced
 from kernsmith.backend.roles import Fallback
 from kernsmith.backend.sizes import UntranslatableError
 from kernsmith.backend.translations import is_known, translate
-from kernsmith.backend.whole_graph import cannot_generate, decomposition_table
+from kernsmith.backend.whole_graph import cannot_generate
 from kernsmith.backend.writer import Writer
 
 aten = torch.ops.aten
@@ -89,7 +90,6 @@ class Recorder(TorchDispatchMode):
         self._writer = Writer(translate, {})
         self._nodes: dict[int, Node] = {}  # By the id of the tensor, which its node keeps alive.
         self._inputs: dict[str, Tensor] = {}
-        self._declared: dict[str, dict[str, Any]] = {}
         self._pieces: dict[Hashable, _Piece] = {}
         self._refused: list[Fallback] = []
 
@@ -109,7 +109,6 @@ class Recorder(TorchDispatchMode):
         if name not in self._inputs:
             self._inputs[name] = tensor = self.blank(dtype, shape)
             self._writer.declare(self._stand_in(tensor), name, **keys)
-            self._declared[name] = self._writer.declared[-1]
         return self._inputs[name]
 
     def blank(self, dtype: torch.dtype, shape: Sequence[Any]) -> Tensor:
@@ -133,9 +132,10 @@ class Recorder(TorchDispatchMode):
         types = tuple(f"{x.dtype} {x.shape} {x.stride()}" for x in tensors)
         key = key, types, tuple(map(operands.index, operands))
         if piece := self._pieces.get(key):
+            declared = self._writer.declared
             for old, new in zip(piece.operands[len(tensors) :], inputs, strict=True):
-                if old in self._declared:
-                    self._declared[new] = self._declared[old] | {"name": new}
+                if old in declared:
+                    declared[new] = declared[old] | {"name": new}
             return self._copy(piece, operands)
 
         start = len(self._writer.ops)
@@ -160,15 +160,8 @@ class Recorder(TorchDispatchMode):
     def descriptor(self, name: str, outputs: dict[str, Tensor]) -> dict[str, Any]:
         if self._refused:
             raise cannot_generate(self._refused)
-        last = [{"out": k, "op": "alias", "in": [self._name(x)]} for k, x in outputs.items()]
-        return {
-            "version": 1,
-            "name": name,
-            "dims": self._writer.dims.bounds,
-            "inputs": list(self._declared.values()),
-            "ops": self._writer.ops + last,
-            "outputs": list(outputs),
-        }
+        names = [self._writer.named_output(key, self._name(x)) for key, x in outputs.items()]
+        return self._writer.descriptor(names, name=name)
 
     def __torch_dispatch__(
         self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None
@@ -199,7 +192,7 @@ class Recorder(TorchDispatchMode):
                 return result
             if functional := _functional(op):
                 return args[0].copy_(functional(*args, **kwargs))
-            decompose = decomposition_table().get(op)
+            decompose = decompositions(fallback=False).get(op)
             return decompose(*args, **kwargs) if decompose else NotImplemented
 
     def _record(self, op: OpOverload, args: Any, kwargs: Any, result: Any) -> None:
@@ -261,7 +254,7 @@ class Recorder(TorchDispatchMode):
         values = (value for op in piece.ops for value in op.values())
         words = [x for value in values for x in (value if isinstance(value, list) else [value])]
         others = {x for x in (*words, piece.result_name) if isinstance(x, str)} - own
-        return any(name in self._declared or _RESULT_NAME.fullmatch(name) for name in others)
+        return any(name in self._writer.declared or _RESULT_NAME.fullmatch(name) for name in others)
 
     def _copy(self, piece: _Piece, operands: list[str]) -> Tensor:
         names = dict(zip(piece.operands, operands, strict=True))

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kernsmith.backend.libraries.bitsandbytes import blockwise, nibbles
 from kernsmith.models.checkpoints.quantized.layer import (
     BYTES,
     FLOATS,
@@ -17,18 +18,6 @@ from kernsmith.models.checkpoints.quantized.layer import (
     one_of,
 )
 from kernsmith.models.checkpoints.weight import Code, Weight
-
-
-def nibbles(packed: Tensor) -> Tensor:
-    """The high one is first. The bytes may be held in any dtype."""
-    pairs = packed.reshape(-1).view(torch.uint8)
-    return torch.stack([pairs >> 4, pairs & 15], -1).flatten()
-
-
-def blockwise(codes: Tensor, absmax: Tensor, levels: Tensor, block: int) -> Tensor:
-    """The last block may be partial."""
-    values = levels[codes.flatten().int()]
-    return values * absmax.reshape(-1).repeat_interleave(block)[: values.shape[0]]
 
 
 def dequantize_4bit(
