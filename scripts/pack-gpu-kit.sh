@@ -18,7 +18,6 @@ cp scripts/run-gpu-kit.sh "$kit/run"
 cp LICENSE "$kit"
 cp bench/gpu/README.md "$kit/README.md"
 cp examples/*.json "$kit/examples"
-cp -r "$build/tests/ops/cases" "$kit/cases" # PyTorch's results, for the tests of ops.
 cp bench/peers/{suite,time_torch,torch_jobs}.py "$kit/python"
 cp "$build"/bin/{kernsmith,kernsmithd,kernsmith-worker,kit_tests,bench_goals,bench_latency} "$kit/bin"
 cp "$build/lib/libkernsmith-sim.so" "$kit/lib"
@@ -49,6 +48,9 @@ LD_LIBRARY_PATH=$build/lib ldd "$kit"/bin/* "$kit"/lib/* "${modules[@]}" |
       cp "$path" "$kit/lib/$name"
   done
 strip "$kit"/bin/* "$kit"/lib/* "${modules[@]}"
+# The C++ tests and their cases, which hold PyTorch's results, are the largest part.
+tar --create --gzip --file="$kit/tests.tar.gz" -C "$kit" bin/kit_tests -C "$build/tests/ops" cases
+rm "$kit/bin/kit_tests"
 
 bytes=$(du --summarize --bytes "$kit" | cut -f1)
 echo "$kit: $((bytes / 1000000)) MB. Copy it to a machine with a GPU, and start ./run there."

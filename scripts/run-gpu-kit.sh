@@ -24,7 +24,7 @@ scratch=$(mktemp -d) || exit 1
 trap 'wait; rm -rf "$scratch"' EXIT
 mkdir "$scratch/steps"
 export KERNSMITH_DB=$scratch/kernels.db KERNSMITH_TEST_DEVICES=$device
-export KERNSMITH_CASES_DIR=$kit/cases
+export KERNSMITH_CASES_DIR=$scratch/cases
 # A test that runs on a device has that at the end of its name. The others may need a compiler.
 export GTEST_FILTER=${GTEST_FILTER:-*/${device//:/_}:*_${device//:/_}-*Slow*}
 [[ $device == sim* ]] && rows=8 || rows=4096
@@ -118,10 +118,14 @@ run_models() {
 # Compiling takes most of the tests' time, so several processes share them.
 run_tests() {
   local shard shards=$(($(nproc) < 16 ? $(nproc) : 16))
+  tar --extract --file="$kit/tests.tar.gz" -C "$scratch"
+  # They look for the other programs and the libraries from where they lie.
+  ln -s "$kit"/bin/* "$scratch/bin"
+  ln -s "$kit/lib" "$scratch"
   for ((shard = 0; shard < shards; ++shard)); do
     names+=("tests $shard")
     GTEST_TOTAL_SHARDS=$shards GTEST_SHARD_INDEX=$shard perform "tests $shard" 100 \
-      "$kit/bin/kit_tests" --gtest_output="json:$scratch/steps/tests $shard.json" &
+      "$scratch/bin/kit_tests" --gtest_output="json:$scratch/steps/tests $shard.json" &
   done
   wait
 }

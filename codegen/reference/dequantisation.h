@@ -9,13 +9,18 @@
 
 namespace ks::reference {
 
-// Whether that loses nothing for this dequantised factor: its levels are small integers, and it has
-// at most one scale, which is stored in `half`. With an offset, float32 may round a weight to a tie
-// that the kernel's one rounding does not meet.
-bool has_exact_parts(const Graph& graph, NodeId factor, DType half);
+// Which weights may then differ from the float32 weight, rounded to the half type.
+enum class Misrounded : std::uint8_t {
+  None,  // The levels are small integers, and there is at most a scale, stored in the half type.
+  Ties,  // There is such an offset too. float32 may lose it, and so make a tie of a weight.
+  Any,
+};
 
-// How far the sum of a[k] * b[k] may otherwise move. The worst case would hide a wrong kernel, so
+Misrounded misrounded_weights(const Graph& graph, NodeId factor, DType half);
+
+// How far those move the sum of a[k] * weights[k]. The worst case would hide a wrong kernel, so
 // this is some eight standard deviations, where neighbours or a whole line may share a scale.
-double dequantisation_error(const double* a, const double* b, std::int64_t size_k, DType half);
+double dequantisation_error(const double* a, const double* weights, std::int64_t size_k, DType half,
+                            Misrounded misrounded);
 
 }  // namespace ks::reference

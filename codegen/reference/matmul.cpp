@@ -94,12 +94,7 @@ class RealProduct {
         short_sums_(has_float8_codes(task.graph, task.node.operands[0]) &&
                     has_float8_codes(task.graph, task.node.operands[1])),
         narrowest_(narrowest_factor_type(task.graph, task.node)),
-        rounds_apart_(size_of(narrowest_) == 2 &&
-                      std::ranges::any_of(task.node.operands,
-                                          [&](NodeId id) {
-                                            return is_dequantized(task.graph, id) &&
-                                                   !has_exact_parts(task.graph, id, narrowest_);
-                                          })),
+        misrounded_{misrounded(task, 0), misrounded(task, 1)},
         chain_(longest_chain(task.operand(0).value.shape.back())),
         a_(task.operand(0), narrowest_),
         b_(task.operand(1), narrowest_),
@@ -121,8 +116,11 @@ class RealProduct {
     long double error = roundings * (Limits::epsilon() * a * b + underflow) +
                         (short_sums_ ? kFloat8SumError * a * b : 0) + a_.doubts[m] * b +
                         a_.lengths[m] * b_.doubts[n];
-    if (rounds_apart_ && a * b != 0) {
-      error += dequantisation_error(a_[m], b_[n], a_.size_k, narrowest_) +
+    const std::array lines{a_[m], b_[n]};
+    for (const int side : {0, 1}) {
+      if (misrounded_[side] == Misrounded::None || a * b == 0) continue;
+      error += dequantisation_error(lines[1 - side], lines[side], a_.size_k, narrowest_,
+                                    misrounded_[side]) +
                2 * Scalar::from_bits(narrowest_, 1).real() * (a + b);
     }
     Element element{ranking_.round(value),
@@ -133,6 +131,11 @@ class RealProduct {
   }
 
  private:
+  Misrounded misrounded(const Task& task, int side) const {
+    if (size_of(narrowest_) != 2) return Misrounded::None;
+    return misrounded_weights(task.graph, task.node.operands[side], narrowest_);
+  }
+
   // A NaN among the terms stays one in any order, and an infinity stays one. But it may meet a
   // factor that is rounded to zero, a subnormal one that is taken for zero, or an overflow.
   Element unbounded(double value, double other, std::int64_t m, std::int64_t n) const {
@@ -160,7 +163,7 @@ class RealProduct {
   bool dequantized_;
   bool short_sums_;
   DType narrowest_;
-  bool rounds_apart_;
+  std::array<Misrounded, 2> misrounded_;
   std::int64_t chain_;
   RealRows a_;
   RealRows b_;

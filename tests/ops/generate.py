@@ -26,15 +26,23 @@ SMALL_CASE = 12
 class Family:
     def __init__(self):
         self.data = bytearray()
+        self.offsets = {}
         self.cases = {}
         self.sampled = {}
 
     def store(self, tensor):
-        entry = {"dtype": dtype_name(tensor.dtype), "shape": tensor.shape, "at": len(self.data)}
+        """Equal bytes are stored once: most inputs are also expected, unchanged, afterwards."""
         flat = torch.empty(tensor.numel(), dtype=tensor.dtype)
         flat.view(tensor.shape).copy_(tensor)
-        self.data += flat.view(torch.uint8).numpy().tobytes() if len(flat) else b""
-        return entry
+        content = flat.view(torch.uint8).numpy().tobytes() if len(flat) else b""
+        if content not in self.offsets:
+            self.offsets[content] = len(self.data)
+            self.data += content
+        return {
+            "dtype": dtype_name(tensor.dtype),
+            "shape": tensor.shape,
+            "at": self.offsets[content],
+        }
 
     def add_run(self, name, descriptor, run, **keys):
         """Runs at different sizes share a case, and a compile, if their descriptors are equal."""

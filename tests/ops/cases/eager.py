@@ -106,7 +106,9 @@ ADAPTERS = {
     "searchsorted": lambda rows, x, sorter=None, **how: torch.searchsorted(
         rows, x, sorter=sorter, **how
     ),
+    "adaptive_max_pool1d": F.adaptive_max_pool1d_with_indices,
     "adaptive_max_pool2d": F.adaptive_max_pool2d_with_indices,
+    "adaptive_max_pool3d": F.adaptive_max_pool3d_with_indices,
 }
 for stem in ["gather", "scatter", "scatter_add", "scatter_reduce"] + [
     f"index_{verb}" for verb in ["select", "add", "copy", "reduce", "fill"]

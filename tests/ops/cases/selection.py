@@ -28,7 +28,7 @@ def rows_of_several_runs(p, length, k, dtype):
     p.topk(p.input(torch.arange(length).to(dtype)), k=k, dim=0)
 
 
-@cases(dtype=[torch.float32, torch.int16], n=[9, 1, 10], quick=0)
+@cases(dtype=[torch.float32, torch.int16], n=[9, 1, 10], quick=1)
 def order_statistics(p, dtype):
     x = p.input(
         torch.randperm(3 * p.dims["n"], generator=p.generator).view(3, -1).to(dtype), [3, "n"]

@@ -46,12 +46,28 @@ def a_nan_reaches_only_its_own_results(p):
     p.conv1d(x, whole(p, torch.float32, 2, 2, 2))
 
 
-@cases(quick=0)
+@cases()
 def other_ranks_and_bad_sizes(p):
     p.match = VALUE
     line, cube = whole(p, torch.float32, 4, 30), whole(p, torch.float32, 1, 2, 4, 5, 6)
     p.conv1d(line, whole(p, torch.float32, 5, 4, 3), stride=2, padding=4)
     p.conv3d(cube, whole(p, torch.float32, 3, 2, 2, 3, 2), padding=[1, 0, 1])
+    p.conv_transpose1d(line, whole(p, torch.float32, 4, 2, 3), stride=2)
+    p.conv_transpose3d(cube, whole(p, torch.float32, 2, 3, 2, 1, 2), stride=[1, 2, 1])
+    how = {"stride": [2], "padding": [1], "dilation": [2], "output_padding": [0], "groups": 2}
+    filters, bias = whole(p, torch.float32, 6, 2, 3), whole(p, torch.float32, 6)
+    p.convolution(whole(p, torch.float32, 1, 4, 9), filters, bias, transposed=False, **how)
+    p.max_pool1d(line, kernel_size=3, stride=2, dilation=2)
+    p.max_pool3d(cube, kernel_size=[2, 3, 2], padding=1)
+    p.adaptive_max_pool1d(line, output_size=7)
+    p.adaptive_max_pool3d(cube, output_size=[3, 2, 4])
+    p.match = CLOSE
+    p.avg_pool1d(line, kernel_size=4, stride=3, padding=1)
+    p.avg_pool3d(cube, kernel_size=2)
+    p.adaptive_avg_pool1d(line, output_size=7)
+    p.adaptive_avg_pool3d(cube, output_size=[3, 2, 4])
+    grid = p.ordinary(torch.float32, 1, 2, 3, 4, 3, low=-1.3, high=1.3)
+    p.grid_sampler(cube, grid, interpolation_mode=0, padding_mode=1, align_corners=False)
     p.conv1d(line, whole(p, torch.float32, 5, 3, 3))
     p.conv1d(line, whole(p, torch.float32, 5, 4, 31))
     p.conv1d(line, whole(p, torch.float32, 5, 2, 3), groups=2)
@@ -79,11 +95,12 @@ def large_windows(p):
     x = p.ordinary(torch.float32, 1, 20, 13, 12, strides=[3120, 1, 240, 20])
     p.max_pool2d_with_indices(x, kernel_size=9, stride=3, padding=4)
     p.max_pool2d(p.ordinary(torch.float32, 2, 3, 13, 12), kernel_size=[5, 9], stride=2, padding=2)
+    p.match = VALUE
+    last = whole(p, torch.float32, 1, 20, 13, 12, strides=[3120, 1, 240, 20])
+    p.conv2d(last, whole(p, torch.float32, 20, 1, 9, 9), padding=4, groups=20)
     p.match = CLOSE
-    p.conv2d(x, p.ordinary(torch.float32, 20, 1, 9, 9), padding=4, groups=20)
     p.avg_pool2d(x, kernel_size=[10, 9], stride=1, divisor_override=7)
     p.adaptive_avg_pool2d(x, output_size=1)
-    p.avg_pool3d(x, kernel_size=2)
 
 
 @cases(
