@@ -67,6 +67,11 @@ void check_top_level(const Cursor& root) {
     version->fail(
         fmt::format("this Kernsmith reads version {}, not {}", kVersion, version->integer()));
   }
+  if (root.find("source") && root.find("entry")) {
+    root.fail(
+        "this is a kernel file, not a descriptor: give its descriptor, and this with --kernel or "
+        "kernels=");
+  }
   root.allow_keys({"version", "name", "dims", "inputs", "ops", "outputs"});
   if (!root.find("version")) root.fail(fmt::format("\"version\": {} is missing", kVersion));
 }

@@ -207,6 +207,13 @@ def test_a_size_that_the_trace_did_not_follow_is_refused(tmp_path):
         program(torch.rand(6), torch.rand(2), dims={"count": 2})
 
 
+def test_dropout_asks_for_eval_mode(tmp_path):
+    module, x = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Dropout()), torch.rand(2, 4)
+    with pytest.raises(NotImplementedError, match=r"call its eval\(\)"):
+        kernsmith.export(module, (x,), tmp_path)
+    assert_close(exported(tmp_path, module.eval(), x)(x), module(x))
+
+
 def test_a_failed_export_leaves_the_folder_as_it_was(tmp_path, monkeypatch):
     x = torch.rand(1, 1, 4)
     doubles = Function(lambda self, x: x * self.by, by=torch.tensor([2.0]))

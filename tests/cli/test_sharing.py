@@ -39,6 +39,7 @@ def test_a_winner_travels_to_another_database_and_is_used(fresh, affine, device)
 
     other = ["--db", "other.db"]
     assert fresh.json("run", *program, *other)["tuned"] == 0
+    fresh.refuses("db", "import", "other.db", saying=["other.db: this is a store", "db export"])
     assert fresh.json("db", "list", *other)["totals"]["jobs"] == 1
     fresh("db", "import", "tuned.json", *other)
     listed = fresh.json("db", "list", *other)

@@ -48,7 +48,12 @@ void require_importable(const std::string& text) {
 
 Exchange load(const std::string& file, const Selection& selection) {
   Exchange exchange = at_place(file, [&] {
-    return parse_exchange(read_file(file == "-" ? "/dev/stdin" : file, kMostExchangeBytes));
+    const std::string text = read_file(file == "-" ? "/dev/stdin" : file, kMostExchangeBytes);
+    if (text.starts_with("SQLite format 3")) {
+      throw std::invalid_argument(
+          "this is a store, not an export: write one with `kernsmith db export --db`");
+    }
+    return parse_exchange(text);
   });
   const auto is_unwanted = [&](const auto& item) { return !selection.includes("", item.key); };
   std::erase_if(exchange.winners, is_unwanted);

@@ -29,6 +29,12 @@ def export(
         descriptor, weights, state = traced_already(runner, args, kwargs)
         architectures = architectures or [runner.program.device]
     else:
-        descriptor, weights, state = trace(module, args, kwargs, dynamic_shapes)
+        try:
+            descriptor, weights, state = trace(module, args, kwargs, dynamic_shapes)
+        except NotImplementedError as error:
+            if not (module.training and "dropout" in str(error)):
+                raise
+            advice = "The module is in training mode: call its eval() before you export it."
+            raise NotImplementedError(f"{error}\n{advice}") from None
     bundle = _core.make_bundle(descriptor.encode(), architectures, state)
     write_folder(Path(folder), bundle, weights)

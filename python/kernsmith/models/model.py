@@ -97,7 +97,11 @@ class _Compiled:
         variant = Variant(input_ids is None, bool(output_hidden_states))
         is_count = isinstance(logits_to_keep, int) and logits_to_keep >= 0
         kept = min(int(logits_to_keep), new) if is_count and logits_to_keep else new
-        logits, *states = runner.run(variant, tokens, position_ids, attention_mask, cache, kept)
+        try:
+            logits, *states = runner.run(variant, tokens, position_ids, attention_mask, cache, kept)
+        except ValueError:
+            self._check_vocabulary(input_ids)  # A kernel finds such an id, but cannot name it.
+            raise
         if not is_count:
             logits = slice_logits_to_keep(logits, logits_to_keep)
 
@@ -109,6 +113,14 @@ class _Compiled:
         )
         is_dict = config.return_dict if return_dict is None else return_dict
         return result if is_dict else result.to_tuple()
+
+    def _check_vocabulary(self, ids: Tensor | None) -> None:
+        size = self.config.vocab_size
+        if ids is not None and (outside := ids[(ids < 0) | (ids >= size)]).numel():
+            raise ValueError(
+                f"input_ids holds {outside[0]}, which is out of range for the model's vocabulary "
+                f"of {size} tokens: use the model's own tokenizer"
+            ) from None
 
     def _loss(self, logits: Tensor, labels: Tensor, settings: dict[str, Any]) -> Any:
         return self.loss_function(logits, labels, self.config.vocab_size, **settings)
