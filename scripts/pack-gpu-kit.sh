@@ -25,7 +25,7 @@ cp "$build/lib/libkernsmith-sim.so" "$kit/lib"
 # To the Python tests, the kit is both the checkout and the build. The package finds the programs
 # and the simulator from where its module lies.
 copy_python() { tar --create --dereference --exclude=__pycache__ "${@:2}" | tar --extract -C "$1"; }
-copy_python "$kit" pyproject.toml tests/{conftest.py,backend,kit/replay.py,python}
+copy_python "$kit" pyproject.toml tests/{*.py,backend,kit/replay.py,python}
 copy_python "$kit/python" -C python kernsmith
 cp -r "$build/python/kernsmith.dist-info" bench/gpu/kit_report.py "$kit/python"
 ln -s ../../bin/{kernsmith,kernsmith-worker} ../../lib/libkernsmith-sim.so "$kit/python/kernsmith"

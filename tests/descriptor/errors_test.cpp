@@ -51,7 +51,7 @@ TEST(DescriptorErrors, InTheDocument) {
            {"{'version': 1}", "descriptor: 'outputs' is missing"},
            {"{'version': 1, 'ouputs': []}",
             "ouputs: unknown key 'ouputs'; did you mean 'outputs'?"},
-           {"{'version': 1, 'source': 'k.cu', 'entry': 'k'}", "this is a kernel file"},
+           {"{'version': 1, 'source': 'k.cu', 'entry': 'k'}", "descriptor: this is a kernel file"},
            {"{'a\\u001b': 1}", "['a\\u001b']: unknown key 'a\\u001b'; expected 'version', 'name'"},
            {"{'ops': [{}, {'op': 1, 'op': 2}]}", "ops[1]: the key 'op' appears twice"},
            {"{'version': 1, 'dims': {'n': {'min': 2, 'opt': 1, 'max': 3}}}",

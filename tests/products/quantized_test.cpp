@@ -304,8 +304,10 @@ TEST_P(SlowQuantizedProducts, HoldAtEveryCountOfBlocks) {
   const Harness harness(from_script(script), device());
   for (const int blocks : {8, 0, 1, 4, 5, 18, 79}) {
     EXPECT_TRUE(harness.check({.dims = {{"blocks_in_row", blocks}}})) << blocks;
-    if (blocks < 4) continue;
-    EXPECT_EQ(harness.program().report({blocks})[0].rendered.schedule, "quantized_gemv");
+    const bool is_cpu = device() == "cpu";
+    if (blocks < (is_cpu ? 4 : 8)) continue;  // Less than one turn of the main loop.
+    EXPECT_EQ(harness.program().report({blocks})[0].rendered.schedule,
+              is_cpu ? "quantized_gemv" : "mma_gemv");
   }
 }
 

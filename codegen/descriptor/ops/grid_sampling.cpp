@@ -75,7 +75,6 @@ Results sample(const Call& call, Interpolation interpolation, Border border) {
     call["grid"].fail(fmt::format("expected {} with {} dimensions, like the input",
                                   name_of(x.dtype()), x.rank()));
   }
-  if (rank == 3 && interpolation == Interpolation::Cubic) reject("bicubic needs 4 dimensions");
   lowering.require_equal(grid.size(0), x.size(0), "the grid must have the input's batch");
   lowering.require_equal(grid.size(rank + 1), rank, "a point has a coordinate for each dimension");
 

@@ -57,9 +57,10 @@ std::int64_t best_splits(const Problem& problem, const WarpTile& tile, const Con
   return std::ranges::min(choices, {}, [&](std::int64_t splits) {
     const std::int64_t turns = rounds_of(problem, tile, splits * config.at("slices"));
     const std::int64_t blocks = (tiles * splits - 1) / problem.target.processors + 1;
-    return blocks * warps_of(tile, config) / kLeastWarps *
-               (turns * tile.step * tile.own_columns + kStartAndEnd) +
-           (splits > 1 ? kMeeting : 0);
+    const std::int64_t time = blocks * warps_of(tile, config) / kLeastWarps *
+                              (turns * tile.step * tile.own_columns + kStartAndEnd);
+    // A split also moves more bytes, of sums and of scales whose sectors blocks share.
+    return splits > 1 ? time + time / 8 + kMeeting : time;
   });
 }
 

@@ -227,7 +227,9 @@ Config default_tiles(const Problem& problem, Variant variant, const ProductShape
   const std::int64_t splits =
       std::min({idle * kMostWarps / std::max<std::int64_t>(warps_of(config), 4), sizes.size_k / 256,
                 values_of(space, "splits").back()});
-  config["splits"] = variant == Variant::General ? 1 : powers_of_two(1, splits).back();
+  // Unless half the multiprocessors are idle, the busiest has as much to do after a split.
+  const bool is_split = variant != Variant::General && idle >= 2;
+  config["splits"] = is_split ? powers_of_two(1, splits).back() : 1;
   return config;
 }
 
