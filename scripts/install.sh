@@ -147,7 +147,7 @@ install_llama_cpp() {
 # PyTorch's CUDA libraries, which are gigabytes, are shared with the first environment.
 install_oldest_torch() {
   local venv=$KERNSMITH_TOOLS/oldest-torch list=tests/requirements-oldest-torch.txt version
-  version=$(sed -n 's/^torch = \["torch>=\(.*\)"\]$/\1/p' pyproject.toml)
+  version=$(sed -n 's/^torch = .*"torch>=\([0-9.]*\)".*/\1/p' pyproject.toml)
   [[ $(cat "$venv/installed.txt" 2>/dev/null) == "$version $OLDEST_TORCH_PYTHON $(<$list)" ]] && return
   echo "Installing PyTorch $version, in $venv" >&2
   "$OLDEST_TORCH_PYTHON" -m venv --clear "$venv"
