@@ -16,7 +16,7 @@ common+=:intercept_tls_get_addr=0
 # runtime_test counts allocations with an operator delete of its own, which calls free on any block.
 export ASAN_OPTIONS=$common:alloc_dealloc_mismatch=0:${ASAN_OPTIONS:-}
 export UBSAN_OPTIONS=$common:print_stacktrace=1:${UBSAN_OPTIONS:-}
-export TSAN_OPTIONS=$common:${TSAN_OPTIONS:-}
+export TSAN_OPTIONS=$common:suppressions=$(realpath "$(dirname "$0")")/tsan-suppressions.txt:${TSAN_OPTIONS:-}
 
 # The slow tests would take hours. Some also measure the heap, or fork while other threads allocate,
 # and a sanitizer's own allocator allows neither.
