@@ -70,6 +70,27 @@ def test_an_index_that_is_worked_out_stays_in_range(cpu, events, tmp_path):
     assert events.count(None) == 8
 
 
+@pytest.mark.parametrize(
+    "neighbour",
+    [
+        lambda x: F.rms_norm(x, x.shape[-1:]),
+        lambda x: F.layer_norm(x, x.shape[-1:]),
+        lambda x: x / torch.sum(x, -1, keepdim=True),
+        lambda x: x - x.amax((0, 1)),
+        lambda x: x * x.argmax(),
+        lambda x: x[None].squeeze((0,)).flip(-1),
+    ],
+    ids=["rms_norm", "layer_norm", "sum", "amax", "argmax", "squeeze"],
+)
+def test_a_product_is_raced_beside_ops_over_any_axes(cpu, events, tmp_path, neighbour):
+    def function(x, weight):
+        return neighbour(F.linear(neighbour(x), weight))
+
+    arguments = torch.randn(1, 64), torch.randn(24, 64)
+    cpu.explain(function, *arguments, fallback=True, tune="now", db=tmp_path / "db")
+    assert events.count(None) == 8
+
+
 def test_a_verdict_under_other_rules_does_not_bind(cpu, monkeypatch, tmp_path, untuned):
     for rules, our_seconds, ours in (("old", 0.5, True), ("new", 2.0, False)):
         monkeypatch.setattr(products, "RULES", rules)

@@ -55,6 +55,8 @@ def _indices(node: Node) -> Iterator[tuple[Node, int]]:
     parameters = getattr(getattr(node.target, "_schema", None), "arguments", ())
     given: dict[str, Any] = dict(zip((each.name for each in parameters), node.args, strict=False))
     indices = given.get("index", given.get("indices"))
+    if indices is None:  # Its `dim`, if it has one, need not be a single axis.
+        return
     listed = indices if isinstance(indices, list | tuple) else [indices]
     for axis, index in enumerate(listed, given.get("dim", 0)):
         if isinstance(index, Node):
