@@ -1,18 +1,12 @@
 // Programs on a host's own CUDA streams and threads, and in its graph captures.
 
-#include <fmt/core.h>
-
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <thread>
 
-#include "../../sim/include/kernsmith_sim.h"
-#include "runtime/program/staging.h"
 #include "runtime/program/tuning_key.h"
-#include "runtime/support/shared_library.h"
 #include "sandbox.h"
-#include "support/harness.h"
+#include "streams_fixture.h"
 #include "support/spied_device.h"
 
 namespace ks::test {
@@ -20,18 +14,6 @@ namespace {
 
 using testing::Each;
 using testing::HasSubstr;
-
-constexpr unsigned kNonBlocking = 1;
-constexpr int kGlobalMode = 0;
-constexpr int kRows = 8;
-
-// Two kernels with workspace between them. On a constant x, each result is (1 - kRows) * x.
-const std::string kTwoSteps = from_script(R"(
-  x = input(dtype=float32, shape=[8, 4])
-  columns = sum(x, dim=0)
-  shifted = sub(x, columns)
-  rows = amax(shifted, dim=1)
-  output(rows))");
 
 // It has a constant on the device, and can fault.
 const std::string kLookUp = from_script(R"(
@@ -42,86 +24,6 @@ const std::string kLookUp = from_script(R"(
   y = index_select(table, places, dim=0)
   output(y))");
 
-struct Tensors {
-  Tensors(Device& device, double value)
-      : x(device, DType::Float32, {kRows, 4}, {}), y(device, DType::Float32, {kRows}, {}) {
-    set(value);
-    device.fill(y.data(), 0, y.bytes());
-  }
-
-  void set(double value) {
-    x.write(shaped({kRows, 4}, reals(DType::Float32, std::vector(kRows * 4UL, value))));
-  }
-  void pass_to(const Program& program, Stream stream) const {
-    program.run({.inputs = {{x.view()}}, .outputs = {{y.view()}}, .stream = stream});
-  }
-  std::vector<double> result() const { return reals_of(y.read()); }
-
-  DeviceTensor x;
-  DeviceTensor y;
-};
-
-// The test is the host: it makes the device's primary context current on its own thread only.
-class Streams : public DeviceTest {
- protected:
-  void SetUp() override {
-    if (!on.target().is_cuda()) GTEST_SKIP() << "the cpu has no streams";
-    driver_ = SharedLibrary::open(on.info().estimated ? simulator_path() : "libcuda.so.1");
-    const Memory probe = on.allocate(1);
-    constexpr int kOrdinalOfPointer = 9;
-    int ordinal = 0;
-    cu("cuPointerGetAttribute", &ordinal, kOrdinalOfPointer, probe.get());
-    cu("cuDevicePrimaryCtxRetain", &context, ordinal);
-    cu("cuCtxPushCurrent_v2", context);
-  }
-  void TearDown() override {
-    if (context) cu("cuCtxPopCurrent_v2", &context);
-  }
-
-  template <typename... Arguments>
-  void cu(const char* name, Arguments... arguments) const {
-    EXPECT_EQ(driver_->find<int(Arguments...)>(name)(arguments...), 0) << name;
-  }
-
-  Stream new_stream() const {
-    Stream stream = nullptr;
-    cu("cuStreamCreate", &stream, kNonBlocking);
-    return stream;
-  }
-
-  // Returns an executable graph of what `work` queues on the stream. The mode is PyTorch's.
-  void* capture(Stream stream, const std::function<void()>& work) const {
-    void* graph = nullptr;
-    void* executable = nullptr;
-    cu("cuStreamBeginCapture_v2", stream, kGlobalMode);
-    EXPECT_NO_THROW(work());
-    cu("cuStreamEndCapture", stream, &graph);
-    cu("cuGraphInstantiateWithFlags", &executable, graph, 0ULL);
-    return executable;
-  }
-
-  void replay(void* graph, Stream stream) const {
-    cu("cuGraphLaunch", graph, stream);
-    cu("cuStreamSynchronize", stream);
-  }
-
-  Program compile(const std::string& descriptor) const {
-    return {descriptor, shared_device(device()), {.store = private_store(), .frozen = true}};
-  }
-
-  // Leaves so many destroyed programs that the device frees them.
-  void force_freeing() const {
-    for (int k = 0; k < 100; ++k) on.retire(nullptr);
-    on.free_retired();
-  }
-
-  Device& on = *shared_device(device());
-  void* context = nullptr;
-
- private:
-  std::optional<SharedLibrary> driver_;
-};
-
 INSTANTIATE_TEST_SUITE_P(, Streams, testing::ValuesIn(test_devices()),
                          [](const auto& entry) { return test_name(entry.param); });
 
@@ -130,7 +32,7 @@ TEST_P(Streams, ACallQueuesAllItsWorkOnTheCallersStreamAndDoesNotWait) {
   const Tensors tensors(on, 1);
   Stream stream = new_stream();
   constexpr unsigned kTwoAsFloat = 0x40000000;
-  cu("cuMemsetD32Async", tensors.x.data(), kTwoAsFloat, size_t{kRows} * 4, stream);
+  cu("cuMemsetD32Async", tensors.x.data(), kTwoAsFloat, size_t{Tensors::kRows} * 4, stream);
   tensors.pass_to(program, stream);
   if (on.info().estimated) {
     EXPECT_THAT(tensors.result(), Each(0));
@@ -295,7 +197,7 @@ TEST_P(Streams, AHotSwapLoadsOnlyInACallThatHasNothingQueued) {
   capture(stream, [&] { tensors.pass_to(second, stream); });
   // Only the simulator's work is sure to be queued still.
   for (int call = 0; call < 20 && on.info().estimated; ++call) {
-    cu("cuMemsetD32Async", tensors.y.data(), 0U, size_t{kRows}, stream);
+    cu("cuMemsetD32Async", tensors.y.data(), 0U, size_t{Tensors::kRows}, stream);
     tensors.pass_to(second, stream);
   }
   EXPECT_EQ(loads, 0);
@@ -329,176 +231,6 @@ TEST_P(Streams, AWinnerThatCannotBeLoadedFailsNoCall) {
     EXPECT_THAT(tensors.result(), Each(-7));
   }
   EXPECT_THAT(warnings.messages(), testing::ElementsAre(HasSubstr("no room")));
-}
-
-// Steps that lead from x through so many scans to y, and one that negates `tail`.
-std::string scans_and_two_steps(int scans = 8) {
-  std::string script = R"(
-    n = dim(min=1, opt=7, max=8)
-    x0 = input(dtype=float32, shape=[8, 4])
-    tail = input(dtype=float32, shape=[n])
-  )";
-  for (int i = 0; i < scans; ++i)
-    script += fmt::format("x{} = cumsum(x{}, dim={})\n", i + 1, i, 1 - i % 2);
-  script += fmt::format("y = amin(x{}, dim=1)\n", scans);
-  return from_script(script + "z = neg(tail)\n output(y)\n output(z)");
-}
-
-// Its block never moves, as a real pool's seldom does. The simulator's pools reuse no address.
-struct OneBlock final : Allocator {
-  explicit OneBlock(Device& device) : block(device.allocate(1 << 16)) {}
-  void* allocate(std::size_t /*bytes*/, Stream /*stream*/) override { return block.get(); }
-  void release(void* /*block*/, Stream /*stream*/) noexcept override {}
-  Memory block;
-};
-
-class Replays : public Streams {
- protected:
-  struct Arguments : Tensors {
-    Arguments(Device& device, double value)
-        : Tensors(device, value), z(device, DType::Float32, {8}, {}) {
-      device.fill(z.data(), 0, z.bytes());
-    }
-    DeviceTensor z;
-  };
-
-  static void call(const Program& program, const Arguments& arguments, Stream stream,
-                   Allocator* allocator = nullptr, std::int64_t n = 8) {
-    const std::array shape = {n};
-    const auto first_n = [&](const DeviceTensor& tensor) {
-      return TensorView{tensor.data(), DType::Float32, shape};
-    };
-    program.run({.inputs = {{arguments.x.view(), first_n(arguments.x)}},
-                 .outputs = {{arguments.y.view(), first_n(arguments.z)}},
-                 .stream = stream,
-                 .allocator = allocator});
-  }
-
-  // Four running sums down a column of ones give binomial coefficients.
-  static void expect_results(const Arguments& arguments, double value, int n = 8) {
-    std::vector<double> y = {1, 5, 15, 35, 70, 126, 210, 330};
-    for (double& each : y) each *= value;
-    EXPECT_EQ(arguments.result(), y);
-    std::vector<double> z(8);
-    std::fill_n(z.begin(), n, -value);
-    EXPECT_EQ(reals_of(arguments.z.read()), z);
-  }
-
-  // Kernels launched, graphs made, graphs launched and nodes updated. Only the simulator counts.
-  void expect_submissions(const std::array<std::uint64_t, 4>& expected,
-                          const std::function<void()>& work) const {
-    if (!on.info().estimated) return work();
-    KernsmithSimSubmissions before{};
-    KernsmithSimSubmissions after{};
-    cu("kernsmithSimCountSubmissions", &before);
-    work();
-    cu("kernsmithSimCountSubmissions", &after);
-    EXPECT_EQ((std::array{after.kernels_launched - before.kernels_launched,
-                          after.graphs_instantiated - before.graphs_instantiated,
-                          after.graphs_launched - before.graphs_launched,
-                          after.nodes_updated - before.nodes_updated}),
-              expected);
-  }
-};
-
-INSTANTIATE_TEST_SUITE_P(, Replays, testing::ValuesIn(test_devices()),
-                         [](const auto& entry) { return test_name(entry.param); });
-
-TEST_P(Replays, UpdateOnlyTheNodesThatChangeAndLeaveQueuedCallsAlone) {
-  const Program program = compile(scans_and_two_steps());
-  OneBlock workspace(on);
-  const Arguments first(on, 1);
-  const Arguments second(on, 2);
-  const Arguments third(on, 3);
-  Stream stream = new_stream();
-  expect_submissions({10, 0, 0, 0}, [&] { call(program, first, stream, &workspace); });
-  expect_submissions({0, 1, 1, 0}, [&] { call(program, second, stream, &workspace); });
-  expect_submissions({0, 0, 1, 3}, [&] { call(program, third, stream, &workspace); });
-  program.synchronize(stream);
-  expect_results(first, 1);
-  expect_results(second, 2);
-  expect_submissions({0, 0, 1, 0}, [&] { call(program, third, stream, &workspace); });
-  call(program, third, stream);  // The workspace moves.
-  program.synchronize(stream);
-  expect_results(third, 3);
-}
-
-TEST_P(Replays, OfALongPlanTakeANewLengthByUpdatingItsSteps) {
-  const Program program = compile(scans_and_two_steps(130));
-  OneBlock workspace(on);
-  const Arguments arguments(on, 1);
-  for (const int n : {1, 2}) call(program, arguments, nullptr, &workspace, n);
-  expect_submissions({0, 0, 1, 1}, [&] { call(program, arguments, nullptr, &workspace, 3); });
-  EXPECT_THAT(reals_of(arguments.z.read()), testing::ElementsAre(-1, -1, -1, 0, 0, 0, 0, 0));
-}
-
-TEST_P(Replays, AreNotForShortPlansOrACallersCapture) {
-  const Program program = compile(scans_and_two_steps());
-  const Program short_one = compile(kTwoSteps);
-  const Arguments arguments(on, 1);
-  const Arguments captured(on, 2);
-  Stream stream = new_stream();
-  for (int k = 0; k < 3; ++k) {
-    expect_submissions({2, 0, 0, 0}, [&] { arguments.pass_to(short_one, stream); });
-    call(program, arguments, stream);
-  }
-  void* const graph = capture(
-      stream, [&] { expect_submissions({10, 0, 0, 0}, [&] { call(program, captured, stream); }); });
-  call(program, arguments, stream);
-  replay(graph, stream);
-  expect_results(arguments, 1);
-  expect_results(captured, 2);
-}
-
-TEST_P(Replays, OnTwoStreamsDoNotWaitForEachOther) {
-  const Program program = compile(scans_and_two_steps());
-  const Arguments left(on, 1);
-  const Arguments right(on, 2);
-  Stream first = new_stream();
-  Stream second = new_stream();
-  for (int k = 0; k < 3; ++k) {
-    call(program, left, first);
-    call(program, right, second);
-  }
-  program.synchronize(second);
-  expect_results(right, 2);
-  if (on.info().estimated) {
-    EXPECT_THAT(left.result(), Each(0));
-  }
-  program.synchronize(first);
-  expect_results(left, 1);
-}
-
-TEST_P(Replays, AreMadeAndDestroyedDuringAnotherThreadsCapture) {
-  std::optional<Program> program = compile(scans_and_two_steps());
-  const Arguments arguments(on, 2);
-  Stream other = new_stream();
-  capture(new_stream(), [&] {
-    std::jthread([&] {
-      for (int k = 0; k < 3; ++k) EXPECT_NO_THROW(call(*program, arguments, other));
-      program.reset();
-    }).join();
-  });
-  cu("cuStreamSynchronize", other);
-  expect_results(arguments, 2);
-}
-
-TEST_P(Replays, TakeUpAWinner) {
-  const TempFolder folder;
-  const std::shared_ptr<Store> store = Store::open(folder / "kernels.db");
-  const Program program(scans_and_two_steps(), shared_device(device()), {.store = store});
-  Arguments arguments(on, 1);
-  for (int k = 0; k < 3; ++k) call(program, arguments, nullptr);
-  const Step& step = program.pipeline().steps.back();
-  Config config = default_config({*step.kernel, on.target(), {8}});
-  config["block"] = config["block"] == 64 ? 128 : 64;
-  store->put_winner({tuning_key(step, {8}, on.info()), config, {8}});
-  program.refresh();
-  call(program, arguments, nullptr);
-  arguments.set(3);
-  expect_submissions({0, 1, 1, 0}, [&] { call(program, arguments, nullptr); });
-  EXPECT_EQ(program.counters().tuned, 1);
-  expect_results(arguments, 3);
 }
 
 TEST_P(Streams, TheWorkspacePoolGivesMemoryBack) {
